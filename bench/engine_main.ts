@@ -1,0 +1,45 @@
+// The process in which one engine runs one workload, a turn at a time.
+
+import assert from 'node:assert/strict';
+import { setImmediate } from 'node:timers/promises';
+import { startEngine } from './engine';
+import type { Assignment, Reply, TurnRequest } from './engine_process';
+import type { Probe, Sample } from './suite';
+import { SUITES } from './suites';
+
+async function sampleFor(probe: Probe, seconds: number): Promise<{ samples: Sample[]; outcome?: string }> {
+  const deadline = performance.now() + seconds * 1000;
+  const samples: Sample[] = [];
+  for (;;) {
+    const { sample, outcome } = await probe();
+    samples.push(sample);
+    // Lets finalizers and idle work run, as they would between requests.
+    await setImmediate();
+    if (performance.now() >= deadline) return { samples, outcome };
+  }
+}
+
+async function prepare(assignment: Assignment) {
+  const suite = SUITES.find(({ name }) => name === assignment.suite);
+  const workload = suite?.workloads.find(({ name }) => name === assignment.workload);
+  assert(workload, `no workload ${assignment.workload}`);
+  const engine = await startEngine(assignment.engine, assignment.tfjsNodeFolder);
+  return { engine, probe: await workload.prepare(engine) };
+}
+
+let prepared: ReturnType<typeof prepare> | undefined;
+
+async function takeTurn({ assignment, seconds }: TurnRequest): Promise<Reply> {
+  try {
+    prepared ??= prepare(assignment);
+    const { engine, probe } = await prepared;
+    const turn = await sampleFor(probe, seconds);
+    engine.verify();
+    return { ...turn, description: engine.description };
+  } catch (error) {
+    return { error: error instanceof Error ? error.message : String(error) };
+  }
+}
+
+process.on('message', async (request: TurnRequest) => process.send?.(await takeTurn(request)));
+process.on('disconnect', () => process.exit());

@@ -1,0 +1,44 @@
+import type { Engine, EngineName } from './engine';
+
+/** One measurement, by figure key. */
+export type Sample = Record<string, number>;
+
+/** Takes one sample. `outcome` sums up the answer, so that an engine which did other work stands out. */
+export type Probe = () => Promise<{ sample: Sample; outcome?: string }>;
+
+export interface Workload {
+  name: string;
+  /** Runs in the benchmark's own process, before any engine starts. */
+  createFiles?(): Promise<void>;
+  /** Runs in the engine's process, untimed. */
+  prepare(engine: Engine): Promise<Probe>;
+}
+
+export interface Figure {
+  key: string;
+  unit: string;
+}
+
+export interface Suite {
+  name: string;
+  title: string;
+  figures: Figure[];
+  /** The figure, lower being better, for which each peer's ratio to Tenon is given. */
+  compare?: string;
+  /** Pairs of workloads, for which the second's figures are given as multiples of the first's. */
+  growth?: [string, string][];
+  /** All of them, by default. */
+  engines?: EngineName[];
+  workloads: Workload[];
+}
+
+export const MILLISECONDS: Figure = { key: 'ms', unit: 'ms' };
+
+/** A probe of how long `run` takes. It must read its results back: engines may put work off until then. */
+export function timed(run: () => Promise<string | undefined>): Probe {
+  return async () => {
+    const start = performance.now();
+    const outcome = await run();
+    return { sample: { ms: performance.now() - start }, outcome };
+  };
+}
