@@ -1,7 +1,7 @@
-import { formatTable } from '../examples/table';
 import type { EngineName } from './engine';
 import type { ByEngine, SuiteResult, WorkloadResult } from './measure';
 import type { Suite } from './suite';
+import { formatTable } from './table';
 
 export function formatSuite(suite: Suite, result: SuiteResult): string {
   const { engines, workloads, geometricMeans, growth } = result;

@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import type { layers, Rank } from '@tensorflow/tfjs';
+import { SAMPLE_PHOTOS } from '../../examples/files';
 import type { HumanTask } from '../../examples/models';
 import type { Engine } from '../engine';
 import { models } from '../models';
@@ -13,7 +14,8 @@ function human(task: HumanTask): Workload {
     name: `human-${task}`,
     async prepare(engine) {
       const detector = await models().loadHuman(task);
-      return timedOnPhoto(engine, PHOTO, async (image) => {
+      // Human finds no hand in the first photo, and so would never run its landmark model.
+      return timedOnPhoto(engine, task === 'hand' ? SAMPLE_PHOTOS[1] : PHOTO, async (image) => {
         const result = await detector.detect(image as never);
         if (result.error) throw new Error(result.error);
         return `${result[task].length} found`;
