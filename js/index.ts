@@ -1,1 +1,17 @@
+import * as tf from '@tensorflow/tfjs';
+import { registerProgressBar } from './callbacks';
+import { registerRouters } from './io';
+import './register';
+import { TFJS_NODE_VERSION } from './version';
+
 export * from '@tensorflow/tfjs';
+export type { TenonBackend } from './backend';
+export type { ErrorCode, TenonError } from './errors';
+export { io } from './io';
+export { node } from './node';
+export { type Info, type Settings, type Stats, tenon } from './tenon';
+
+export const version = { ...tf.version, 'tfjs-node': TFJS_NODE_VERSION };
+
+registerRouters();
+registerProgressBar();

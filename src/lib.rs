@@ -1,1 +1,15 @@
+//! Tensor inference for Node.js. Each module uses only those listed after it.
+
+pub mod binding;
+
+pub mod engine;
+
+pub mod ops;
+
+pub mod tensor;
+
+pub mod kernels;
+
+pub mod parallel;
+
 pub mod error;

@@ -1,0 +1,258 @@
+// The TF.js backend: it owns the data ids and their reference counts, and Rust owns the values.
+
+import * as tf from '@tensorflow/tfjs';
+import { tenonError } from './errors';
+import { type Argument, dtypeNumber, Frame } from './frame';
+import type { NumericArray } from './native';
+import type { Runtime } from './runtime';
+import { version } from './version';
+
+export const BACKEND_NAME = 'tensorflow';
+
+type DataId = tf.TensorInfo['dataId'];
+type Values = tf.backend_util.BackendValues;
+
+/** Values that one or more data ids share. Strings stay in JavaScript. */
+interface Storage {
+  contents: number | Uint8Array[];
+  dtype: tf.DataType;
+  size: number;
+  users: number;
+}
+
+interface Data {
+  storage: Storage;
+  refCount: number;
+}
+
+/** V8 keeps arrays this small on its heap, and handing one to native code would first move it off. */
+const SMALL_BYTES = 64;
+const staging = new ArrayBuffer(SMALL_BYTES);
+
+function layoutOf(dtype: tf.DataType) {
+  return dtype === 'bool' ? LAYOUTS.bool : dtype === 'int32' ? LAYOUTS.int32 : LAYOUTS.float32;
+}
+
+const LAYOUTS = {
+  bool: { Type: Uint8Array, small: new Uint8Array(staging) },
+  int32: { Type: Int32Array, small: new Int32Array(staging) },
+  float32: { Type: Float32Array, small: new Float32Array(staging) },
+};
+
+function arrayLength(size: number, dtype: tf.DataType): number {
+  return dtype === 'complex64' ? 2 * size : size;
+}
+
+export class TenonBackend extends tf.KernelBackend {
+  /** Human and others look at these three to recognise tfjs-node. */
+  readonly binding = { TF_Version: `tenon-${version}`, isUsingGpuDevice: (): boolean => false };
+  readonly isGPUPackage = false;
+  readonly isUsingGpuDevice = false;
+
+  readonly #runtime: Runtime;
+  readonly #data = new Map<DataId, Data>();
+  readonly #frame = new Frame((tensor) => this.#handleOf(tensor));
+  /** What the running kernel has made so far. */
+  #made: tf.TensorInfo[] | undefined;
+
+  /** @internal */
+  constructor(runtime: Runtime) {
+    super();
+    this.#runtime = runtime;
+  }
+
+  /**
+   * Runs a kernel, and disposes of all that it made and does not return.
+   * @internal
+   */
+  scoped<T extends tf.TensorInfo | tf.TensorInfo[]>(kernel: () => T): T {
+    const outer = this.#made;
+    const made: tf.TensorInfo[] = [];
+    this.#made = made;
+    let result: T | undefined;
+    try {
+      result = kernel();
+      return result;
+    } finally {
+      this.#made = outer;
+      const kept = Array.isArray(result) ? new Set(result) : undefined;
+      for (const tensor of made) if (tensor !== result && !kept?.has(tensor)) this.disposeData(tensor.dataId);
+    }
+  }
+
+  /**
+   * Calls a native op, by its name in src/binding/registry.rs.
+   * @internal
+   */
+  op(name: string, ...args: Argument[]): tf.TensorInfo {
+    return this.ops(name, args)[0];
+  }
+
+  /** @internal */
+  ops(name: string, args: Argument[]): tf.TensorInfo[] {
+    const frame = this.#frame;
+    frame.write(args);
+    this.#runtime.session.run(this.#runtime.opNumber(name), frame.length, frame.numbers);
+    return frame.outputs().map(({ handle, shape, dtype }) => this.adopt(handle, shape, dtype));
+  }
+
+  /**
+   * Takes charge of a new native handle.
+   * @internal
+   */
+  adopt(handle: number, shape: number[], dtype: tf.DataType): tf.TensorInfo {
+    this.#runtime.noteActivity();
+    return this.#name({ contents: handle, dtype, size: tf.util.sizeFromShape(shape), users: 0 }, shape);
+  }
+
+  /**
+   * The same storage under a new data id and shape.
+   * @internal
+   */
+  reshape(x: tf.TensorInfo, shape: number[]): tf.TensorInfo {
+    const { storage } = this.#find(x.dataId);
+    if (tf.util.sizeFromShape(shape) !== storage.size) {
+      throw tenonError('ERR_TENON_SHAPE', `Cannot reshape [${x.shape}] to [${shape}]: the sizes differ`);
+    }
+    return this.#name(storage, shape);
+  }
+
+  /** @internal */
+  tensor(values: Values, shape: number[], dtype: tf.DataType): tf.TensorInfo {
+    return this.#name(this.#store(values, shape, dtype), shape);
+  }
+
+  override write(values: Values, shape: number[], dtype: tf.DataType): DataId {
+    const dataId = {};
+    this.move(dataId, values, shape, dtype, 1);
+    return dataId;
+  }
+
+  override move(dataId: DataId, values: Values, shape: number[], dtype: tf.DataType, refCount: number): void {
+    const storage = this.#store(values, shape, dtype);
+    storage.users++;
+    this.#data.set(dataId, { storage, refCount });
+  }
+
+  override readSync(dataId: DataId): Values {
+    const { contents, dtype, size } = this.#find(dataId).storage;
+    if (typeof contents !== 'number') return contents.slice();
+    const { Type, small } = layoutOf(dtype);
+    const length = arrayLength(size, dtype);
+    const out = length <= small.length ? small : new Type(length);
+    this.#runtime.session.read(contents, out);
+    return out === small ? small.slice(0, length) : out;
+  }
+
+  override async read(dataId: DataId): Promise<Values> {
+    const { contents, dtype, size } = this.#find(dataId).storage;
+    // Servers await inside startScope() and endScope(). Should the event loop turn there, their scopes would mix.
+    const mustNotYield = tf.engine().state.activeScope != null;
+    if (typeof contents !== 'number' || mustNotYield || this.#runtime.session.isReady(contents)) {
+      return this.readSync(dataId);
+    }
+    return this.#runtime.readLater(contents, new (layoutOf(dtype).Type)(arrayLength(size, dtype)));
+  }
+
+  override incRef(dataId: DataId): void {
+    this.#find(dataId).refCount++;
+  }
+
+  override refCount(dataId: DataId): number {
+    return this.#data.get(dataId)?.refCount ?? 0;
+  }
+
+  override disposeData(dataId: DataId, force = false): boolean {
+    const data = this.#data.get(dataId);
+    if (data === undefined) return true;
+    if (--data.refCount > 0 && !force) return false;
+    this.#data.delete(dataId);
+    const { storage } = data;
+    if (--storage.users === 0 && typeof storage.contents === 'number') {
+      this.#runtime.session.dispose(storage.contents);
+      this.#runtime.noteActivity();
+    }
+    return true;
+  }
+
+  override dispose(): void {
+    for (const dataId of this.#data.keys()) this.disposeData(dataId, true);
+  }
+
+  override numDataIds(): number {
+    return this.#data.size;
+  }
+
+  getNumOfTFTensors(): number {
+    return this.#runtime.session.stats().handles;
+  }
+
+  override memory(): { unreliable: boolean } {
+    // TF.js counts four bytes for each sample of an image, and knows nothing of packed weights.
+    return { unreliable: true };
+  }
+
+  override floatPrecision(): 32 {
+    return 32;
+  }
+
+  override timerAvailable(): boolean {
+    return true;
+  }
+
+  override async time(work: () => void): Promise<tf.BackendTimingInfo> {
+    this.#runtime.session.flush();
+    const start = performance.now();
+    work();
+    this.#runtime.session.flush();
+    return { kernelMs: performance.now() - start };
+  }
+
+  #name(storage: Storage, shape: number[]): tf.TensorInfo {
+    const tensor = { dataId: {}, shape, dtype: storage.dtype };
+    storage.users++;
+    this.#data.set(tensor.dataId, { storage, refCount: 1 });
+    this.#made?.push(tensor);
+    return tensor;
+  }
+
+  #store(values: Values, shape: number[], dtype: tf.DataType): Storage {
+    const size = tf.util.sizeFromShape(shape);
+    const length = arrayLength(size, dtype);
+    if (values?.length !== length) {
+      throw tenonError('ERR_TENON_SHAPE', `${values?.length ?? 'No'} values do not fit shape [${shape}]`);
+    }
+    if (dtype === 'string') {
+      const strings = values as (Uint8Array | string | undefined)[];
+      const encode = (item: Uint8Array | string = '') =>
+        typeof item === 'string' ? tf.util.encodeString(item) : item;
+      return { contents: Array.from(strings, encode), dtype, size, users: 0 };
+    }
+    const { Type, small } = layoutOf(dtype);
+    let array = values as NumericArray;
+    // The declared dtype decides: other backends can label an Int32Array float32.
+    if (length <= small.length || array[Symbol.toStringTag] !== Type.name) {
+      const converted = length <= small.length ? small : new Type(length);
+      converted.set(dtype === 'bool' ? Array.from(array, (value) => (value ? 1 : 0)) : array);
+      array = converted;
+    }
+    return { contents: this.#runtime.session.write(dtypeNumber(dtype), size, array), dtype, size, users: 0 };
+  }
+
+  #handleOf({ dataId }: tf.TensorInfo): number {
+    const { contents } = this.#find(dataId).storage;
+    if (typeof contents === 'number') return contents;
+    throw tenonError('ERR_TENON_DTYPE', 'string tensors are not supported here');
+  }
+
+  #find(dataId: DataId): Data {
+    const data = this.#data.get(dataId);
+    if (data !== undefined) return data;
+    const owner = tf.engine().state.tensorInfo.get(dataId)?.backend;
+    if (owner === undefined || owner === this) {
+      throw tenonError('ERR_TENON_INVALID_HANDLE', 'Tensor is disposed, or belongs to another thread.');
+    }
+    tf.engine().moveData(this, dataId);
+    return this.#find(dataId);
+  }
+}

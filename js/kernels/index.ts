@@ -1,0 +1,62 @@
+import * as tf from '@tensorflow/tfjs';
+import { BACKEND_NAME, type TenonBackend } from '../backend';
+import { bridge } from './bridge';
+import { convolutionKernels } from './convolution';
+import { elementwiseKernels } from './elementwise';
+import { imageKernels } from './image';
+import { movementKernels } from './movement';
+import { reductionKernels } from './reduction';
+import type { Inputs, Kernel, Kernels } from './types';
+
+const kernels: Kernels = {
+  ...elementwiseKernels,
+  ...movementKernels,
+  ...reductionKernels,
+  ...convolutionKernels,
+  ...imageKernels,
+};
+
+export const NATIVE_KERNELS: readonly string[] = Object.keys(kernels).sort();
+
+/** The rest of what the CPU backend has: string, ragged, sparse and drawing kernels. */
+export const BRIDGED_KERNELS: readonly string[] = tf
+  .getKernelsForBackend('cpu')
+  .map(({ kernelName }) => kernelName)
+  .filter((name) => !(name in kernels))
+  .sort();
+
+function involvesStrings(inputs: Inputs): boolean {
+  return Object.values(inputs).some((input) => input?.dtype === 'string');
+}
+
+/** Strings are tried natively first, which costs the other dtypes nothing. */
+function withStrings(name: string, kernel: Kernel): Kernel {
+  return (backend, inputs, attrs) => {
+    try {
+      return kernel(backend, inputs, attrs);
+    } catch (error) {
+      if (involvesStrings(inputs)) return bridge(name)(backend, inputs, attrs);
+      throw error;
+    }
+  };
+}
+
+function register(kernelName: string, kernel: Kernel): void {
+  const kernelFunc: tf.KernelFunc = ({ backend, inputs, attrs }) => {
+    const tenon = backend as TenonBackend;
+    try {
+      return tenon.scoped(() => kernel(tenon, inputs as Inputs, attrs as never));
+    } catch (error) {
+      // The checks that TF.js lends its backends throw plain errors.
+      if (error instanceof Error && !('code' in error))
+        Object.assign(error, { code: 'ERR_TENON_INVALID_ARGUMENT' });
+      throw error;
+    }
+  };
+  tf.registerKernel({ kernelName, backendName: BACKEND_NAME, kernelFunc });
+}
+
+export function registerKernels(): void {
+  for (const name of NATIVE_KERNELS) register(name, withStrings(name, kernels[name]));
+  for (const name of BRIDGED_KERNELS) register(name, bridge(name));
+}

@@ -1,0 +1,22 @@
+import { type TensorInfo, util } from '@tensorflow/tfjs';
+import type { TenonBackend } from '../backend';
+
+export type Inputs = Record<string, TensorInfo>;
+
+/** Lowers one TF.js kernel to native ops. What it makes and does not return is disposed for it. */
+export type Kernel<Attrs = never> = (
+  backend: TenonBackend,
+  inputs: Inputs,
+  attrs: Attrs,
+) => TensorInfo | TensorInfo[];
+
+export type Kernels = Record<string, Kernel>;
+
+/** The same kernel under each of several names. */
+export function family<Attrs>(names: string, kernel: (name: string) => Kernel<Attrs>): Kernels {
+  return Object.fromEntries(names.split(/\s+/).map((name) => [name, kernel(name)]));
+}
+
+export function axisOf(x: TensorInfo, axis: number): number {
+  return util.parseAxisParam(axis, x.shape)[0];
+}

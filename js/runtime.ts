@@ -1,0 +1,69 @@
+// The native session of this thread, and its dealings with the event loop.
+
+import { setImmediate, setTimeout } from 'node:timers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { tenonError } from './errors';
+import { addon, type NumericArray, type Session } from './native';
+import { type Settings, settingsFromEnvironment } from './settings';
+
+/** The pool is emptied after one to two of these without use. */
+const IDLE_MS = 1000;
+
+export class Runtime {
+  readonly session: Session = new addon.Session();
+  settings: Readonly<Settings> = settingsFromEnvironment();
+  readonly #opNumbers = new Map(addon.opNames().map((name, number) => [name, number]));
+  #awaitsTurn = false;
+  #awaitsIdle = false;
+  #lastRead: Promise<unknown> = Promise.resolve();
+
+  constructor() {
+    this.configure(this.settings);
+  }
+
+  configure(settings: Settings): void {
+    this.session.configure(settings.threads, settings.simd, settings.defer, settings.memoryLimit);
+    this.settings = settings;
+  }
+
+  opNumber(name: string): number {
+    const number = this.#opNumbers.get(name);
+    if (number === undefined) throw tenonError('ERR_TENON_INTERNAL', `There is no native op named ${name}`);
+    return number;
+  }
+
+  /** Sees to it that queued work starts when the event loop turns, and that an idle process frees its pool. */
+  noteActivity(): void {
+    if (this.#awaitsTurn) return;
+    this.#awaitsTurn = true;
+    setImmediate(() => {
+      this.#awaitsTurn = false;
+      this.session.start();
+      if (!this.#awaitsIdle) this.#trimWhenIdle();
+    });
+  }
+
+  #trimWhenIdle(): void {
+    this.#awaitsIdle = true;
+    setTimeout(() => {
+      this.#awaitsIdle = false;
+      if (!this.session.trimIfIdle()) this.#trimWhenIdle();
+    }, IDLE_MS).unref();
+  }
+
+  /** Computes a tensor off the event loop. Reads take turns, so that they hold one of libuv's threads at most. */
+  readLater<T extends NumericArray>(handle: number, out: T): Promise<T> {
+    const read = this.session.beginRead(handle);
+    const result = this.#lastRead.then(async () => {
+      while (!(await this.session.advanceRead(read))) await sleep(1);
+      this.noteActivity();
+      this.session.finishRead(read, out);
+      return out;
+    });
+    this.#lastRead = result.then(
+      () => {},
+      () => {},
+    );
+    return result;
+  }
+}

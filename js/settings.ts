@@ -1,0 +1,120 @@
+import os from 'node:os';
+import { inspect } from 'node:util';
+import { tenonError } from './errors';
+import { addon } from './native';
+
+export interface Settings {
+  /** How many threads share an op, the one that runs it included. */
+  threads: number;
+  /** One of `info().availableSimd`. */
+  simd: string;
+  /** Whether ops wait in the queue, where they can fuse, or run at their call. */
+  defer: boolean;
+  /** The most bytes of tensors that may be live at once. */
+  memoryLimit: number;
+  /** The most pixels, over all frames, that a decoded image may have. */
+  maxImagePixels: number;
+}
+
+interface Rule {
+  variable: string;
+  expected: string;
+  accepts(value: unknown): boolean;
+  parse(text: string): unknown;
+}
+
+const MAX_THREADS = 1024;
+const SIMD_LEVELS = addon.availableSimd();
+const SWITCHES: Record<string, boolean> = {
+  1: true,
+  true: true,
+  on: true,
+  0: false,
+  false: false,
+  off: false,
+};
+
+const isLimit = (value: unknown): boolean => typeof value === 'number' && value >= 1;
+
+function parseBytes(text: string): number {
+  const [, amount, prefix] = /^([\d.]+) ?([kmgt])(?:i?b)?$/i.exec(text) ?? [];
+  return prefix ? Number(amount) * 1024 ** ('kmgt'.indexOf(prefix.toLowerCase()) + 1) : Number(text);
+}
+
+const RULES: Record<keyof Settings, Rule> = {
+  threads: {
+    variable: 'TENON_THREADS',
+    expected: `an integer from 1 to ${MAX_THREADS}`,
+    accepts: (value) => Number.isInteger(value) && isLimit(value) && (value as number) <= MAX_THREADS,
+    parse: Number,
+  },
+  simd: {
+    variable: 'TENON_SIMD',
+    expected: `a level that this machine has (${SIMD_LEVELS.join(', ')})`,
+    accepts: (value) => SIMD_LEVELS.includes(value as string),
+    parse: (text) => text.toLowerCase(),
+  },
+  defer: {
+    variable: 'TENON_DEFER',
+    expected: 'true or false',
+    accepts: (value) => typeof value === 'boolean',
+    parse: (text) => SWITCHES[text.toLowerCase()],
+  },
+  memoryLimit: {
+    variable: 'TENON_MEMORY_LIMIT',
+    expected: 'a positive number of bytes',
+    accepts: isLimit,
+    parse: parseBytes,
+  },
+  maxImagePixels: {
+    variable: 'TENON_MAX_IMAGE_PIXELS',
+    expected: 'a positive number',
+    accepts: isLimit,
+    parse: Number,
+  },
+};
+
+function invalid(message: string): Error {
+  return tenonError('ERR_TENON_INVALID_ARGUMENT', message);
+}
+
+/** `settings` with the changes made, if all of them are valid. */
+export function changeSettings(settings: Settings, changes: Partial<Settings>): Settings {
+  if (typeof changes !== 'object' || changes === null)
+    throw invalid(`Expected settings, not ${inspect(changes)}`);
+  const given = Object.entries(changes).filter(([, value]) => value !== undefined);
+  for (const [name, value] of given) {
+    if (!Object.hasOwn(RULES, name)) {
+      throw invalid(`There is no setting '${name}'; there are ${Object.keys(RULES).join(', ')}`);
+    }
+    const { accepts, expected } = RULES[name as keyof Settings];
+    if (!accepts(value)) throw invalid(`${name} must be ${expected}, not ${inspect(value)}`);
+  }
+  return { ...settings, ...Object.fromEntries(given) };
+}
+
+/** Most of the machine's or the container's memory. The rest is for Node, so that an error can be handled. */
+function defaultMemoryLimit(): number {
+  return Math.floor(0.8 * Math.min(os.totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY));
+}
+
+export function settingsFromEnvironment(): Settings {
+  // To TensorFlow, 0 or nonsense means "choose for me".
+  const tensorflowThreads = Number(process.env.TF_NUM_INTRAOP_THREADS);
+  const settings: Settings = {
+    threads: RULES.threads.accepts(tensorflowThreads)
+      ? tensorflowThreads
+      : Math.min(addon.availableThreads(), MAX_THREADS),
+    simd: SIMD_LEVELS[SIMD_LEVELS.length - 1],
+    defer: true,
+    memoryLimit: defaultMemoryLimit(),
+    maxImagePixels: 2 ** 28,
+  };
+  for (const [name, { variable, expected, accepts, parse }] of Object.entries(RULES)) {
+    const text = process.env[variable]?.trim();
+    if (!text) continue;
+    if (!accepts(parse(text))) throw invalid(`${variable} must be ${expected}, not '${text}'`);
+    Object.assign(settings, { [name]: parse(text) });
+  }
+  return settings;
+}

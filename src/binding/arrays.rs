@@ -1,0 +1,47 @@
+//! Access to JavaScript's typed arrays, which lasts no longer than the call that was given them.
+
+use bytemuck::Pod;
+use napi::bindgen_prelude::TypedArray;
+
+use crate::error::{Result, bail};
+use crate::tensor::{Buffer, DType};
+
+pub fn prefix<T>(values: &[T], len: usize) -> Result<&[T]> {
+    match values.get(..len) {
+        Some(prefix) => Ok(prefix),
+        None => {
+            bail!(InvalidArgument, "an array of {} is too short for {len}; is it detached?", values.len())
+        }
+    }
+}
+
+pub fn elements_mut<'a, T: Pod>(array: &'a mut TypedArray) -> Result<&'a mut [T]> {
+    // SAFETY: The slice must be the only way to this memory while it lives. It borrows `array`, which is the
+    // last argument of its call and the only array among them, so no getter can detach it afterwards and no
+    // other slice can overlap it. No JavaScript runs on this thread until the call returns, and js/native.ts
+    // passes only arrays that it made itself and never shares.
+    #[expect(unsafe_code)]
+    let bytes = unsafe { array.arraybuffer.as_mut() };
+    match bytemuck::try_cast_slice_mut(bytes) {
+        Ok(elements) => Ok(elements),
+        Err(_) => bail!(InvalidArgument, "the array does not have {}-byte elements", size_of::<T>()),
+    }
+}
+
+/// Copies a buffer to the start of `out`. Image bytes widen to the int32 that TF.js knows them as.
+pub fn copy_out(buffer: &Buffer, out: &mut TypedArray) -> Result<()> {
+    let bytes = buffer.of::<u8>();
+    if bytes.is_empty() {
+        return Ok(());
+    }
+    if buffer.dtype() == DType::U8 {
+        let out = elements_mut::<i32>(out)?;
+        prefix(out, bytes.len())?;
+        out.iter_mut().zip(bytes).for_each(|(out, &byte)| *out = byte.into());
+    } else {
+        let out = elements_mut::<u8>(out)?;
+        prefix(out, bytes.len())?;
+        out[..bytes.len()].copy_from_slice(bytes);
+    }
+    Ok(())
+}

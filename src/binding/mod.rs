@@ -1,0 +1,274 @@
+//! The only code that knows Node. js/native.ts has the types of all this, and is its only caller.
+
+mod args;
+mod arrays;
+mod handles;
+mod reads;
+mod registry;
+
+use std::sync::Arc;
+
+use napi::bindgen_prelude::{AsyncTask, TypedArray};
+use napi_derive::napi;
+
+use crate::engine::Engine;
+use crate::error::{Code, Error, Result, ensure, guard};
+use crate::kernels::{Cpu, peak, simd_levels};
+use crate::ops::Graph;
+use crate::parallel::Threads;
+use crate::tensor::{DType, Value};
+use args::Args;
+use handles::Handles;
+use reads::Wait;
+
+/// Runs a call from JavaScript, whose errors and panics become an `Error` with a `code`.
+fn entry<T>(body: impl FnOnce() -> Result<T>) -> napi::Result<T, Code> {
+    guard(body).map_err(|error| napi::Error::new(error.code, error.message))
+}
+
+fn best_cpu(threads: usize) -> Cpu {
+    // Node would unload the addon with its last worker, under the feet of the threads.
+    napi::bindgen_prelude::retain_current_module_for_unload_safety();
+    Cpu { level: fearless_simd::Level::new(), threads: Threads::new(threads) }
+}
+
+#[napi]
+pub fn op_names() -> Vec<&'static str> {
+    registry::OPS.iter().map(|(name, _)| *name).collect()
+}
+
+#[napi]
+pub fn available_simd() -> Vec<&'static str> {
+    simd_levels().into_iter().map(|(name, _)| name).collect()
+}
+
+/// The cores that CPU affinity and the cgroup's quota leave this process.
+#[napi]
+pub fn available_threads() -> u32 {
+    std::thread::available_parallelism().map_or(1, |count| count.get() as u32)
+}
+
+#[napi]
+pub fn measure_fma_peak(threads: f64) -> napi::Result<f64, Code> {
+    entry(|| Ok(peak::measure(&best_cpu(thread_count(threads)?))))
+}
+
+fn thread_count(threads: f64) -> Result<usize> {
+    ensure!(
+        (1.0..=1024.0).contains(&threads),
+        InvalidArgument,
+        "threads must be from 1 to 1024, not {threads}"
+    );
+    Ok(threads as usize)
+}
+
+#[napi(object)]
+pub struct Stats {
+    pub handles: f64,
+    pub live_bytes: f64,
+    pub peak_bytes: f64,
+    pub pooled_bytes: f64,
+    pub queued_ops: f64,
+}
+
+#[napi(object)]
+pub struct FusionCounts {
+    pub passes: f64,
+    pub epilogue_ops: f64,
+    pub chained_ops: f64,
+    pub folded_pads: f64,
+    pub sampled_ops: f64,
+    pub reused_buffers: f64,
+}
+
+/// An engine and its handles. Each Node environment has one.
+#[napi]
+pub struct Session {
+    engine: Engine,
+    handles: Handles,
+    /// What pending `data()` calls own, so that their tensors can be disposed meanwhile.
+    reads: Handles,
+    requests_at_last_look: u64,
+}
+
+#[napi]
+impl Session {
+    #[napi(constructor)]
+    #[expect(clippy::new_without_default, reason = "only JavaScript constructs one")]
+    pub fn new() -> Self {
+        Self {
+            engine: Engine::new(best_cpu(1)),
+            handles: Handles::new(),
+            reads: Handles::new(),
+            requests_at_last_look: 0,
+        }
+    }
+
+    #[napi]
+    pub fn configure(
+        &mut self,
+        threads: f64,
+        simd: String,
+        defer: bool,
+        memory_limit: f64,
+    ) -> napi::Result<(), Code> {
+        entry(|| {
+            let Some((_, level)) = simd_levels().into_iter().find(|(name, _)| *name == simd) else {
+                let message = format!(
+                    "this machine has no SIMD level '{simd}'; it has {}",
+                    available_simd().join(", ")
+                );
+                return Err(Error::new(Code::InvalidArgument, message));
+            };
+            self.engine.set_cpu(Cpu { level, threads: Threads::new(thread_count(threads)?) });
+            self.engine.set_defer(defer);
+            self.engine.context().pool.set_limit((memory_limit as usize).min(isize::MAX as usize));
+            Ok(())
+        })
+    }
+
+    /// Copies `len` elements from the start of `data` into a new tensor.
+    #[napi]
+    pub fn write(&mut self, dtype: f64, len: f64, data: TypedArray) -> napi::Result<f64, Code> {
+        entry(|| {
+            let (dtype, len): (DType, usize) = (args::one(dtype)?, args::one(len)?);
+            let bytes = arrays::prefix(&data.arraybuffer, len * dtype.size())?;
+            let mut buffer = self.engine.allocate(dtype, len)?;
+            match dtype {
+                DType::Bool => {
+                    buffer.of_mut().iter_mut().zip(bytes).for_each(|(out, &byte)| *out = u8::from(byte != 0))
+                }
+                _ => buffer.of_mut().copy_from_slice(bytes),
+            }
+            self.handles.insert(Value::ready(buffer))
+        })
+    }
+
+    /// Runs op number `op` on the first `len` numbers of `frame`, and writes its outputs back there.
+    #[napi]
+    pub fn run(&mut self, op: f64, len: f64, mut frame: TypedArray) -> napi::Result<(), Code> {
+        entry(|| {
+            let Some((name, run)) = registry::OPS.get(args::one::<usize>(op)?) else {
+                return Err(Error::new(Code::InvalidArgument, format!("there is no op number {op}")));
+            };
+            let frame = arrays::elements_mut::<f64>(&mut frame)?;
+            let mut args = Args::new(arrays::prefix(frame, args::one(len)?)?, &self.handles);
+            let outputs = run(&self.engine, &mut args).map_err(|error| error.in_op(name))?;
+            args::write_outputs(outputs, &mut self.handles, frame)
+        })
+    }
+
+    /// Waits for a tensor, and copies it to the start of `out`.
+    #[napi]
+    pub fn read(&self, handle: f64, mut out: TypedArray) -> napi::Result<(), Code> {
+        entry(|| self.copy_out(self.handles.get(handle)?, &mut out))
+    }
+
+    #[napi]
+    pub fn is_ready(&self, handle: f64) -> napi::Result<bool, Code> {
+        entry(|| Ok(self.handles.get(handle)?.is_ready()))
+    }
+
+    #[napi]
+    pub fn dispose(&mut self, handle: f64) -> napi::Result<(), Code> {
+        entry(|| {
+            self.engine.release(self.handles.remove(handle)?);
+            Ok(())
+        })
+    }
+
+    /// Keeps a tensor's storage until `finishRead`.
+    #[napi]
+    pub fn begin_read(&mut self, handle: f64) -> napi::Result<f64, Code> {
+        entry(|| self.reads.insert(self.handles.get(handle)?.clone()))
+    }
+
+    /// Computes the tensor on one of libuv's threads. If Tenon has its share of those already, the work
+    /// starts on a thread of its own, and the result says whether it is done.
+    #[napi]
+    pub fn advance_read(&self, read: f64) -> napi::Result<napi::Either<AsyncTask<Wait>, bool>, Code> {
+        entry(|| {
+            let (scheduler, value) = (self.engine.scheduler(), self.reads.get(read)?);
+            if value.is_ready() {
+                return Ok(napi::Either::B(true));
+            }
+            Ok(match Wait::new(scheduler, value) {
+                Some(wait) => napi::Either::A(AsyncTask::new(wait)),
+                None => {
+                    scheduler.start();
+                    napi::Either::B(scheduler.unfinished_ops() == 0)
+                }
+            })
+        })
+    }
+
+    #[napi]
+    pub fn finish_read(&mut self, read: f64, mut out: TypedArray) -> napi::Result<(), Code> {
+        entry(|| {
+            let value = self.reads.remove(read)?;
+            self.copy_out(&value, &mut out)
+        })
+    }
+
+    #[napi]
+    pub fn flush(&self) -> napi::Result<(), Code> {
+        entry(|| {
+            self.engine.scheduler().flush();
+            Ok(())
+        })
+    }
+
+    /// Starts what is queued in the background.
+    #[napi]
+    pub fn start(&self) -> napi::Result<(), Code> {
+        entry(|| {
+            self.engine.scheduler().start();
+            Ok(())
+        })
+    }
+
+    /// Empties the buffer pool if nothing has used it since the last call, and says whether it did.
+    #[napi]
+    pub fn trim_if_idle(&mut self) -> bool {
+        let pool = &self.engine.context().pool;
+        let requests = pool.usage().requests;
+        let is_idle = std::mem::replace(&mut self.requests_at_last_look, requests) == requests
+            && self.engine.scheduler().unfinished_ops() == 0;
+        if is_idle {
+            pool.trim();
+        }
+        is_idle
+    }
+
+    #[napi]
+    pub fn stats(&self) -> Stats {
+        let usage = self.engine.context().pool.usage();
+        Stats {
+            handles: self.handles.len() as f64,
+            live_bytes: usage.live_bytes as f64,
+            peak_bytes: usage.peak_bytes as f64,
+            pooled_bytes: usage.pooled_bytes as f64,
+            queued_ops: self.engine.scheduler().unfinished_ops() as f64,
+        }
+    }
+
+    #[napi]
+    pub fn fusion_counts(&self) -> FusionCounts {
+        let counters = self.engine.scheduler().counters();
+        FusionCounts {
+            passes: counters.passes as f64,
+            epilogue_ops: counters.epilogue_ops as f64,
+            chained_ops: counters.chained_ops as f64,
+            folded_pads: counters.folded_pads as f64,
+            sampled_ops: counters.sampled_ops as f64,
+            reused_buffers: counters.reused_buffers as f64,
+        }
+    }
+}
+
+impl Session {
+    fn copy_out(&self, value: &Arc<Value>, out: &mut TypedArray) -> Result<()> {
+        self.engine.scheduler().wait_for(value);
+        arrays::copy_out(value.buffer()?, out)
+    }
+}

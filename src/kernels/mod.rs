@@ -1,0 +1,73 @@
+//! Loops over slices and integers. They trust their arguments: the ops have checked them.
+//!
+//! No kernel reads what its output held before, and none lets the thread count change a result.
+
+pub mod depthwise;
+pub mod epilogue;
+pub mod gemm;
+pub mod layout;
+pub mod math;
+pub mod patches;
+pub mod peak;
+pub mod pool;
+pub mod program;
+pub mod reduce;
+pub mod sample;
+pub mod softmax;
+pub mod window;
+
+use fearless_simd::{Level, Simd, SimdBase};
+
+use crate::parallel::Threads;
+
+/// The instructions and the threads that a kernel may use.
+#[derive(Clone)]
+pub struct Cpu {
+    pub level: Level,
+    pub threads: Threads,
+}
+
+impl Cpu {
+    pub fn serial(&self) -> Self {
+        Self { level: self.level, threads: Threads::SERIAL }
+    }
+
+    /// How many floats a vector holds.
+    pub fn lanes(&self) -> usize {
+        fn of<S: Simd>(_: S) -> usize {
+            S::f32s::LEN
+        }
+        fearless_simd::dispatch!(self.level, simd => of(simd))
+    }
+}
+
+/// The SIMD levels that this machine can run, best last. Never empty.
+pub fn simd_levels() -> Vec<(&'static str, Level)> {
+    let best = Level::new();
+    #[cfg(target_arch = "x86_64")]
+    let levels = [
+        ("sse2", best.as_sse2().map(Level::Sse2)),
+        ("sse4.2", best.as_sse4_2().map(Level::Sse4_2)),
+        ("avx2", best.as_avx2().map(Level::Avx2)),
+        ("avx512", best.as_avx512().map(Level::Avx512)),
+    ];
+    #[cfg(not(target_arch = "x86_64"))]
+    let levels = [(if cfg!(target_arch = "aarch64") { "neon" } else { "scalar" }, Some(best))];
+    levels.into_iter().filter_map(|(name, level)| Some((name, level?))).collect()
+}
+
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &[f32], at: usize) -> S::f32s {
+    S::f32s::from_slice(simd, &values[at..][..S::f32s::LEN])
+}
+
+#[inline(always)]
+fn store<S: Simd>(vector: S::f32s, values: &mut [f32], at: usize) {
+    vector.store_slice(&mut values[at..][..S::f32s::LEN]);
+}
+
+/// Where the vectors that cover `len` values start. The last overlaps its neighbour, so `len >= lanes`.
+#[inline(always)]
+fn vector_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(lanes)).map(move |vector| (vector * lanes).min(len - lanes))
+}

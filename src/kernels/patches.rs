@@ -1,0 +1,70 @@
+//! A convolution's input as the left side of a product: one row per output pixel, with no im2col copy.
+
+use super::gemm::{MAX_TILE_ROWS, Rows, Run};
+use super::window::Window;
+
+pub struct Patches<'a> {
+    input: &'a [f32],
+    window: Window,
+    channels: usize,
+    /// What a run of padding points at.
+    zeros: &'a [f32],
+}
+
+impl<'a> Patches<'a> {
+    /// `zeros` must cover one row of the window: its width times `channels`.
+    pub fn new(input: &'a [f32], window: Window, channels: usize, zeros: &'a [f32]) -> Self {
+        Self { input, window, channels, zeros }
+    }
+}
+
+impl Rows for Patches<'_> {
+    fn runs<'a>(&'a self, first: usize, count: usize, runs: &mut Vec<Run<'a>>) {
+        let Self { input, window, channels, zeros } = self;
+        let [depth, height, width] = &window.axes;
+        let mut pixels = window.pixels_from(first).peekable();
+        let &(image, [z, y, x]) = pixels.peek().expect("endless");
+
+        // Most tiles lie within one output row, clear of the sides. Their pixels are evenly spaced.
+        if width.dilation == 1 && x + count <= width.output && width.is_inside(x, x + count - 1) {
+            let (len, step) = (width.size * channels, width.stride * channels);
+            for tap_z in 0..depth.size {
+                for tap_y in 0..height.size {
+                    let at = [depth.at(z, tap_z), height.at(y, tap_y), width.at(x, 0)];
+                    runs.push(if at[0] < depth.input && at[1] < height.input {
+                        let start = window.input_pixel(image, at) * channels;
+                        std::array::from_fn(|row| &input[start + row.min(count - 1) * step..][..len])
+                    } else {
+                        [&zeros[..len]; MAX_TILE_ROWS]
+                    });
+                }
+            }
+            return;
+        }
+
+        let mut tile = [(image, [z, y, x]); MAX_TILE_ROWS];
+        tile[..count].iter_mut().zip(pixels).for_each(|(slot, pixel)| *slot = pixel);
+        let tile = &tile[..count];
+        let whole_rows = width.dilation == 1 && tile.iter().all(|&(_, [.., x])| width.is_inside(x, x));
+        let taps_per_run = if whole_rows { width.size } else { 1 };
+        let len = taps_per_run * channels;
+        for tap_z in 0..depth.size {
+            for tap_y in 0..height.size {
+                let first_run = runs.len();
+                runs.resize(first_run + width.size / taps_per_run, [&zeros[..len]; MAX_TILE_ROWS]);
+                for (row, &(image, [z, y, x])) in tile.iter().enumerate() {
+                    let at = [depth.at(z, tap_z), height.at(y, tap_y), 0];
+                    if at[0] >= depth.input || at[1] >= height.input {
+                        continue;
+                    }
+                    let line = window.input_pixel(image, at);
+                    for (tap_x, run) in runs[first_run..].iter_mut().enumerate() {
+                        if width.at(x, tap_x) < width.input {
+                            run[row] = &input[(line + width.at(x, tap_x)) * channels..][..len];
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

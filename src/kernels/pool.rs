@@ -1,0 +1,70 @@
+//! Max and average pooling, with vectors across channels. Padding takes no part in either.
+
+use fearless_simd::{dispatch, prelude::*};
+
+use super::window::Window;
+use super::{Cpu, load, store, vector_starts};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pooling {
+    /// Passes over NaNs, as TF.js does.
+    Max,
+    Average,
+}
+
+pub fn pool(cpu: &Cpu, kind: Pooling, window: &Window, channels: usize, input: &[f32], out: &mut [f32]) {
+    let cost = window.tap_count().saturating_mul(channels / 8 + 4);
+    cpu.threads.for_rows(out, channels, cost, |first, out| {
+        dispatch!(cpu.level, simd => match kind {
+            Pooling::Max => pixels::<_, true>(simd, window, channels, input, first, out),
+            Pooling::Average => pixels::<_, false>(simd, window, channels, input, first, out),
+        });
+    });
+}
+
+#[inline(always)]
+fn pixels<S: Simd, const MAX: bool>(
+    simd: S,
+    window: &Window,
+    channels: usize,
+    input: &[f32],
+    first: usize,
+    out: &mut [f32],
+) {
+    let mut taps = Vec::new();
+    for (pixel, out) in window.pixels_from(first).zip(out.chunks_exact_mut(channels)) {
+        taps.clear();
+        window.for_taps(pixel, |_, at| taps.push(&input[at * channels..][..channels]));
+        match channels / S::f32s::LEN {
+            4.. => vectors::<S, MAX, 4>(simd, &taps, out),
+            1.. => vectors::<S, MAX, 1>(simd, &taps, out),
+            0 => {
+                for (channel, out) in out.iter_mut().enumerate() {
+                    let values = taps.iter().map(|tap| tap[channel]);
+                    *out = match MAX {
+                        true => values.fold(f32::NEG_INFINITY, f32::max),
+                        false => values.sum::<f32>() / taps.len() as f32,
+                    };
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn vectors<S: Simd, const MAX: bool, const N: usize>(simd: S, taps: &[&[f32]], out: &mut [f32]) {
+    let lanes = S::f32s::LEN;
+    for channel in vector_starts(out.len(), N * lanes) {
+        let mut results = [S::f32s::splat(simd, if MAX { f32::NEG_INFINITY } else { 0.0 }); N];
+        for tap in taps {
+            let values = &tap[channel..][..N * lanes];
+            for (vector, result) in results.iter_mut().enumerate() {
+                let value = load(simd, values, vector * lanes);
+                *result = if MAX { value.simd_gt(*result).select(value, *result) } else { *result + value };
+            }
+        }
+        for (vector, result) in results.into_iter().enumerate() {
+            store::<S>(if MAX { result } else { result / taps.len() as f32 }, out, channel + vector * lanes);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! A chain of elementwise steps, run over one small chunk at a time so that memory is crossed once.
+//!
+//! The output is the accumulator. A lone op is a chain too, so fusing never changes the arithmetic.
+
+use std::cell::RefCell;
+
+use fearless_simd::{Level, Simd, dispatch};
+
+use super::Cpu;
+use super::layout::Layout;
+use super::math::{self, Binary, Other, Unary};
+
+/// 4 KB: the accumulator, a few slots and an operand stay in a 32 KB L1 cache.
+const CHUNK: usize = 1024;
+/// A longer pattern is gathered as it goes; unrolling it would cost more than it saves.
+pub const MAX_PERIOD: usize = 4 * CHUNK;
+
+/// Numbers of any stored type, read as floats.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    F32(&'a [f32]),
+    I32(&'a [i32]),
+    U8(&'a [u8]),
+}
+
+impl Source<'_> {
+    #[inline(always)]
+    fn read(self, layout: &Layout, start: usize, out: &mut [f32]) {
+        match self {
+            Self::F32(values) => layout.read(values, start, out, |x| x),
+            Self::I32(values) => layout.read(values, start, out, |x| x as f32),
+            Self::U8(values) => layout.read(values, start, out, f32::from),
+        }
+    }
+}
+
+pub enum Operand<'a> {
+    /// What an earlier [`Step::Save`] put aside.
+    Slot(usize),
+    Scalar(f32),
+    Dense(&'a [f32]),
+    /// A pattern such as a per-channel bias, unrolled so that any chunk of it is one slice.
+    Periodic {
+        period: usize,
+        unrolled: Vec<f32>,
+    },
+    Gathered(Source<'a>, Layout),
+}
+
+impl<'a> Operand<'a> {
+    /// `source`, which has shape `from`, broadcast to the shape `to`.
+    pub fn new(source: Source<'a>, from: &[usize], to: &[usize]) -> Self {
+        let len: usize = from.iter().product();
+        match source {
+            Source::F32(&[scalar]) => return Self::Scalar(scalar),
+            Source::I32(&[scalar]) => return Self::Scalar(scalar as f32),
+            Source::U8(&[scalar]) => return Self::Scalar(scalar.into()),
+            Source::F32(values) if len == to.iter().product() => return Self::Dense(values),
+            _ => {}
+        }
+        let layout = Layout::broadcast(from, to);
+        let Some(period @ 1..=MAX_PERIOD) = layout.period() else { return Self::Gathered(source, layout) };
+        let mut unrolled = Vec::with_capacity(period + CHUNK);
+        unrolled.resize(period, 0.0);
+        source.read(&layout, 0, &mut unrolled);
+        while unrolled.len() < period + CHUNK {
+            unrolled.extend_from_within(..unrolled.len().min(period + CHUNK - unrolled.len()));
+        }
+        Self::Periodic { period, unrolled }
+    }
+
+    /// Whether the operand is the same for every pixel of an image with this many channels.
+    pub fn is_per_channel(&self, channels: usize) -> bool {
+        match self {
+            Self::Scalar(_) => true,
+            Self::Periodic { period, .. } => *period == channels,
+            _ => false,
+        }
+    }
+
+    #[inline(always)]
+    fn chunk<'s>(&'s self, start: usize, len: usize, scratch: &'s mut [f32]) -> Other<'s> {
+        Other::Slice(match self {
+            Self::Scalar(scalar) => return Other::Scalar(*scalar),
+            Self::Slot(slot) => &scratch[(slot + 1) * CHUNK..][..len],
+            Self::Dense(values) => &values[start..][..len],
+            Self::Periodic { period, unrolled } => &unrolled[start % period..][..len],
+            Self::Gathered(source, layout) => {
+                source.read(layout, start, &mut scratch[..len]);
+                &scratch[..len]
+            }
+        })
+    }
+}
+
+pub enum Step<'a> {
+    Load(Operand<'a>),
+    Save(usize),
+    Unary(Unary),
+    Binary { op: Binary, other: Operand<'a>, reversed: bool },
+    Clamp([f32; 2]),
+}
+
+/// About how many cycles the steps take for 8 values.
+pub fn cost(steps: &[Step]) -> usize {
+    steps.iter().map(|step| if matches!(step, Step::Unary(_)) { 10 } else { 2 }).sum()
+}
+
+/// Runs the steps on a whole tensor.
+pub fn run(cpu: &Cpu, steps: &[Step], out: &mut [f32]) {
+    cpu.threads.for_rows(out, CHUNK, cost(steps) * CHUNK / 8, |chunk, out| {
+        apply(cpu.level, steps, chunk * CHUNK, out);
+    });
+}
+
+/// Runs the steps on `values`, which are a tensor's elements from number `start` on.
+pub fn apply(level: Level, steps: &[Step], start: usize, values: &mut [f32]) {
+    thread_local! {
+        /// One chunk for a gathered operand, then one for each slot.
+        static SCRATCH: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+    }
+    if steps.is_empty() {
+        return;
+    }
+    SCRATCH.with_borrow_mut(|scratch| {
+        // A step saves to at most one slot.
+        scratch.resize(scratch.len().max((steps.len() + 1) * CHUNK), 0.0);
+        dispatch!(level, simd => interpret(simd, steps, start, values, scratch));
+    });
+}
+
+#[inline(always)]
+fn interpret<S: Simd>(simd: S, steps: &[Step], start: usize, values: &mut [f32], scratch: &mut [f32]) {
+    for (index, values) in values.chunks_mut(CHUNK).enumerate() {
+        let (start, len) = (start + index * CHUNK, values.len());
+        for step in steps {
+            match step {
+                Step::Load(operand) => match operand.chunk(start, len, scratch) {
+                    Other::Scalar(scalar) => values.fill(scalar),
+                    Other::Slice(slice) => values.copy_from_slice(slice),
+                },
+                Step::Save(slot) => scratch[(slot + 1) * CHUNK..][..len].copy_from_slice(values),
+                Step::Unary(op) => math::unary(simd, *op, values),
+                Step::Binary { op, other, reversed } => {
+                    math::binary(*op, *reversed, values, other.chunk(start, len, scratch));
+                }
+                &Step::Clamp(range) => values.iter_mut().for_each(|x| *x = math::clamp(*x, range)),
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Ops that make or use booleans.
+
+use super::cast::{cast, map};
+use super::elementwise::{BLOCK, Zipped, broadcast_layouts, broadcast_shapes, zip, zipped};
+use super::prelude::*;
+use super::with_number;
+use crate::tensor::with_element;
+
+#[derive(Clone, Copy)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessEqual,
+    Greater,
+    GreaterEqual,
+}
+
+#[derive(Clone, Copy)]
+pub enum Logic {
+    And,
+    Or,
+}
+
+#[derive(Clone, Copy)]
+pub enum Predicate {
+    IsNan,
+    IsInf,
+    IsFinite,
+    IsZero,
+}
+
+pub fn compare(g: &dyn Graph, op: Comparison, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    fn function<T: PartialOrd + Copy>(op: Comparison) -> Zipped<T, u8> {
+        match op {
+            Comparison::Equal => zipped!(|a, b| u8::from(a == b)),
+            Comparison::NotEqual => zipped!(|a, b| u8::from(a != b)),
+            Comparison::Less => zipped!(|a, b| u8::from(a < b)),
+            Comparison::LessEqual => zipped!(|a, b| u8::from(a <= b)),
+            Comparison::Greater => zipped!(|a, b| u8::from(a > b)),
+            Comparison::GreaterEqual => zipped!(|a, b| u8::from(a >= b)),
+        }
+    }
+    let (a, b) = (widen(g, a)?, widen(g, b)?);
+    let dtype = a.dtype().max(b.dtype());
+    let (a, b) = (cast(g, &a, dtype)?, cast(g, &b, dtype)?);
+    with_number!(dtype, T => zip(g, &a, &b, DType::Bool, function::<T>(op)))
+}
+
+pub fn logical(g: &dyn Graph, op: Logic, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let function: Zipped<u8, u8> = match op {
+        Logic::And => zipped!(|a, b| a & b),
+        Logic::Or => zipped!(|a, b| a | b),
+    };
+    zip(g, &cast(g, a, DType::Bool)?, &cast(g, b, DType::Bool)?, DType::Bool, function)
+}
+
+pub fn test(g: &dyn Graph, predicate: Predicate, x: &Tensor) -> Result<Tensor> {
+    map(g, &float(g, x)?, DType::Bool, move |x: f32| {
+        u8::from(match predicate {
+            Predicate::IsNan => x.is_nan(),
+            Predicate::IsInf => x.is_infinite(),
+            Predicate::IsFinite => x.is_finite(),
+            Predicate::IsZero => x == 0.0,
+        })
+    })
+}
+
+/// `then` where the condition holds and `otherwise` elsewhere. All three broadcast.
+pub fn select(g: &dyn Graph, condition: &Tensor, then: &Tensor, otherwise: &Tensor) -> Result<Tensor> {
+    let dtype = then.dtype().max(otherwise.dtype());
+    let shape = broadcast_shapes(condition.shape(), &broadcast_shapes(then.shape(), otherwise.shape())?)?;
+    let inputs = [&cast(g, condition, DType::Bool)?, &cast(g, then, dtype)?, &cast(g, otherwise, dtype)?];
+    let layouts = broadcast_layouts(inputs, &shape)?;
+    g.defer(&inputs, &shape, dtype, move |cpu, inputs, out| {
+        with_element!(dtype, T => cpu.threads.for_rows(out.of_mut::<T>(), BLOCK, BLOCK, |first, out| {
+            let (mut holds, mut chosen) = ([0u8; BLOCK], [0 as T; BLOCK]);
+            for (index, out) in (first..).zip(out.chunks_mut(BLOCK)) {
+                let (start, len) = (index * BLOCK, out.len());
+                layouts[0].read(inputs[0].of(), start, &mut holds[..len], |x| x);
+                layouts[1].read(inputs[1].of(), start, &mut chosen[..len], |x| x);
+                layouts[2].read(inputs[2].of(), start, out, |x| x);
+                for ((out, holds), chosen) in out.iter_mut().zip(holds).zip(chosen) {
+                    *out = if holds != 0 { chosen } else { *out };
+                }
+            }
+        }));
+    })
+}

@@ -1,0 +1,64 @@
+use super::cast::cast;
+use super::pad::pad;
+use super::prelude::*;
+
+pub fn concat(g: &dyn Graph, parts: &[Tensor], axis: usize) -> Result<Tensor> {
+    let Some(first) = parts.first() else { bail!(InvalidArgument, "there is nothing to join") };
+    first.around(axis)?;
+    let mut shape = Shape::from(first.shape());
+    shape[axis] = 0;
+    for part in parts {
+        let fits =
+            part.rank() == first.rank() && (0..part.rank()).all(|a| a == axis || part.shape()[a] == shape[a]);
+        ensure!(fits, Shape, "shapes {:?} and {:?} differ outside axis {axis}", first.shape(), part.shape());
+        shape[axis] += part.shape()[axis];
+    }
+    let dtype = parts.iter().map(Tensor::dtype).fold(DType::Bool, DType::max);
+    let parts: Vec<_> = parts.iter().filter(|part| !part.is_empty()).collect();
+    if let Some((part, amount, value)) = as_padding(&parts, axis, dtype) {
+        let mut amounts = vec![[0, 0]; shape.len()];
+        amounts[axis] = amount;
+        return pad(g, &cast(g, part, dtype)?, &amounts, value);
+    }
+
+    let parts = parts.into_iter().map(|part| cast(g, part, dtype)).collect::<Result<Vec<_>>>()?;
+    let rows: usize = shape[..axis].iter().product();
+    g.defer(&parts.iter().collect::<Vec<_>>(), &shape, dtype, move |cpu, inputs, out| {
+        let parts: Vec<_> =
+            inputs.iter().map(|part| (part.of::<u8>(), part.of::<u8>().len() / rows)).collect();
+        let row_len = parts.iter().map(|(_, len)| len).sum();
+        cpu.threads.for_rows(out.of_mut::<u8>(), row_len, row_len / 8 + 8 * parts.len(), |first, out| {
+            for (row, mut rest) in (first..).zip(out.chunks_exact_mut(row_len)) {
+                for &(bytes, len) in &parts {
+                    let out;
+                    (out, rest) = rest.split_at_mut(len);
+                    out.copy_from_slice(&bytes[row * len..][..len]);
+                }
+            }
+        });
+    })
+}
+
+/// Joining one tensor with constants is padding it, which can fuse into what follows.
+fn as_padding<'a>(parts: &[&'a Tensor], axis: usize, dtype: DType) -> Option<(&'a Tensor, [usize; 2], f64)> {
+    let middle = parts.iter().position(|part| part.value().uniform().is_none())?;
+    let sides = [&parts[..middle], &parts[middle + 1..]];
+    let mut others = sides.into_iter().flatten();
+    let value = others.clone().next().map_or(Some(0.0), |part| part.value().uniform())?;
+    let is_padding = |part: &&Tensor| {
+        part.dtype() == dtype && part.value().uniform().map(f64::to_bits) == Some(value.to_bits())
+    };
+    let amount = sides.map(|side| side.iter().map(|part| part.shape()[axis]).sum());
+    others.all(is_padding).then_some((parts[middle], amount, value))
+}
+
+/// Joins along a new axis.
+pub fn stack(g: &dyn Graph, parts: &[Tensor], axis: usize) -> Result<Tensor> {
+    let expand = |part: &Tensor| {
+        let Some((before, after)) = part.shape().split_at_checked(axis) else {
+            bail!(InvalidArgument, "shape {:?} has no place for axis {axis}", part.shape());
+        };
+        part.reshape(&[before, &[1], after].concat())
+    };
+    concat(g, &parts.iter().map(expand).collect::<Result<Vec<_>>>()?, axis)
+}

@@ -1,0 +1,69 @@
+//! The gradients of a convolution, both by way of the tuned product. The first is transposed convolution.
+
+use super::conv::{convolve, filter_window};
+use super::matmul::{Order, matmul};
+use super::pad::pad;
+use super::prelude::*;
+use super::view::transpose;
+use super::window::{Sliding, gradient, spread};
+use crate::kernels::window::{Axis, Window};
+
+pub fn conv_input_grad(
+    g: &dyn Graph,
+    dy: &Tensor,
+    filter: &Tensor,
+    input: &[usize],
+    sliding: &Sliding,
+) -> Result<Tensor> {
+    let (window, [channels, columns]) = filter_window(input, filter.shape(), sliding)?;
+    let (dy, filter) = (gradient(g, dy, &window, input.len(), columns)?, float(g, filter)?);
+    let taps = window.tap_count();
+    if window.axes.iter().all(|axis| axis.stride == 1) {
+        let axes = window.axes.map(|axis| {
+            let before = ((axis.size - 1) * axis.dilation) as isize - axis.before;
+            Axis { input: axis.output, output: axis.input, before, ..axis }
+        });
+        return convolve(g, &dy, &filter, Order::Flipped { taps }, Window { axes, ..window }, channels);
+    }
+    // With a stride, most of that convolution would be zeros. Instead, each output gives a patch to add in.
+    let rows = dy.reshape(&[window.batch * window.output_pixels(), columns])?;
+    let patches = matmul(g, &rows, &filter.reshape(&[taps * channels, columns])?, false, true)?;
+    spread(g, &[&patches], input, window, move |inputs, pixel, tap, out| {
+        out.iter_mut()
+            .zip(&inputs[0][(pixel * taps + tap) * channels..])
+            .for_each(|(out, value)| *out += value);
+    })
+}
+
+/// A convolution of the input by the gradient, where batch and channels, and stride and dilation, swap roles.
+pub fn conv_filter_grad(
+    g: &dyn Graph,
+    x: &Tensor,
+    dy: &Tensor,
+    filter: &[usize],
+    sliding: &Sliding,
+) -> Result<Tensor> {
+    let (window, [channels, columns]) = filter_window(x.shape(), filter, sliding)?;
+    let dy = gradient(g, dy, &window, x.rank(), columns)?;
+    if dy.is_empty() {
+        return super::create::fill(g, filter, DType::F32, 0.0);
+    }
+    let last = x.rank() - 1;
+    let swap: Shape = [last].into_iter().chain(1..last).chain([0]).collect();
+    let first_axis_inwards: Shape = (1..last).chain([0, last]).collect();
+
+    // Windows as large as the image would all touch padding, so here it is made real.
+    let mut amounts = vec![[0, 0]; x.rank()];
+    let mut axes = window.axes;
+    for (axis, amount) in axes[4 - last..].iter_mut().zip(&mut amounts[1..]) {
+        let Axis { input, output, size, stride, dilation, before } = *axis;
+        let reach = (output - 1) * stride + (size - 1) * dilation + 1;
+        *amount = [before as usize, reach.saturating_sub(input + before as usize)];
+        let input = amount[0] + input + amount[1];
+        *axis = Axis { input, output: size, size: output, stride: dilation, dilation: stride, before: 0 };
+    }
+    let images = pad(g, &transpose(g, &float(g, x)?, &swap)?, &amounts, 0.0)?;
+    let weights = transpose(g, &dy, &first_axis_inwards)?;
+    let result = convolve(g, &images, &weights, Order::RowMajor, Window { batch: channels, axes }, columns)?;
+    transpose(g, &result, &first_axis_inwards)
+}

@@ -1,0 +1,53 @@
+//! Tensors made from a few numbers.
+
+use super::cast::integers;
+use super::elementwise::broadcast_shapes;
+use super::prelude::*;
+use super::with_number;
+use crate::tensor::with_element;
+
+/// The bytes of one element that stands for `value`.
+pub(super) fn element_bytes(dtype: DType, value: f64) -> [u8; 8] {
+    let mut bytes = [0; 8];
+    match dtype {
+        DType::Bool => bytes[0] = u8::from(value != 0.0),
+        DType::U8 => bytes[0] = value as u8,
+        DType::I32 => bytes[..4].copy_from_slice(&(value as i32).to_ne_bytes()),
+        DType::F32 | DType::Complex64 => bytes[..4].copy_from_slice(&(value as f32).to_ne_bytes()),
+    }
+    bytes
+}
+
+pub fn fill(g: &dyn Graph, shape: &[usize], dtype: DType, value: f64) -> Result<Tensor> {
+    let bytes = element_bytes(dtype, value);
+    let filled = g.defer(&[], shape, dtype, move |cpu, _, out| {
+        with_element!(dtype, T => {
+            let element: T = bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()]);
+            cpu.threads.for_rows(out.of_mut(), 64, 16, |_, out| out.fill(element));
+        });
+    })?;
+    filled.value().mark_uniform(value);
+    Ok(filled)
+}
+
+/// `start`, `start + step` and so on.
+pub fn sequence(g: &dyn Graph, len: usize, dtype: DType, start: f64, step: f64) -> Result<Tensor> {
+    ensure!(matches!(dtype, DType::F32 | DType::I32), DType, "a range cannot be {dtype}");
+    g.defer(&[], &[len], dtype, move |_, _, out| {
+        with_number!(dtype, T => for (index, out) in out.of_mut::<T>().iter_mut().enumerate() {
+            *out = (start + index as f64 * step) as T;
+        });
+    })
+}
+
+/// The shape that two shapes, given as tensors, broadcast to.
+pub fn broadcast_args(g: &dyn Graph, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let sizes = |shape: &Tensor| -> Result<Shape> {
+        let shape = integers(g, shape, "a shape")?;
+        let sizes = g.read(&shape)?.of::<i32>();
+        ensure!(sizes.iter().all(|&size| size >= 0), InvalidArgument, "{sizes:?} is not a shape");
+        Ok(sizes.iter().map(|&size| size as usize).collect())
+    };
+    let shape: Vec<_> = broadcast_shapes(&sizes(a)?, &sizes(b)?)?.iter().map(|&size| size as i32).collect();
+    g.constant(&[shape.len()], DType::I32, &shape)
+}

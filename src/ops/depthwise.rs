@@ -1,0 +1,109 @@
+//! Depthwise convolution and its gradients. A filter is `[height, width, channels, multiplier]`.
+
+use super::conv::filter_window;
+use super::prelude::*;
+use super::reduce::{Reduction, reduce};
+use super::view::broadcast;
+use super::window::{Sliding, gradient, output_shape, spread};
+use super::{Context, Producer, Work};
+use crate::kernels::depthwise as kernel;
+use crate::kernels::epilogue::Epilogue;
+use crate::kernels::program::Step;
+use crate::kernels::window::Window;
+use crate::tensor::Buffer;
+
+fn image_window(input: &[usize], filter: &[usize], sliding: &Sliding) -> Result<(Window, [usize; 2])> {
+    ensure!(input.len() == 4, Shape, "the input must have rank 4, but has shape {input:?}");
+    filter_window(input, filter, sliding)
+}
+
+/// Repeats each channel, after which every multiplier is 1.
+fn repeat_channels(g: &dyn Graph, x: &Tensor, times: usize) -> Result<Tensor> {
+    let [batch, height, width, channels] = x.dims("the input")?;
+    let column = float(g, x)?.reshape(&[x.len(), 1])?;
+    broadcast(g, &column, &[x.len(), times])?.reshape(&[batch, height, width, channels * times])
+}
+
+pub fn depthwise(g: &dyn Graph, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
+    let (window, [channels, multiplier]) = image_window(x.shape(), filter.shape(), sliding)?;
+    let channels = channels * multiplier;
+    let inputs = [&repeat_channels(g, x, multiplier)?, &float(g, filter)?];
+    let work = Work::Producer(Box::new(Depthwise { window, channels }));
+    g.node(&inputs, &output_shape(&window, 4, channels), DType::F32, work)
+}
+
+struct Depthwise {
+    window: Window,
+    channels: usize,
+}
+
+impl Producer for Depthwise {
+    fn run(
+        &self,
+        Context { cpu, .. }: &Context,
+        inputs: &[&Buffer],
+        steps: &[Step],
+        out: &mut [f32],
+    ) -> Result<()> {
+        let &Self { window, channels } = self;
+        let epilogue = &Epilogue::new(steps, channels);
+        kernel::Depthwise { input: inputs[0].of(), weights: inputs[1].of(), window, channels, epilogue }
+            .run(cpu, out);
+        Ok(())
+    }
+
+    fn window(&mut self) -> Option<&mut Window> {
+        Some(&mut self.window)
+    }
+}
+
+#[inline(always)]
+fn add_products(out: &mut [f32], a: &[f32], b: &[f32]) {
+    out.iter_mut().zip(a.iter().zip(b)).for_each(|(out, (a, b))| *out += a * b);
+}
+
+pub fn depthwise_input_grad(
+    g: &dyn Graph,
+    dy: &Tensor,
+    filter: &Tensor,
+    input: &[usize],
+    sliding: &Sliding,
+) -> Result<Tensor> {
+    let (window, [channels, multiplier]) = image_window(input, filter.shape(), sliding)?;
+    let wide = channels * multiplier;
+    let inputs = [&gradient(g, dy, &window, 4, wide)?, &float(g, filter)?];
+    let repeated =
+        spread(g, &inputs, &[&input[..3], &[wide]].concat(), window, move |inputs, pixel, tap, out| {
+            add_products(out, &inputs[0][pixel * wide..], &inputs[1][tap * wide..]);
+        })?;
+    reduce(g, Reduction::Sum, &repeated.reshape(&[input, &[multiplier]].concat())?, &[4], false)
+}
+
+pub fn depthwise_filter_grad(
+    g: &dyn Graph,
+    x: &Tensor,
+    dy: &Tensor,
+    filter: &[usize],
+    sliding: &Sliding,
+) -> Result<Tensor> {
+    let (window, [channels, multiplier]) = image_window(x.shape(), filter, sliding)?;
+    let wide = channels * multiplier;
+    let inputs = [&repeat_channels(g, x, multiplier)?, &gradient(g, dy, &window, 4, wide)?];
+    let (pixels, filter_len) = (window.output_pixels(), window.tap_count() * wide);
+    let shape = [&[window.batch], filter].concat();
+    let per_image = g.defer(&inputs, &shape, DType::F32, move |cpu, inputs, out| {
+        let (x, dy) = (inputs[0].of::<f32>(), inputs[1].of::<f32>());
+        cpu.threads.for_rows(out.of_mut::<f32>(), filter_len, pixels * filter_len / 2, |first, out| {
+            out.fill(0.0);
+            for (image, out) in (first..).zip(out.chunks_exact_mut(filter_len)).filter(|_| pixels > 0) {
+                for (number, pixel) in (image * pixels..).zip(window.pixels_from(image * pixels)).take(pixels)
+                {
+                    window.for_taps(pixel, |tap, at| {
+                        add_products(&mut out[tap * wide..][..wide], &x[at * wide..], &dy[number * wide..]);
+                    });
+                }
+            }
+        });
+    })?;
+    reduce(g, Reduction::Sum, &per_image, &[0], false)
+}

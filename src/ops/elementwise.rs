@@ -1,0 +1,107 @@
+//! Arithmetic with broadcasting. Float work becomes [`Map`] nodes, which fuse.
+
+use bytemuck::Pod;
+
+use super::cast::{cast, ensure_real, map};
+use super::prelude::*;
+use super::{Map, Work, complex, integer};
+use crate::kernels::layout::Layout;
+use crate::kernels::math::{Binary, Unary};
+
+pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Shape> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = Shape::from(long);
+    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        let fits = *size == other || *size == 1 || other == 1;
+        ensure!(fits, Shape, "Operands could not be broadcast together with shapes {a:?} and {b:?}");
+        *size = if *size == 1 { other } else { *size };
+    }
+    Ok(shape)
+}
+
+/// Integers stay integers where the function allows it.
+pub fn unary(g: &dyn Graph, op: Unary, x: &Tensor) -> Result<Tensor> {
+    match (x.dtype(), integer::unary(op)) {
+        (DType::Complex64, _) => complex::unary(g, op, x),
+        (DType::F32, _) | (_, None) => g.node(&[x], x.shape(), DType::F32, Work::Map(Map::Unary(op))),
+        (_, Some(function)) => map(g, &widen(g, x)?, DType::I32, function),
+    }
+}
+
+pub fn binary(g: &dyn Graph, op: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    match (a.dtype().max(b.dtype()), integer::binary(op)) {
+        (DType::Complex64, _) => complex::binary(g, op, a, b),
+        (DType::F32, _) | (_, None) => {
+            g.node(&[a, b], &broadcast_shapes(a.shape(), b.shape())?, DType::F32, Work::Map(Map::Binary(op)))
+        }
+        (dtype, Some(function)) => {
+            let result = zip(g, &widen(g, a)?, &widen(g, b)?, DType::I32, function)?;
+            if dtype == DType::Bool { cast(g, &result, dtype) } else { Ok(result) }
+        }
+    }
+}
+
+/// [`binary`] with a float constant on the right.
+pub fn with_scalar(g: &dyn Graph, op: Binary, x: &Tensor, scalar: f64) -> Result<Tensor> {
+    binary(g, op, x, &g.scalar(scalar as f32)?)
+}
+
+/// Also ReLU and ReLU6. A NaN stays one.
+pub fn clamp(g: &dyn Graph, x: &Tensor, low: f64, high: f64) -> Result<Tensor> {
+    ensure_real(x)?;
+    ensure!(low <= high, InvalidArgument, "the bounds {low} and {high} are not in order");
+    if x.dtype() == DType::F32 {
+        return g.node(&[x], x.shape(), DType::F32, Work::Map(Map::Clamp([low as f32, high as f32])));
+    }
+    map(g, &widen(g, x)?, DType::I32, move |x: i32| x.clamp(low as i32, high as i32))
+}
+
+/// A binary function over runs of equal length.
+pub(super) type Zipped<T, U> = fn(&[T], &[T], &mut [U]);
+
+/// Makes a [`Zipped`] from a scalar closure.
+macro_rules! zipped {
+    ($function:expr) => {
+        |left, right, out| {
+            for (out, (&a, &b)) in out.iter_mut().zip(left.iter().zip(right)) {
+                *out = $function(a, b);
+            }
+        }
+    };
+}
+
+pub(super) use zipped;
+
+/// How many broadcast elements are gathered at a time.
+pub(super) const BLOCK: usize = 256;
+
+/// Applies a binary function with broadcasting, outside fusion.
+pub(super) fn zip<T: Pod + Sync, U: Pod + Send>(
+    g: &dyn Graph,
+    a: &Tensor,
+    b: &Tensor,
+    dtype: DType,
+    function: Zipped<T, U>,
+) -> Result<Tensor> {
+    let shape = broadcast_shapes(a.shape(), b.shape())?;
+    let layouts = broadcast_layouts([a, b], &shape)?;
+    g.defer(&[a, b], &shape, dtype, move |cpu, inputs, out| {
+        cpu.threads.for_rows(out.of_mut(), BLOCK, BLOCK, |first, out| {
+            let mut blocks = [[T::zeroed(); BLOCK]; 2];
+            for (index, out) in (first..).zip(out.chunks_mut(BLOCK)) {
+                for ((block, layout), input) in blocks.iter_mut().zip(&layouts).zip(inputs) {
+                    layout.read(input.of(), index * BLOCK, &mut block[..out.len()], |x| x);
+                }
+                function(&blocks[0], &blocks[1], out);
+            }
+        });
+    })
+}
+
+pub(super) fn broadcast_layouts<const N: usize>(
+    inputs: [&Tensor; N],
+    shape: &[usize],
+) -> Result<[Layout; N]> {
+    crate::tensor::element_count(shape)?;
+    Ok(inputs.map(|input| Layout::broadcast(input.shape(), shape)))
+}

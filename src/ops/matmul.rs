@@ -1,0 +1,121 @@
+use super::elementwise::broadcast_shapes;
+use super::prelude::*;
+use super::view::transpose;
+use super::{Context, Producer, Work};
+use crate::kernels::epilogue::Epilogue;
+use crate::kernels::gemm::{Dense, Panels, Product};
+use crate::kernels::layout::Layout;
+use crate::kernels::program::Step;
+use crate::tensor::{Buffer, element_count};
+
+/// The product of the matrices in the last two axes. The other axes broadcast.
+pub fn matmul(g: &dyn Graph, a: &Tensor, b: &Tensor, transpose_a: bool, transpose_b: bool) -> Result<Tensor> {
+    let matrices = |x: &Tensor, transposed: bool| match *x.shape() {
+        [ref batch @ .., rows, columns] if transposed => Some((Shape::from(batch), columns, rows)),
+        [ref batch @ .., rows, columns] => Some((Shape::from(batch), rows, columns)),
+        _ => None,
+    };
+    let sides = matrices(a, transpose_a).zip(matrices(b, transpose_b));
+    let Some(((a_batch, rows, depth), (b_batch, _, columns))) = sides.filter(|(a, b)| a.2 == b.1) else {
+        bail!(
+            Shape,
+            "cannot multiply shapes {:?} and {:?} with transposeA={transpose_a} and transposeB={transpose_b}",
+            a.shape(),
+            b.shape()
+        );
+    };
+    let batch = broadcast_shapes(&a_batch, &b_batch)?;
+    let shape = [&batch[..], &[rows, columns]].concat();
+    element_count(&shape)?;
+
+    let mut left = float(g, a)?;
+    if transpose_a {
+        let last = a.rank() - 1;
+        left = transpose(g, &left, &(0..last - 1).chain([last, last - 1]).collect::<Shape>())?;
+    }
+    let panels = Panels::new(&g.context().cpu, depth, columns);
+    let count = b_batch.iter().product();
+    let order = if transpose_b { Order::Transposed } else { Order::RowMajor };
+    let packed = pack(g, &float(g, b)?, panels, count, order)?;
+    let batches = (count > 1).then(|| [a_batch, b_batch].map(|side| Layout::broadcast(&side, &batch)));
+    g.node(&[&left, &packed], &shape, DType::F32, Work::Producer(Box::new(MatMul { rows, panels, batches })))
+}
+
+/// How the right side of a product lies in its tensor.
+#[derive(Clone, Copy)]
+pub(super) enum Order {
+    RowMajor,
+    Transposed,
+    /// The filter of a convolution run backwards: its taps reversed, and each of them transposed.
+    Flipped {
+        taps: usize,
+    },
+}
+
+/// `count` matrices as panels. The result is kept with the tensor's storage, so weights are packed once.
+pub(super) fn pack(g: &dyn Graph, x: &Tensor, panels: Panels, count: usize, order: Order) -> Result<Tensor> {
+    let Panels { depth, columns, .. } = panels;
+    let taps = match order {
+        Order::RowMajor => 0,
+        Order::Transposed => 1,
+        Order::Flipped { taps } => taps,
+    };
+    let key = ("panels", [count, depth, columns, panels.width(), taps]);
+    let shape = [&[count][..], &panels.shape()].concat();
+    let packed = x.value().derived(key, || {
+        let packed = g.defer(&[x], &shape, DType::F32, move |cpu, inputs, out| {
+            let (source, out, len) = (inputs[0].of(), out.of_mut(), depth * columns);
+            if taps == 0 {
+                return panels.pack(cpu, source, |matrix, k| matrix * len + k * columns, 1, out);
+            }
+            let step = depth / taps;
+            let row_start = |matrix, k| matrix * len + (taps - 1 - k / step) * step * columns + k % step;
+            panels.pack(cpu, source, row_start, step, out);
+        });
+        packed.map(Tensor::into_value)
+    })?;
+    Tensor::new(shape.into(), packed)
+}
+
+struct MatMul {
+    rows: usize,
+    panels: Panels,
+    /// Which matrix of each side goes into each product. With one right side, all rows form one product.
+    batches: Option<[Layout; 2]>,
+}
+
+impl Producer for MatMul {
+    fn run(
+        &self,
+        Context { cpu, .. }: &Context,
+        inputs: &[&Buffer],
+        steps: &[Step],
+        out: &mut [f32],
+    ) -> Result<()> {
+        let &Self { rows, panels, .. } = self;
+        let epilogue = &Epilogue::new(steps, panels.columns);
+        let multiply = |cpu, [left, right]: [usize; 2], start, out: &mut [f32]| {
+            let rows = &Dense { values: &inputs[0].of()[left * rows * panels.depth..], depth: panels.depth };
+            let packed = &inputs[1].of()[right * panels.packed_len()..];
+            Product { rows, panels, packed, epilogue, start }.run(cpu, out);
+        };
+        let Some(batches) = &self.batches else {
+            multiply(cpu, [0, 0], 0, out);
+            return Ok(());
+        };
+        let len = rows * panels.columns;
+        let each = |cpu, first: usize, out: &mut [f32]| {
+            for (index, out) in (first..).zip(out.chunks_exact_mut(len)) {
+                multiply(cpu, batches.each_ref().map(|side| side.position(index)), index * len, out);
+            }
+        };
+        let serial = cpu.serial();
+        // Many products divide evenly between the threads; a few are better shared one by one.
+        if out.len() / len >= 4 * cpu.threads.count() {
+            cpu.threads.for_rows(out, len, panels.cost(rows), |first, out| each(&serial, first, out));
+        } else {
+            each(cpu, 0, out);
+        }
+        Ok(())
+    }
+}

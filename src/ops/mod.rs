@@ -1,0 +1,54 @@
+//! The ops. Each is a function that checks its arguments, infers its shape and submits [`Node`]s to a
+//! [`Graph`], which decides when they run. A few are primitives; most are compositions of those.
+
+pub mod cast;
+pub mod compare;
+pub mod complex;
+pub mod concat;
+pub mod conv;
+pub mod conv_grad;
+pub mod create;
+pub mod depthwise;
+pub mod einsum;
+pub mod elementwise;
+pub mod gather;
+pub mod integer;
+pub mod matmul;
+pub mod nms;
+mod node;
+pub mod normalize;
+pub mod pad;
+pub mod pool;
+pub mod random;
+pub mod reduce;
+pub mod resize;
+pub mod scatter;
+pub mod search;
+pub mod view;
+pub mod warp;
+pub mod window;
+
+pub use node::{Context, Graph, Map, Node, Producer, Work, source};
+
+/// What nearly every op needs.
+mod prelude {
+    pub(super) use super::Graph;
+    pub(super) use super::cast::{float, widen};
+    pub(super) use crate::error::{Result, bail, ensure};
+    pub(super) use crate::tensor::{DType, Shape, Tensor};
+}
+
+/// Evaluates `$body` with `$T` as the element of a float32 or int32 tensor.
+macro_rules! with_number {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        if $dtype == $crate::tensor::DType::F32 {
+            type $T = f32;
+            $body
+        } else {
+            type $T = i32;
+            $body
+        }
+    };
+}
+
+use with_number;

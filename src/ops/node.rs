@@ -1,0 +1,126 @@
+//! What an op hands to the engine.
+
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use smallvec::SmallVec;
+
+use super::pad::Padding;
+use super::resize::Sampling;
+use crate::error::Result;
+use crate::kernels::Cpu;
+use crate::kernels::math::{Binary, Unary};
+use crate::kernels::program::{Source, Step};
+use crate::kernels::window::Window;
+use crate::tensor::{Buffer, DType, Pool, Shape, Tensor, Value, element_count};
+
+pub struct Context {
+    pub cpu: Cpu,
+    pub pool: Arc<Pool>,
+}
+
+pub trait Graph {
+    fn context(&self) -> &Context;
+
+    fn allocate(&self, dtype: DType, len: usize) -> Result<Buffer>;
+
+    /// The node's output. It may be computed now, later, or never if nothing can observe it.
+    fn submit(&self, node: Node) -> Result<Tensor>;
+
+    /// Waits for a tensor. For ops whose shape, or whose success, depends on data.
+    fn read<'a>(&self, tensor: &'a Tensor) -> Result<&'a Buffer>;
+}
+
+/// Checked work with one output. It is not run if that is empty.
+pub struct Node {
+    pub inputs: SmallVec<[Tensor; 2]>,
+    pub shape: Shape,
+    pub dtype: DType,
+    pub work: Work,
+}
+
+pub type Run = dyn FnOnce(&Cpu, &[&Buffer], &mut Buffer) + Send;
+
+/// The kinds of work that fusion can tell apart.
+pub enum Work {
+    Map(Map),
+    Producer(Box<dyn Producer>),
+    Sample(Sampling),
+    Pad(Padding),
+    Other(Box<Run>),
+}
+
+/// An elementwise float op. Its inputs broadcast, and are converted as they are read.
+#[derive(Clone, Copy)]
+pub enum Map {
+    Convert,
+    Unary(Unary),
+    Binary(Binary),
+    Clamp([f32; 2]),
+}
+
+/// A float op that can run the elementwise steps after it while its output is still in cache.
+pub trait Producer: Send {
+    fn run(&self, context: &Context, inputs: &[&Buffer], steps: &[Step], out: &mut [f32]) -> Result<()>;
+
+    /// The window that it slides over its first input, if that treats padding as zeros.
+    fn window(&mut self) -> Option<&mut Window> {
+        None
+    }
+}
+
+/// A buffer of any real dtype, to be read as floats.
+pub fn source(buffer: &Buffer) -> Source<'_> {
+    match buffer.dtype() {
+        DType::Bool | DType::U8 => Source::U8(buffer.of()),
+        DType::I32 => Source::I32(buffer.of()),
+        DType::F32 | DType::Complex64 => Source::F32(buffer.of()),
+    }
+}
+
+impl dyn Graph + '_ {
+    pub(super) fn node(
+        &self,
+        inputs: &[&Tensor],
+        shape: &[usize],
+        dtype: DType,
+        work: Work,
+    ) -> Result<Tensor> {
+        let inputs = inputs.iter().map(|&input| input.clone()).collect();
+        self.submit(Node { inputs, shape: shape.into(), dtype, work })
+    }
+
+    /// Submits work that takes no part in fusion. `run` gets the inputs in order, and must fill the output.
+    pub(super) fn defer(
+        &self,
+        inputs: &[&Tensor],
+        shape: &[usize],
+        dtype: DType,
+        run: impl FnOnce(&Cpu, &[&Buffer], &mut Buffer) + Send + 'static,
+    ) -> Result<Tensor> {
+        self.node(inputs, shape, dtype, Work::Other(Box::new(run)))
+    }
+
+    /// A tensor that `fill` writes here and now.
+    pub fn build<T: Pod>(
+        &self,
+        shape: &[usize],
+        dtype: DType,
+        fill: impl FnOnce(&mut [T]) -> Result<()>,
+    ) -> Result<Tensor> {
+        let mut buffer = self.allocate(dtype, element_count(shape)?)?;
+        fill(buffer.of_mut())?;
+        Tensor::new(shape.into(), Value::ready(buffer))
+    }
+
+    pub fn constant<T: Pod>(&self, shape: &[usize], dtype: DType, values: &[T]) -> Result<Tensor> {
+        self.build(shape, dtype, |out| {
+            out.copy_from_slice(values);
+            Ok(())
+        })
+    }
+
+    pub fn scalar(&self, value: f32) -> Result<Tensor> {
+        self.constant(&[], DType::F32, &[value])
+    }
+}

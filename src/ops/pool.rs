@@ -1,0 +1,143 @@
+//! Pooling, greyscale dilation, and their gradients.
+
+use fearless_simd::dispatch;
+
+use super::cast::cast;
+use super::create::sequence;
+use super::elementwise::binary;
+use super::gather::take;
+use super::prelude::*;
+use super::scatter::sum_rows;
+use super::window::{Sliding, gradient, output_shape, spread};
+use crate::kernels::math::Binary;
+use crate::kernels::pool::{self as kernel, Pooling};
+use crate::kernels::window::Window;
+
+fn channels_of(x: &Tensor) -> usize {
+    x.shape().last().copied().unwrap_or(1)
+}
+
+/// The result has the dtype of the input.
+pub fn pool(g: &dyn Graph, kind: Pooling, x: &Tensor, sizes: &[usize], sliding: &Sliding) -> Result<Tensor> {
+    let (window, channels) = (sliding.over(x.shape(), sizes)?, channels_of(x));
+    let shape = output_shape(&window, x.rank(), channels);
+    let pooled = g.defer(&[&float(g, x)?], &shape, DType::F32, move |cpu, inputs, out| {
+        kernel::pool(cpu, kind, &window, channels, inputs[0].of(), out.of_mut());
+    })?;
+    cast(g, &pooled, x.dtype())
+}
+
+pub fn pool_grad(
+    g: &dyn Graph,
+    kind: Pooling,
+    x: &Tensor,
+    dy: &Tensor,
+    sizes: &[usize],
+    sliding: &Sliding,
+) -> Result<Tensor> {
+    let (window, channels) = (sliding.over(x.shape(), sizes)?, channels_of(x));
+    let dy = gradient(g, dy, &window, x.rank(), channels)?;
+    if kind == Pooling::Max {
+        return route(g, &dy, &winners(g, x, None, window, Place::Input)?, x);
+    }
+    let counts = g.defer(&[], &output_shape(&window, x.rank(), 1), DType::F32, move |_, _, out| {
+        for (out, (_, at)) in out.of_mut::<f32>().iter_mut().zip(window.pixels_from(0)) {
+            *out = window.axes.iter().zip(at).map(|(axis, at)| axis.taps(at).len()).product::<usize>() as f32;
+        }
+    })?;
+    spread(g, &[&binary(g, Binary::Div, &dy, &counts)?], x.shape(), window, move |inputs, pixel, _, out| {
+        out.iter_mut().zip(&inputs[0][pixel * channels..]).for_each(|(out, share)| *out += share);
+    })
+}
+
+/// Where each window's maximum is, as a flat index into its image or, if `count_batch`, into all of `x`.
+pub fn pool_argmax(
+    g: &dyn Graph,
+    x: &Tensor,
+    sizes: &[usize],
+    sliding: &Sliding,
+    count_batch: bool,
+) -> Result<Tensor> {
+    let window = sliding.over(x.shape(), sizes)?;
+    let indices = winners(g, x, None, window, Place::Input)?;
+    if count_batch {
+        return Ok(indices);
+    }
+    let image_starts = sequence(g, window.batch, DType::I32, 0.0, x.around(0)?[2] as f64)?;
+    let mut shape = Shape::from_elem(1, x.rank());
+    shape[0] = window.batch;
+    binary(g, Binary::Sub, &indices, &image_starts.reshape(&shape)?)
+}
+
+#[derive(Clone, Copy)]
+pub enum Place {
+    Input,
+    Filter,
+}
+
+/// For each output, the flat index of the first largest `x + filter` in its window; -1 if that is all padding.
+fn winners(
+    g: &dyn Graph,
+    x: &Tensor,
+    filter: Option<&Tensor>,
+    window: Window,
+    place: Place,
+) -> Result<Tensor> {
+    let channels = channels_of(x);
+    let filter = filter
+        .map_or_else(|| super::create::fill(g, &[channels], DType::F32, 0.0), |filter| float(g, filter))?;
+    let tap_step = if filter.rank() == 1 { 0 } else { channels };
+    let shape = output_shape(&window, x.rank(), channels);
+    g.defer(&[&float(g, x)?, &filter], &shape, DType::I32, move |cpu, inputs, out| {
+        let (x, filter) = (inputs[0].of::<f32>(), inputs[1].of::<f32>());
+        let cost = window.tap_count().saturating_mul(channels / 2 + 10);
+        cpu.threads.for_rows(out.of_mut::<i32>(), channels, cost, |first, out| {
+            let mut best = vec![0.0; channels];
+            dispatch!(cpu.level, _simd => for (pixel, out) in window.pixels_from(first).zip(out.chunks_exact_mut(channels)) {
+                best.fill(f32::NEG_INFINITY);
+                out.fill(-1);
+                window.for_taps(pixel, #[inline(always)] |tap, at| {
+                    let start = channels * if let Place::Input = place { at } else { tap };
+                    let values = x[at * channels..].iter().zip(&filter[tap * tap_step..]);
+                    for (channel, ((winner, best), (x, weight))) in out.iter_mut().zip(&mut best).zip(values).enumerate() {
+                        let wins = x + weight > *best;
+                        *winner = if wins | (*winner < 0) { (start + channel) as i32 } else { *winner };
+                        *best = if wins { x + weight } else { *best };
+                    }
+                });
+            });
+        });
+    })
+}
+
+/// Adds each value of `dy` to its winner's place in zeros shaped like `target`.
+fn route(g: &dyn Graph, dy: &Tensor, winners: &Tensor, target: &Tensor) -> Result<Tensor> {
+    sum_rows(g, &[target.len()], winners, dy)?.reshape(target.shape())
+}
+
+fn dilation_window(x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Window> {
+    let [height, width, channels] = filter.dims("the filter")?;
+    let shapes = (filter.shape(), x.shape());
+    ensure!(channels == channels_of(x), Shape, "the filter and the input differ in depth: {shapes:?}");
+    sliding.over(x.shape(), &[height, width])
+}
+
+/// The largest sum of input and filter in each window.
+pub fn dilate(g: &dyn Graph, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
+    let window = dilation_window(x, filter, sliding)?;
+    let term = |source: &Tensor, place| {
+        take(g, &source.reshape(&[source.len()])?, &winners(g, x, Some(filter), window, place)?, 0, 0)
+    };
+    binary(g, Binary::Add, &term(x, Place::Input)?, &term(filter, Place::Filter)?)
+}
+
+pub fn dilate_grad(
+    g: &dyn Graph,
+    of: Place,
+    [x, filter, dy]: [&Tensor; 3],
+    sliding: &Sliding,
+) -> Result<Tensor> {
+    let window = dilation_window(x, filter, sliding)?;
+    let dy = gradient(g, dy, &window, x.rank(), channels_of(x))?;
+    route(g, &dy, &winners(g, x, Some(filter), window, of)?, if let Place::Input = of { x } else { filter })
+}

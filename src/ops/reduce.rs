@@ -1,0 +1,169 @@
+//! Ops that combine the values along axes.
+
+use std::ops::{Add, Mul};
+
+use super::cast::cast;
+use super::prelude::*;
+use super::with_number;
+use crate::kernels::Cpu;
+use crate::kernels::math::{maximum, minimum};
+use crate::kernels::reduce::{self as kernel, Fold};
+use crate::tensor::Buffer;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reduction {
+    Sum,
+    Mean,
+    Prod,
+    Max,
+    Min,
+    All,
+    Any,
+}
+
+pub fn reduce(g: &dyn Graph, op: Reduction, x: &Tensor, axes: &[usize], keep_axes: bool) -> Result<Tensor> {
+    axes.iter().try_for_each(|&axis| x.around(axis).map(drop))?;
+    let mut result = match (op, x.dtype()) {
+        (Reduction::All | Reduction::Any, _) => cast(g, x, DType::Bool)?,
+        (Reduction::Max | Reduction::Min, DType::Bool) => x.clone(),
+        (Reduction::Mean, _) => float(g, x)?,
+        _ => widen(g, x)?,
+    };
+    // Each stretch of neighbouring axes is one pass, which needs no transposition.
+    let all: Shape = (0..x.rank()).collect();
+    let stretches = all.chunk_by(|a, b| axes.contains(a) == axes.contains(b));
+    for stretch in stretches.filter(|stretch| axes.contains(&stretch[0])).rev() {
+        let (first, last) = (stretch[0], stretch[stretch.len() - 1]);
+        let mut shape = Shape::from(result.shape());
+        let sizes = [&shape[..first], &shape[first..=last], &shape[last + 1..]].map(|s| s.iter().product());
+        shape[first..=last].fill(1);
+        if sizes[1] != 1 {
+            result = g.defer(&[&result], &shape, result.dtype(), move |cpu, inputs, out| {
+                run(cpu, op, sizes, inputs[0], out);
+            })?;
+        }
+    }
+    if keep_axes {
+        return Ok(result);
+    }
+    result.reshape(
+        &all.iter().filter(|axis| !axes.contains(axis)).map(|&axis| x.shape()[axis]).collect::<Shape>(),
+    )
+}
+
+fn run(cpu: &Cpu, op: Reduction, sizes: [usize; 3], input: &Buffer, out: &mut Buffer) {
+    use Reduction::{All, Max, Mean, Min, Prod, Sum};
+    macro_rules! fold {
+        ($T:ty, $identity:expr, $combine:expr) => {
+            fold!($T, $identity, $combine, |result| result)
+        };
+        ($T:ty, $identity:expr, $combine:expr, $finish:expr) => {
+            kernel::reduce::<$T, _>(
+                cpu,
+                sizes,
+                &Fold::new($identity, |x: $T| x.into(), $combine),
+                $finish,
+                input.of(),
+                out.of_mut(),
+            )
+        };
+    }
+    let divisor = if op == Mean { sizes[1] as f64 } else { 1.0 };
+    match (input.dtype(), op) {
+        // Doubles keep the sum of millions of floats exact to the last bit or two.
+        (DType::F32, Sum | Mean) => fold!(f32, 0f64, f64::add, |sum| (sum / divisor) as f32),
+        (DType::F32, Prod) => fold!(f32, 1f32, f32::mul),
+        (DType::F32, Max) => fold!(f32, f32::NEG_INFINITY, maximum),
+        (DType::F32, _) => fold!(f32, f32::INFINITY, minimum),
+        (DType::I32, Sum) => fold!(i32, 0, i32::wrapping_add),
+        (DType::I32, Prod) => fold!(i32, 1, i32::wrapping_mul),
+        (DType::I32, Max) => fold!(i32, i32::MIN, i32::max),
+        (DType::I32, _) => fold!(i32, i32::MAX, i32::min),
+        (_, All | Min) => fold!(u8, 1, u8::min),
+        _ => fold!(u8, 0, u8::max),
+    }
+}
+
+/// The index of the first largest or smallest value along an axis. NaNs are passed over.
+pub fn arg_extreme(g: &dyn Graph, x: &Tensor, axis: usize, largest: bool) -> Result<Tensor> {
+    let [outer, len, inner] = x.around(axis)?;
+    ensure!(len > 0 || outer * inner == 0, Shape, "axis {axis} of shape {:?} is empty", x.shape());
+    let x = widen(g, x)?;
+    let shape = [&x.shape()[..axis], &x.shape()[axis + 1..]].concat();
+    g.defer(&[&x], &shape, DType::I32, move |cpu, inputs, out| {
+        cpu.threads.for_rows(out.of_mut::<i32>(), 1, 2 * len + 10, |first, out| {
+            with_number!(inputs[0].dtype(), T => for (at, out) in (first..).zip(out) {
+                let line = inputs[0].of::<T>()[at / inner * len * inner + at % inner..].iter().step_by(inner);
+                let mut best = (if largest { f64::NEG_INFINITY } else { f64::INFINITY } as T, 0);
+                for (index, &value) in (0..len as i32).zip(line) {
+                    if if largest { value > best.0 } else { value < best.0 } {
+                        best = (value, index);
+                    }
+                }
+                *out = best.1;
+            });
+        });
+    })
+}
+
+/// Running sums or products. If `exclusive`, each leaves out the value in its own place.
+pub fn scan(
+    g: &dyn Graph,
+    op: Reduction,
+    x: &Tensor,
+    axis: usize,
+    exclusive: bool,
+    reverse: bool,
+) -> Result<Tensor> {
+    ensure!(
+        matches!(op, Reduction::Sum | Reduction::Prod),
+        InvalidArgument,
+        "only sums and products accumulate"
+    );
+    let [_, len, inner] = x.around(axis)?;
+    let x = widen(g, x)?;
+    let scan = Scan { len, inner, exclusive, reverse };
+    g.defer(&[&x], x.shape(), x.dtype(), move |cpu, inputs, out| match (out.dtype(), op) {
+        (DType::F32, Reduction::Sum) => scan.run(cpu, 0.0, f32::add, inputs[0].of(), out.of_mut()),
+        (DType::F32, _) => scan.run(cpu, 1.0, f32::mul, inputs[0].of(), out.of_mut()),
+        (_, Reduction::Sum) => scan.run(cpu, 0, i32::wrapping_add, inputs[0].of(), out.of_mut()),
+        _ => scan.run(cpu, 1, i32::wrapping_mul, inputs[0].of(), out.of_mut()),
+    })
+}
+
+struct Scan {
+    len: usize,
+    inner: usize,
+    exclusive: bool,
+    reverse: bool,
+}
+
+impl Scan {
+    fn run<T: Copy + Send + Sync>(
+        &self,
+        cpu: &Cpu,
+        identity: T,
+        combine: impl Fn(T, T) -> T + Sync,
+        input: &[T],
+        out: &mut [T],
+    ) {
+        let &Self { len, inner, exclusive, reverse } = self;
+        let start = |step: usize| inner * if reverse { len - 1 - step } else { step };
+        cpu.threads.for_rows(out, len * inner, 3 * len * inner, |first, out| {
+            for (out, input) in
+                out.chunks_exact_mut(len * inner).zip(input.chunks_exact(len * inner).skip(first))
+            {
+                for column in 0..inner {
+                    out[start(0) + column] = if exclusive { identity } else { input[start(0) + column] };
+                }
+                for step in 1..len {
+                    let (previous, next) = (start(step - 1), start(step));
+                    let added = if exclusive { previous } else { next };
+                    for column in 0..inner {
+                        out[next + column] = combine(out[previous + column], input[added + column]);
+                    }
+                }
+            }
+        });
+    }
+}

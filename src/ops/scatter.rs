@@ -1,0 +1,118 @@
+//! Ops that write or add slices by index.
+
+use super::cast::{cast, integers};
+use super::compare::{Comparison, compare, select};
+use super::create::{fill, sequence};
+use super::gather::locate_rows;
+use super::prelude::*;
+use crate::tensor::{Buffer, with_element};
+
+/// A copy of `base` whose row `rows[i]` is set to `updates[i]`, or has it added. Other indices are skipped.
+pub(super) fn scatter_rows(
+    g: &dyn Graph,
+    base: &Tensor,
+    rows: &Tensor,
+    updates: &Tensor,
+    add: bool,
+) -> Result<Tensor> {
+    fn apply<T: bytemuck::Pod>(inputs: &[&Buffer], len: usize, out: &mut [T], combine: impl Fn(T, T) -> T) {
+        let row_count = out.len() / len;
+        for (&row, update) in inputs[1].of::<i32>().iter().zip(inputs[2].of::<T>().chunks_exact(len)) {
+            if (row as usize) < row_count {
+                let out = &mut out[row as usize * len..][..len];
+                out.iter_mut().zip(update).for_each(|(out, &value)| *out = combine(*out, value));
+            }
+        }
+    }
+    let [_, _, len] = base.around(0)?;
+    ensure!(
+        updates.len() == rows.len() * len,
+        Shape,
+        "updates of shape {:?} are not {} slices of shape {:?}",
+        updates.shape(),
+        rows.len(),
+        &base.shape()[1..]
+    );
+    let dtype = match base.dtype().max(updates.dtype()) {
+        DType::U8 if add => DType::I32,
+        dtype => dtype,
+    };
+    g.defer(
+        &[&cast(g, base, dtype)?, rows, &cast(g, updates, dtype)?],
+        base.shape(),
+        dtype,
+        move |_, inputs, out| {
+            out.of_mut::<u8>().copy_from_slice(inputs[0].of());
+            match dtype {
+                _ if !add => with_element!(dtype, T => apply::<T>(inputs, len, out.of_mut(), |_, new| new)),
+                DType::Bool | DType::U8 => apply::<u8>(inputs, len, out.of_mut(), |a, b| a | b),
+                DType::I32 => apply(inputs, len, out.of_mut(), i32::wrapping_add),
+                DType::F32 => apply::<f32>(inputs, len, out.of_mut(), |a, b| a + b),
+                DType::Complex64 => apply::<f32>(inputs, 2 * len, out.of_mut(), |a, b| a + b),
+            }
+        },
+    )
+}
+
+/// Sums `updates` into zeros.
+pub(super) fn sum_rows(g: &dyn Graph, shape: &[usize], rows: &Tensor, updates: &Tensor) -> Result<Tensor> {
+    scatter_rows(g, &fill(g, shape, updates.dtype(), 0.0)?, rows, updates, true)
+}
+
+pub fn scatter_nd(g: &dyn Graph, indices: &Tensor, updates: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    let (rows, as_rows) = locate_rows(g, indices, shape)?;
+    sum_rows(g, &as_rows, &rows, updates)?.reshape(shape)
+}
+
+pub fn scatter_update(g: &dyn Graph, base: &Tensor, indices: &Tensor, updates: &Tensor) -> Result<Tensor> {
+    let (rows, as_rows) = locate_rows(g, indices, base.shape())?;
+    scatter_rows(g, &base.reshape(&as_rows)?, &rows, updates, false)?.reshape(base.shape())
+}
+
+/// Sums the slices of `x` that have the same id. Ids outside `0..segments` are dropped.
+pub fn segment_sum(g: &dyn Graph, x: &Tensor, ids: &Tensor, segments: usize) -> Result<Tensor> {
+    let Some(inner) = x.shape().strip_prefix(ids.shape()) else {
+        bail!(Shape, "segment ids of shape {:?} do not suit shape {:?}", ids.shape(), x.shape());
+    };
+    sum_rows(g, &[&[segments], inner].concat(), &integers(g, ids, "the segment ids")?, &widen(g, x)?)
+}
+
+/// Counts each value below `bins` along the last axis: by its weight if there are any, or once if `binary`.
+pub fn bincount(g: &dyn Graph, x: &Tensor, weights: &Tensor, bins: usize, binary: bool) -> Result<Tensor> {
+    let last = x.rank().saturating_sub(1);
+    let [rows, len, _] = x.around(last)?;
+    let flat = [crate::tensor::element_count(&[rows, bins])?];
+    let x = integers(g, x, "the values")?;
+    let values = g.read(&x)?.of::<i32>();
+    ensure!(values.iter().all(|&value| value >= 0), OutOfRange, "Input x must be non-negative!");
+    let places = g.build(&[x.len()], DType::I32, |places| {
+        for (index, (place, &value)) in places.iter_mut().zip(values).enumerate() {
+            *place = if (value as usize) < bins { (index / len * bins) as i32 + value } else { -1 };
+        }
+        Ok(())
+    })?;
+    let dtype = weights.dtype().max(DType::I32);
+    let weights = if binary || weights.is_empty() { &fill(g, x.shape(), dtype, 1.0)? } else { weights };
+    let counts = scatter_rows(g, &fill(g, &flat, dtype, 0.0)?, &places, weights, !binary)?;
+    counts.reshape(&[&x.shape()[..last], &[bins]].concat())
+}
+
+/// A tensor with `x` on its diagonal, and twice its rank.
+pub fn diagonal(g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
+    let zeros = fill(g, &[x.len() * x.len()], x.dtype(), 0.0)?;
+    let places = sequence(g, x.len(), DType::I32, 0.0, x.len() as f64 + 1.0)?;
+    scatter_rows(g, &zeros, &places, x, false)?.reshape(&x.shape().repeat(2))
+}
+
+pub fn one_hot(
+    g: &dyn Graph,
+    indices: &Tensor,
+    depth: usize,
+    dtype: DType,
+    on: f64,
+    off: f64,
+) -> Result<Tensor> {
+    let column = integers(g, indices, "the indices")?.reshape(&[indices.shape(), &[1]].concat())?;
+    let is_on = compare(g, Comparison::Equal, &column, &sequence(g, depth, DType::I32, 0.0, 1.0)?)?;
+    select(g, &is_on, &fill(g, &[], dtype, on)?, &fill(g, &[], dtype, off)?)
+}

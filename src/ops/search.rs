@@ -1,0 +1,69 @@
+//! Ops that sort, look up or deduplicate.
+
+use std::collections::HashMap;
+
+use super::cast::cast;
+use super::elementwise::with_scalar;
+use super::gather::take;
+use super::prelude::*;
+use super::view::transpose;
+use super::with_number;
+use crate::kernels::math::Binary;
+
+/// The `k` largest values along the last axis, in order, and their indices. Ties go to the lower index.
+pub fn top_k(g: &dyn Graph, x: &Tensor, k: usize) -> Result<[Tensor; 2]> {
+    let last = x.rank().saturating_sub(1);
+    let [_, len, _] = x.around(last)?;
+    ensure!(k <= len, InvalidArgument, "shape {:?} has no {k} largest values", x.shape());
+    let shape = [&x.shape()[..last], &[k]].concat();
+    let indices = g.defer(&[&widen(g, x)?], &shape, DType::I32, move |cpu, inputs, out| {
+        // As integers, floats are in order once the negative ones are flipped. Zeros must tie.
+        let rank =
+            |bits: i32| if inputs[0].dtype() == DType::F32 && bits < 0 { i32::MIN - bits } else { bits };
+        cpu.threads.for_rows(out.of_mut::<i32>(), k, 8 * len, |first, out| {
+            let mut keys = Vec::new();
+            for (out, row) in out.chunks_exact_mut(k).zip(inputs[0].of::<i32>().chunks_exact(len).skip(first))
+            {
+                keys.clear();
+                keys.extend(row.iter().zip(0..).map(|(&bits, index)| i64::from(!rank(bits)) << 32 | index));
+                keys.select_nth_unstable(k - 1);
+                keys[..k].sort_unstable();
+                out.iter_mut().zip(&keys).for_each(|(out, &key)| *out = key as i32);
+            }
+        });
+    })?;
+    Ok([take(g, x, &indices, last, last)?, indices])
+}
+
+/// Where each value would go in its row of `sorted`: before its equals, or after them if `right`.
+pub fn search_sorted(g: &dyn Graph, sorted: &Tensor, values: &Tensor, right: bool) -> Result<Tensor> {
+    let ([rows, len], [value_rows, count]) = (sorted.dims("the sequences")?, values.dims("the values")?);
+    ensure!(rows == value_rows, Shape, "shapes {:?} and {:?} differ in rows", sorted.shape(), values.shape());
+    let dtype = widen(g, sorted)?.dtype().max(widen(g, values)?.dtype());
+    g.defer(&[&cast(g, sorted, dtype)?, &cast(g, values, dtype)?], values.shape(), DType::I32, move |_, inputs, out| {
+        with_number!(dtype, T => for (at, (out, value)) in out.of_mut::<i32>().iter_mut().zip(inputs[1].of::<T>()).enumerate() {
+            let row = &inputs[0].of::<T>()[at / count * len..][..len];
+            *out = row.partition_point(|entry| if right { entry <= value } else { entry < value }) as i32;
+        });
+    })
+}
+
+/// The distinct slices along an axis, in order of first appearance, and which of them each slice is.
+pub fn unique(g: &dyn Graph, x: &Tensor, axis: usize) -> Result<[Tensor; 2]> {
+    let sizes @ [outer, len, inner] = x.around(axis)?;
+    // Slices are compared by their bytes. Adding zero gives both zeros the same ones.
+    let comparable = if x.dtype() == DType::F32 { &with_scalar(g, Binary::Add, x, 0.0)? } else { x };
+    let slices = transpose(g, &comparable.reshape(&sizes)?, &[1, 0, 2])?;
+    let (bytes, slice_len) = (g.read(&slices)?.of::<u8>(), outer * inner * x.dtype().size());
+    let (mut numbers, mut firsts) = (HashMap::new(), Vec::new());
+    let which = g.build(&[len], DType::I32, |which| {
+        for (index, which) in which.iter_mut().enumerate() {
+            *which = *numbers.entry(&bytes[index * slice_len..][..slice_len]).or_insert_with(|| {
+                firsts.push(index as i32);
+                firsts.len() as i32 - 1
+            });
+        }
+        Ok(())
+    })?;
+    Ok([take(g, x, &g.constant(&[firsts.len()], DType::I32, &firsts)?, axis, 0)?, which])
+}

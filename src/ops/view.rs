@@ -1,0 +1,149 @@
+//! Ops that copy out a strided view of their input.
+
+use super::elementwise::broadcast_shapes;
+use super::pad::pad;
+use super::prelude::*;
+use crate::kernels::layout::{Layout, Strides, dense_strides};
+use crate::tensor::{element_count, with_element};
+
+fn view(g: &dyn Graph, x: &Tensor, shape: &[usize], layout: impl FnOnce() -> Layout) -> Result<Tensor> {
+    let len = element_count(shape)?;
+    let (layout, dtype) = (layout(), x.dtype());
+    if len == x.len() && layout.is_dense() {
+        return x.reshape(shape);
+    }
+    g.defer(&[x], shape, dtype, move |cpu, inputs, out| {
+        with_element!(dtype, T => layout.copy::<T>(cpu, inputs[0].of(), out.of_mut()));
+    })
+}
+
+/// Along each axis, `sizes` elements from `begins` on, `steps` apart.
+pub fn strided_slice(
+    g: &dyn Graph,
+    x: &Tensor,
+    begins: &[isize],
+    sizes: &[usize],
+    steps: &[isize],
+) -> Result<Tensor> {
+    let fits = |axis: usize| {
+        let last = begins[axis] + (sizes[axis] as isize - 1) * steps[axis];
+        sizes[axis] == 0 || [begins[axis], last].iter().all(|at| (0..x.shape()[axis] as isize).contains(at))
+    };
+    ensure!(
+        [begins.len(), sizes.len(), steps.len()] == [x.rank(); 3] && (0..x.rank()).all(fits),
+        Shape,
+        "shape {:?} has no slice of size {sizes:?} at {begins:?} with steps {steps:?}",
+        x.shape()
+    );
+    view(g, x, sizes, || {
+        let (mut offset, mut strides) = (0, dense_strides(x.shape()));
+        for axis in (0..x.rank()).filter(|&axis| sizes[axis] > 0) {
+            offset += begins[axis] * strides[axis];
+            strides[axis] *= steps[axis];
+        }
+        Layout::new(offset, sizes, &strides)
+    })
+}
+
+pub fn slice(g: &dyn Graph, x: &Tensor, begins: &[isize], sizes: &[usize]) -> Result<Tensor> {
+    strided_slice(g, x, begins, sizes, &Strides::from_elem(1, x.rank()))
+}
+
+pub fn reverse(g: &dyn Graph, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    let (mut begins, mut steps) = (vec![0; x.rank()], vec![1; x.rank()]);
+    for &axis in axes {
+        let [_, len, _] = x.around(axis)?;
+        (begins[axis], steps[axis]) = (len as isize - 1, -1);
+    }
+    strided_slice(g, x, &begins, x.shape(), &steps)
+}
+
+/// Axis `i` of the result is axis `order[i]` of the input.
+pub fn transpose(g: &dyn Graph, x: &Tensor, order: &[usize]) -> Result<Tensor> {
+    let is_permutation = order.len() == x.rank() && (0..x.rank()).all(|axis| order.contains(&axis));
+    ensure!(is_permutation, InvalidArgument, "{order:?} does not reorder the axes of shape {:?}", x.shape());
+    let strides = dense_strides(x.shape());
+    let (shape, strides): (Shape, Strides) =
+        order.iter().map(|&axis| (x.shape()[axis], strides[axis])).unzip();
+    view(g, x, &shape, || Layout::new(0, &shape, &strides))
+}
+
+pub fn broadcast(g: &dyn Graph, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    let fits = broadcast_shapes(x.shape(), shape)?[..] == *shape;
+    ensure!(fits, Shape, "shape {:?} does not broadcast to {shape:?}", x.shape());
+    view(g, x, shape, || Layout::broadcast(x.shape(), shape))
+}
+
+pub fn tile(g: &dyn Graph, x: &Tensor, repeats: &[usize]) -> Result<Tensor> {
+    ensure!(repeats.len() == x.rank(), Shape, "cannot repeat shape {:?} {repeats:?} times", x.shape());
+    let axes = || x.shape().iter().zip(repeats);
+    let shape: Shape = axes().map(|(size, times)| size * times).collect();
+    if shape.contains(&0) {
+        return g.constant::<u8>(&shape, x.dtype(), &[]);
+    }
+    let from: Shape = axes().flat_map(|(&size, _)| [1, size]).collect();
+    let to: Shape = axes().flat_map(|(&size, &times)| [times, size]).collect();
+    view(g, x, &shape, || Layout::broadcast(&from, &to))
+}
+
+pub fn depth_to_space(g: &dyn Graph, x: &Tensor, block: usize) -> Result<Tensor> {
+    let [batch, height, width, depth] = x.dims("the input")?;
+    let divides = block > 0 && depth % (block * block) == 0;
+    ensure!(divides, Shape, "the depth of shape {:?} is not made of {block} by {block} blocks", x.shape());
+    let depth = depth / (block * block);
+    let blocks = x.reshape(&[batch, height, width, block, block, depth])?;
+    transpose(g, &blocks, &[0, 1, 3, 2, 4, 5])?.reshape(&[batch, height * block, width * block, depth])
+}
+
+fn check_blocks(x: &Tensor, blocks: &[usize], margins: &[[usize; 2]]) -> Result<usize> {
+    let fits = blocks.len() < x.rank() && margins.len() == blocks.len() && !blocks.contains(&0);
+    ensure!(fits, Shape, "blocks {blocks:?} and margins {margins:?} do not suit shape {:?}", x.shape());
+    element_count(blocks)
+}
+
+/// The order that takes `[batch, size, block, size, block, ..]` to `[block, block, batch, size, size, ..]`.
+fn blocks_first(spatial: usize, rank: usize) -> Shape {
+    let (blocks, sizes) = ((0..spatial).map(|axis| 2 * axis + 2), (0..spatial).map(|axis| 2 * axis + 1));
+    blocks.chain([0]).chain(sizes).chain(2 * spatial + 1..rank).collect()
+}
+
+pub fn space_to_batch(
+    g: &dyn Graph,
+    x: &Tensor,
+    blocks: &[usize],
+    paddings: &[[usize; 2]],
+) -> Result<Tensor> {
+    let block_count = check_blocks(x, blocks, paddings)?;
+    let mut amounts = vec![[0, 0]; x.rank()];
+    amounts[1..=blocks.len()].copy_from_slice(paddings);
+    let padded = pad(g, x, &amounts, 0.0)?;
+    let mut shape = Shape::from(padded.shape());
+    let mut split = Shape::from(&shape[..1]);
+    for (size, &block) in shape[1..].iter_mut().zip(blocks) {
+        ensure!(*size % block == 0, Shape, "blocks {blocks:?} do not divide shape {:?}", padded.shape());
+        *size /= block;
+        split.extend([*size, block]);
+    }
+    split.extend_from_slice(&shape[blocks.len() + 1..]);
+    shape[0] *= block_count;
+    transpose(g, &padded.reshape(&split)?, &blocks_first(blocks.len(), split.len()))?.reshape(&shape)
+}
+
+pub fn batch_to_space(g: &dyn Graph, x: &Tensor, blocks: &[usize], crops: &[[usize; 2]]) -> Result<Tensor> {
+    let block_count = check_blocks(x, blocks, crops)?;
+    let mut shape = Shape::from(x.shape());
+    ensure!(shape[0] % block_count == 0, Shape, "blocks {blocks:?} do not divide the batch of {shape:?}");
+    shape[0] /= block_count;
+    let split = x.reshape(&[blocks, &shape].concat())?;
+    let mut order = Shape::from_elem(0, split.rank());
+    for (from, to) in blocks_first(blocks.len(), split.rank()).into_iter().enumerate() {
+        order[to] = from;
+    }
+    let (mut begins, mut sizes) = (vec![0; x.rank()], shape.clone());
+    for (axis, (block, &[before, after])) in (1..).zip(blocks.iter().zip(crops)) {
+        shape[axis] *= block;
+        ensure!(before + after <= shape[axis], Shape, "crops {crops:?} exceed shape {:?}", x.shape());
+        (begins[axis], sizes[axis]) = (before as isize, shape[axis] - before - after);
+    }
+    slice(g, &transpose(g, &split, &order)?.reshape(&shape)?, &begins, &sizes)
+}
