@@ -13,3 +13,4 @@ pub mod kernels;
 pub mod parallel;
 
 pub mod error;
+pub mod image;

@@ -1,0 +1,190 @@
+//! JPEG, through `zune-jpeg`. A sound file is decoded in one pass, straight into the caller's buffer.
+
+mod progress;
+mod segments;
+
+use zune_jpeg::errors::DecodeErrors;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::{DecoderOptions, JpegScale};
+use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
+
+use super::{Format, JpegOptions, Opened, Options, Orientation, Size, memory, pixels};
+use crate::error::{Code, Error, Result, ensure};
+use segments::Mended;
+
+type Decoder<'a> = JpegDecoder<ZCursor<&'a [u8]>>;
+
+/// The value of a sample whose coefficients are all missing.
+const NEUTRAL: u8 = 128;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tolerance {
+    Strict,
+    Lenient,
+}
+
+struct Jpeg<'a> {
+    file: Mended<'a>,
+    stored: ColorSpace,
+    size: Size,
+    options: JpegOptions,
+}
+
+pub(super) fn open<'a>(bytes: &'a [u8], options: &Options) -> Result<Opened<'a>> {
+    ensure!(options.channels != 4, InvalidArgument, "JPEG does not support 4 channels");
+    let file = segments::mend(bytes)?;
+    let mut headers = decoder(&file.bytes, DecoderOptions::default());
+    headers
+        .decode_headers()
+        .map_err(|error| if file.had_end_marker { translate(error) } else { Format::Jpeg.cut_off() })?;
+    let (width, height) = headers.dimensions().unwrap_or_default();
+    options.check_size(Format::Jpeg, 1, height, width)?;
+
+    let stored = headers.input_colorspace().unwrap_or(ColorSpace::Unknown);
+    let channels = options.channels_or(stored.num_components().min(3));
+    match stored {
+        ColorSpace::Luma | ColorSpace::YCbCr | ColorSpace::RGB => {}
+        ColorSpace::CMYK | ColorSpace::YCCK => {
+            ensure!(channels == 3, InvalidArgument, "A CMYK JPEG can only be decoded to 3 channels");
+        }
+        other => return Err(Format::Jpeg.unsupported(format_args!("{} components", other.num_components()))),
+    }
+    let ratio = options.jpeg.ratio;
+    let size = Size { frames: 1, height: height.div_ceil(ratio), width: width.div_ceil(ratio), channels };
+    let orientation = Orientation::from_exif(headers.exif().map(Vec::as_slice));
+    let jpeg = Jpeg { file, stored, size, options: options.jpeg };
+    Ok(Opened { size, orientation, decode: Box::new(move |out| jpeg.decode(out)) })
+}
+
+impl Jpeg<'_> {
+    /// A strict pass comes first, as only its success shows that all of `out` is written.
+    fn decode(&self, out: &mut [u8]) -> Result<()> {
+        let Mended { ref bytes, had_end_marker, has_all_scans, .. } = self.file;
+        if had_end_marker || has_all_scans {
+            match self.decode_pass(bytes, Tolerance::Strict, out) {
+                Ok(()) if had_end_marker || self.last_scan_is_whole(out)? => return Ok(()),
+                Err(error) if error.code != Code::ImageCorrupt => return Err(error),
+                _ => {}
+            }
+        }
+        let mut kept_rows = self.size.height;
+        if !had_end_marker && !self.options.recover_truncated {
+            let wanted = self.options.acceptable_fraction;
+            let fraction = if wanted < 1.0 { self.fraction_of_rows_present()? } else { 0.0 };
+            if fraction < wanted {
+                return Err(Format::Jpeg.cut_off());
+            }
+            kept_rows = (fraction * self.size.height as f64).round() as usize;
+        }
+        out.fill(NEUTRAL);
+        self.decode_pass(bytes, Tolerance::Lenient, out)?;
+        // TensorFlow leaves the rows black that it accepts as missing without recovering them.
+        out[kept_rows * self.size.width * self.size.channels..].fill(0);
+        Ok(())
+    }
+
+    /// Even a strict pass pads a short progressive scan with zeros. Padding with ones then changes the picture.
+    fn last_scan_is_whole(&self, decoded: &[u8]) -> Result<bool> {
+        if !self.file.is_progressive {
+            return Ok(true);
+        }
+        let mut again = memory::zeroed(decoded.len())?;
+        match self.decode_pass(&self.file.padded_with_ones()?, Tolerance::Strict, &mut again) {
+            Err(error) if error.code == Code::ImageCorrupt => Ok(false),
+            outcome => outcome.map(|()| again == decoded),
+        }
+    }
+
+    fn decode_pass(&self, bytes: &[u8], tolerance: Tolerance, out: &mut [u8]) -> Result<()> {
+        let scale = match self.options.ratio {
+            2 => Some(JpegScale::Half),
+            4 => Some(JpegScale::Quarter),
+            8 => Some(JpegScale::Eighth),
+            _ => None,
+        };
+        let strict = tolerance == Tolerance::Strict;
+        let settings = DecoderOptions::default().set_strict_mode(strict).jpeg_set_scale(scale);
+        let decoder_to = |colours| decoder(bytes, settings.jpeg_set_out_colorspace(colours));
+        let stored_samples = || {
+            let mut samples =
+                memory::zeroed(self.size.height * self.size.width * self.stored.num_components())?;
+            decoder_to(self.stored).decode_into(&mut samples).map_err(translate).map(|()| samples)
+        };
+        match (self.stored, self.size.channels) {
+            (ColorSpace::RGB, 1) => pixels::convert(&stored_samples()?, 3, out, 1),
+            // The decoder assumes Adobe's inverted inks.
+            (ColorSpace::CMYK, _) if !self.file.has_adobe_marker => {
+                pixels::map(&stored_samples()?, out, pixels::cmyk_to_rgb);
+            }
+            (ColorSpace::YCbCr, 3) if !self.options.fancy_upscaling && scale.is_none() => {
+                decode_with_repeated_chroma(decoder_to(ColorSpace::RGB), self.size.width, out)?;
+            }
+            (_, 1) => decoder_to(ColorSpace::Luma).decode_into(out).map_err(translate)?,
+            _ => decoder_to(ColorSpace::RGB).decode_into(out).map_err(translate)?,
+        }
+        Ok(())
+    }
+
+    /// A progressive file has no finished row before its last scan ends.
+    fn fraction_of_rows_present(&self) -> Result<f64> {
+        let mut decoder = decoder(self.file.without_added_end_marker(), DecoderOptions::default());
+        decoder.set_incremental_mode(true);
+        decoder.decode_headers().map_err(translate)?;
+        let (width, height) = decoder.dimensions().unwrap_or_default();
+        let mut row = memory::zeroed(width * 3)?;
+        let mut scanlines = decoder.scanline_output();
+        while let Ok(ScanlineReadStatus::RowsProcessed { rows: 1.. }) =
+            scanlines.read_scanlines(&mut row, width * 3)
+        {}
+        Ok(scanlines.output_scanline() as f64 / height as f64)
+    }
+}
+
+/// The decoder always interpolates chroma, so this starts from its raw planes.
+fn decode_with_repeated_chroma(mut decoder: Decoder<'_>, width: usize, out: &mut [u8]) -> Result<()> {
+    decoder.decode_headers().map_err(translate)?;
+    let Some([luma, cb, cr, ..]) = decoder.raw_output().layout() else {
+        // A lossless file has no planes.
+        return decoder.decode_into(out).map_err(translate);
+    };
+    let layouts = [luma, cb, cr];
+    let mut planes =
+        layouts.iter().map(|plane| memory::zeroed(plane.byte_size)).collect::<Result<Vec<_>>>()?;
+    let mut slices: Vec<_> = planes.iter_mut().map(Vec::as_mut_slice).collect();
+    decoder.raw_output().decode_into_planes(&mut slices).map_err(translate)?;
+
+    let finest_x = layouts.iter().fold(1, |finest, plane| plane.horizontal_sampling_factor.max(finest));
+    let finest_y = layouts.iter().fold(1, |finest, plane| plane.vertical_sampling_factor.max(finest));
+    for (y, row) in out.as_chunks_mut::<3>().0.chunks_exact_mut(width).enumerate() {
+        for (component, (layout, plane)) in layouts.iter().zip(&planes).enumerate() {
+            let samples = &plane[y * layout.vertical_sampling_factor / finest_y * layout.stride..];
+            for (run, &sample) in row.chunks_mut(finest_x / layout.horizontal_sampling_factor).zip(samples) {
+                run.iter_mut().for_each(|pixel| pixel[component] = sample);
+            }
+        }
+        row.iter_mut().for_each(|pixel| *pixel = pixels::ycbcr_to_rgb(*pixel));
+    }
+    Ok(())
+}
+
+fn decoder(bytes: &[u8], settings: DecoderOptions) -> Decoder<'_> {
+    let any_side = usize::from(u16::MAX);
+    JpegDecoder::new_with_options(
+        ZCursor::new(bytes),
+        settings.set_max_width(any_side).set_max_height(any_side),
+    )
+}
+
+fn translate(error: DecodeErrors) -> Error {
+    match error {
+        DecodeErrors::Unsupported(scheme) => Format::Jpeg.unsupported(format_args!("{scheme:?}")),
+        // The decoder has no variant of its own for this.
+        DecodeErrors::FormatStatic(reason) if reason.starts_with("Could not allocate") => {
+            Error::new(Code::OutOfMemory, format!("JPEG decoder: {reason}"))
+        }
+        DecodeErrors::FormatStatic(reason) => Format::Jpeg.corrupt(reason),
+        DecodeErrors::Format(reason) => Format::Jpeg.corrupt(reason),
+        other => Format::Jpeg.corrupt(other.to_string().trim_end()),
+    }
+}

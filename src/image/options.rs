@@ -1,0 +1,106 @@
+//! What a caller can ask of a decoder, and which requests are refused.
+
+use super::Format;
+use crate::error::{Result, ensure};
+
+/// The function of `tf.node` that was called. They differ in the formats that they take and in rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    /// `decodeImage`: any format. A GIF or an animation has a frame axis.
+    Image,
+    /// `decodeImage` without `expandAnimations`.
+    FirstFrame,
+    /// `decodeJpeg` and `decodePng`: anything but a BMP or an animation.
+    Still,
+    /// `decodeGif`: anything but a BMP, always with a frame axis.
+    Gif,
+    /// `decodeBmp`: only a BMP.
+    Bmp,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub entry: Entry,
+    /// 1, 3 or 4, or 0 for as many as the file has.
+    pub channels: usize,
+    pub auto_orient: bool,
+    /// The most pixels that a file may declare, over all the frames to be decoded.
+    pub max_pixels: u64,
+    pub jpeg: JpegOptions,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct JpegOptions {
+    /// Divides the width and the height: 1, 2, 4 or 8.
+    pub ratio: usize,
+    /// Interpolates subsampled chroma, instead of repeating it.
+    pub fancy_upscaling: bool,
+    pub recover_truncated: bool,
+    /// The share of its rows that makes a cut-off file good enough.
+    pub acceptable_fraction: f64,
+}
+
+impl Default for JpegOptions {
+    fn default() -> Self {
+        Self { ratio: 1, fancy_upscaling: true, recover_truncated: false, acceptable_fraction: 1.0 }
+    }
+}
+
+impl Options {
+    pub(super) fn check(&self, format: Format) -> Result<()> {
+        let (channels, ratio) = (self.channels, self.jpeg.ratio);
+        ensure!(
+            matches!(channels, 0 | 1 | 3 | 4),
+            InvalidArgument,
+            "`channels` must be 0, 1, 3 or 4 but got {channels}"
+        );
+        ensure!(
+            matches!(ratio, 1 | 2 | 4 | 8),
+            InvalidArgument,
+            "`ratio` must be 1, 2, 4 or 8 but got {ratio}"
+        );
+        match self.entry {
+            Entry::Bmp => {
+                ensure!(format == Format::Bmp, ImageFormat, "decodeBmp got a {format} file: use decodeImage");
+            }
+            Entry::Still | Entry::Gif => {
+                ensure!(format != Format::Bmp, ImageFormat, "Got a BMP file: use decodeBmp or decodeImage");
+            }
+            Entry::Image | Entry::FirstFrame => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn channels_or(&self, stored: usize) -> usize {
+        if self.channels == 0 { stored } else { self.channels }
+    }
+
+    pub(super) fn frames_of(&self, stored: usize) -> usize {
+        if self.entry == Entry::FirstFrame { stored.min(1) } else { stored }
+    }
+
+    /// Codecs call this before they allocate. Once it has passed, byte counts cannot overflow.
+    pub(super) fn check_size(
+        &self,
+        format: Format,
+        frames: usize,
+        height: usize,
+        width: usize,
+    ) -> Result<()> {
+        /// Leaves room for the widest pixel and for padded rows.
+        const ADDRESSABLE_PIXELS: u64 = isize::MAX as u64 / 32;
+
+        let pixels = (frames as u64).saturating_mul(height as u64).saturating_mul(width as u64);
+        if pixels == 0 {
+            return Err(format.corrupt("it has no pixels"));
+        }
+        let limit = self.max_pixels.min(ADDRESSABLE_PIXELS);
+        ensure!(
+            pixels <= limit,
+            ImageTooLarge,
+            "The {format} file declares {}{width}x{height} pixels, and maxImagePixels allows {limit}",
+            if frames > 1 { format!("{frames} frames of ") } else { String::new() }
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! Conversions between channel counts and between colour models.
+
+pub type Rgb = [u8; 3];
+
+/// libpng's weights for 0.299, 0.587 and 0.114, out of 2^15.
+pub fn weighted_sum([red, green, blue]: Rgb) -> u32 {
+    9797 * u32::from(red) + 19234 * u32::from(green) + 3737 * u32::from(blue)
+}
+
+/// Truncates, as libpng does.
+pub fn grey(colour: Rgb) -> u8 {
+    (weighted_sum(colour) >> 15) as u8
+}
+
+pub fn cmyk_to_rgb([cyan, magenta, yellow, black]: [u8; 4]) -> Rgb {
+    [cyan, magenta, yellow].map(|ink| (u32::from(255 - ink) * u32::from(255 - black) / 255) as u8)
+}
+
+/// JFIF's full-range conversion, in 16-bit fixed point.
+pub fn ycbcr_to_rgb([luma, cb, cr]: [u8; 3]) -> Rgb {
+    let (cb, cr) = (i32::from(cb) - 128, i32::from(cr) - 128);
+    [91881 * cr, -22554 * cb - 46802 * cr, 116130 * cb]
+        .map(|offset| (i32::from(luma) + ((offset + 32768) >> 16)).clamp(0, 255) as u8)
+}
+
+pub fn map<const FROM: usize, const TO: usize>(
+    source: &[u8],
+    out: &mut [u8],
+    convert: impl Fn([u8; FROM]) -> [u8; TO],
+) {
+    for (pixel, converted) in source.as_chunks().0.iter().zip(out.as_chunks_mut().0) {
+        *converted = convert(*pixel);
+    }
+}
+
+/// Converts between grey (1), grey with alpha (2, as a source only), RGB (3) and RGBA (4).
+/// Missing alpha is opaque. Unwanted alpha is dropped, not composited.
+pub fn convert(source: &[u8], from: usize, out: &mut [u8], to: usize) {
+    match (from, to) {
+        (1, 3) => map(source, out, |[y]| [y, y, y]),
+        (1, 4) => map(source, out, |[y]| [y, y, y, 255]),
+        (2, 1) => map(source, out, |[y, _]| [y]),
+        (2, 3) => map(source, out, |[y, _]| [y, y, y]),
+        (2, 4) => map(source, out, |[y, a]| [y, y, y, a]),
+        (3, 1) => map(source, out, |rgb| [grey(rgb)]),
+        (3, 4) => map(source, out, |[r, g, b]| [r, g, b, 255]),
+        (4, 1) => map(source, out, |[r, g, b, _]| [grey([r, g, b])]),
+        (4, 3) => map(source, out, |[r, g, b, _]| [r, g, b]),
+        _ => out.copy_from_slice(source),
+    }
+}
+
+/// Reads one of the values of 1, 2, 4 or 8 bits that are packed in `row`, high bits first.
+pub fn unpack(row: &[u8], bits: usize, index: usize) -> u8 {
+    let offset = index * bits;
+    (row[offset / 8] << (offset % 8)) >> (8 - bits)
+}
+
+/// Pads a list of colours with black, so that any index is valid.
+pub fn palette(colours: impl IntoIterator<Item = Rgb>) -> [Rgb; 256] {
+    let mut colours = colours.into_iter().fuse();
+    std::array::from_fn(|_| colours.next().unwrap_or_default())
+}
