@@ -21,7 +21,7 @@ pub enum Entry {
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub entry: Entry,
-    /// 1, 3 or 4, or 0 for as many as the file has.
+    /// 1, 3 or 4, or 0 for as many as the file has. A GIF always gives 3.
     pub channels: usize,
     pub auto_orient: bool,
     /// The most pixels that a file may declare, over all the frames to be decoded.
@@ -50,7 +50,7 @@ impl Options {
     pub(super) fn check(&self, format: Format) -> Result<()> {
         let (channels, ratio) = (self.channels, self.jpeg.ratio);
         ensure!(
-            matches!(channels, 0 | 1 | 3 | 4),
+            matches!(channels, 0 | 1 | 3 | 4) || format == Format::Gif,
             InvalidArgument,
             "`channels` must be 0, 1, 3 or 4 but got {channels}"
         );

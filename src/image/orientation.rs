@@ -18,7 +18,7 @@ impl Orientation {
         const ORIENTATION_TAG: u16 = 274;
 
         let tiff = data.map(|data| data.strip_prefix(b"Exif\0\0").unwrap_or(data));
-        let code = tiff.and_then(|tiff| exif::find_short(tiff, ORIENTATION_TAG)).map_or(1, |tag| tag.value);
+        let code = tiff.and_then(|tiff| exif::find(tiff, ORIENTATION_TAG)?.short).unwrap_or(1);
         Self {
             transpose: matches!(code, 5..=8),
             mirror_x: matches!(code, 2 | 3 | 7 | 8),

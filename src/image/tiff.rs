@@ -29,6 +29,7 @@ struct Tiff<'a> {
 }
 
 pub(super) fn open<'a>(bytes: &'a [u8], options: &Options) -> Result<Opened<'a>> {
+    check_entry_counts(bytes)?;
     let relabelled = palette_relabelled_as_grey(bytes)?;
     let has_palette = relabelled.is_some();
     // The default limit on a strip would refuse large files that are stored as one.
@@ -119,18 +120,29 @@ impl Tiff<'_> {
     }
 }
 
+/// The decoder reserves room for as many values as an entry claims. It never reads private tags.
+fn check_entry_counts(bytes: &[u8]) -> Result<()> {
+    const FIRST_PRIVATE_TAG: u16 = 0x8000;
+
+    let mut entries = exif::entries(bytes).ok_or_else(|| Format::Tiff.cut_off())?;
+    match entries.find(|entry| entry.tag < FIRST_PRIVATE_TAG && entry.count > bytes.len() as u64) {
+        Some(entry) => Err(Format::Tiff.corrupt(format_args!("tag {} is longer than the file", entry.tag))),
+        None => Ok(()),
+    }
+}
+
 /// The decoder refuses a palette image, but reads its indices from a copy that calls them grey levels.
 fn palette_relabelled_as_grey(bytes: &[u8]) -> Result<Option<Vec<u8>>> {
     const BLACK_IS_ZERO: u16 = 1;
     const PALETTE: u16 = 3;
 
-    let tag = exif::find_short(bytes, Tag::PhotometricInterpretation.to_u16());
-    let Some(exif::ShortTag { offset, value: PALETTE }) = tag else { return Ok(None) };
+    let tag = exif::find(bytes, Tag::PhotometricInterpretation.to_u16());
+    let Some(exif::Entry { short: Some(PALETTE), value_offset, .. }) = tag else { return Ok(None) };
     let mut copy = memory::with_capacity(bytes.len())?;
     copy.extend_from_slice(bytes);
     let label =
         if bytes.starts_with(b"MM") { BLACK_IS_ZERO.to_be_bytes() } else { BLACK_IS_ZERO.to_le_bytes() };
-    copy[offset..offset + 2].copy_from_slice(&label);
+    copy[value_offset..][..2].copy_from_slice(&label);
     Ok(Some(copy))
 }
 

@@ -11,7 +11,8 @@ use crate::error::{Error, Result};
 const WORKING_BYTES_PER_PIXEL: usize = 12;
 
 pub(super) fn open<'a>(bytes: &'a [u8], options: &Options) -> Result<Opened<'a>> {
-    let Some((_, container)) = chunks(bytes).next() else { return Err(Format::WebP.cut_off()) };
+    let declared_len = bytes[4..].first_chunk().map_or(0, |len| u32::from_le_bytes(*len) as usize);
+    let container = bytes[8..].get(..declared_len).ok_or_else(|| Format::WebP.cut_off())?;
     let contents = container.get(b"WEBP".len()..).unwrap_or_default();
     let decoder = WebPDecoder::new(Cursor::new(bytes)).map_err(translate)?;
     let (width, height) = decoder.dimensions();
@@ -54,12 +55,12 @@ fn decode(
     Ok(())
 }
 
-/// The names and contents of RIFF chunks, up to the first that is incomplete.
+/// The names and contents of RIFF chunks. The last one may be shorter than it claims.
 fn chunks(mut rest: &[u8]) -> impl Iterator<Item = (&[u8; 4], &[u8])> {
     std::iter::from_fn(move || {
         let (name, after_name) = rest.split_first_chunk()?;
         let (len, after_len) = after_name.split_first_chunk()?;
-        let (data, after) = after_len.split_at_checked(u32::from_le_bytes(*len) as usize)?;
+        let (data, after) = after_len.split_at(after_len.len().min(u32::from_le_bytes(*len) as usize));
         rest = after.get(data.len() % 2..).unwrap_or_default();
         Some((name, data))
     })
@@ -68,9 +69,20 @@ fn chunks(mut rest: &[u8]) -> impl Iterator<Item = (&[u8; 4], &[u8])> {
 fn lossy_frame_sizes(contents: &[u8]) -> impl Iterator<Item = (usize, usize)> {
     const FRAME_HEADER_LEN: usize = 16;
 
-    let frames = chunks(contents).filter(|(name, _)| *name == b"ANMF");
-    let in_frames = frames.flat_map(|(_, frame)| chunks(frame.get(FRAME_HEADER_LEN..).unwrap_or_default()));
-    chunks(contents).chain(in_frames).filter(|(name, _)| *name == b"VP8 ").filter_map(|(_, data)| {
+    let bitstreams = chunks(contents).filter_map(|(name, data)| match name {
+        b"VP8 " => Some(data),
+        b"ANMF" => {
+            let mut parts = chunks(data.get(FRAME_HEADER_LEN..)?);
+            match parts.next()? {
+                (b"VP8 ", bitstream) => Some(bitstream),
+                // The decoder takes whatever follows alpha for the lossy data.
+                (b"ALPH", _) => Some(parts.next()?.1),
+                _ => None,
+            }
+        }
+        _ => None,
+    });
+    bitstreams.filter_map(|data| {
         let side =
             |at: usize| Some(usize::from(u16::from_le_bytes(*data.get(at..)?.first_chunk()?) & 0x3fff));
         side(6).zip(side(8))

@@ -72,7 +72,7 @@ impl Jpeg<'_> {
         if !had_end_marker && !self.options.recover_truncated {
             let wanted = self.options.acceptable_fraction;
             let fraction = if wanted < 1.0 { self.fraction_of_rows_present()? } else { 0.0 };
-            if fraction < wanted {
+            if fraction == 0.0 || fraction < wanted {
                 return Err(Format::Jpeg.cut_off());
             }
             kept_rows = (fraction * self.size.height as f64).round() as usize;
