@@ -51,7 +51,7 @@ export class TenonBackend extends tf.KernelBackend {
 
   readonly #runtime: Runtime;
   readonly #data = new Map<DataId, Data>();
-  readonly #frame = new Frame((tensor) => this.#handleOf(tensor));
+  readonly #frame = new Frame((tensor) => this.handleOf(tensor));
   /** What the running kernel has made so far. */
   #made: tf.TensorInfo[] | undefined;
 
@@ -239,7 +239,8 @@ export class TenonBackend extends tf.KernelBackend {
     return { contents: this.#runtime.session.write(dtypeNumber(dtype), size, array), dtype, size, users: 0 };
   }
 
-  #handleOf({ dataId }: tf.TensorInfo): number {
+  /** @internal */
+  handleOf({ dataId }: tf.TensorInfo): number {
     const { contents } = this.#find(dataId).storage;
     if (typeof contents === 'number') return contents;
     throw tenonError('ERR_TENON_DTYPE', 'string tensors are not supported here');

@@ -7,6 +7,7 @@ import { TFJS_NODE_VERSION } from './version';
 export * from '@tensorflow/tfjs';
 export type { TenonBackend } from './backend';
 export type { ErrorCode, TenonError } from './errors';
+export type { DecodeOptions } from './image';
 export { io } from './io';
 export { node } from './node';
 export { type Info, type Settings, type Stats, tenon } from './tenon';

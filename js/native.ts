@@ -28,6 +28,40 @@ export interface FusionCounts {
   reusedBuffers: number;
 }
 
+export interface DecodeRequest {
+  entry: 'image' | 'firstFrame' | 'still' | 'gif' | 'bmp';
+  channels: number;
+  autoOrient: boolean;
+  maxPixels: number;
+  ratio: number;
+  fancyUpscaling: boolean;
+  recoverTruncated: boolean;
+  acceptableFraction: number;
+}
+
+export interface JpegRequest {
+  quality: number;
+  progressive: boolean;
+  optimizeSize: boolean;
+  chromaDownsampling: boolean;
+  perCentimetre: boolean;
+  xDensity: number;
+  yDensity: number;
+  xmp: string;
+}
+
+export interface DecodedImage {
+  handle: number;
+  shape: number[];
+}
+
+export interface ImageJob {
+  runNow(): void;
+  runLater(): Promise<void> | null;
+  fileLength(): number;
+  takeFile(out: Uint8Array): void;
+}
+
 /** An array that a method writes to must be the caller's own, and not shared with another thread. */
 export interface Session {
   configure(threads: number, simd: string, defer: boolean, memoryLimit: number): void;
@@ -39,6 +73,11 @@ export interface Session {
   beginRead(handle: number): number;
   advanceRead(read: number): Promise<boolean> | boolean;
   finishRead(read: number, out: NumericArray): void;
+  decodeImage(request: DecodeRequest, bytes: Uint8Array): DecodedImage;
+  beginDecode(request: DecodeRequest, bytes: Uint8Array): ImageJob;
+  finishDecode(job: ImageJob): DecodedImage;
+  beginJpeg(handle: number, shape: number[], request: JpegRequest): ImageJob;
+  beginPng(handle: number, shape: number[], compression: number): ImageJob;
   flush(): void;
   start(): void;
   trimIfIdle(): boolean;
@@ -49,6 +88,7 @@ export interface Session {
 export interface Addon {
   Session: new () => Session;
   opNames(): string[];
+  imageFormat(bytes: Uint8Array): string;
   availableSimd(): string[];
   availableThreads(): number;
   /** GFLOP/s of bare multiply-adds. */

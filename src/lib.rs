@@ -6,6 +6,8 @@ pub mod engine;
 
 pub mod ops;
 
+pub mod image;
+
 pub mod tensor;
 
 pub mod kernels;
@@ -13,4 +15,3 @@ pub mod kernels;
 pub mod parallel;
 
 pub mod error;
-pub mod image;

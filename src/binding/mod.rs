@@ -3,6 +3,7 @@
 mod args;
 mod arrays;
 mod handles;
+mod image;
 mod reads;
 mod registry;
 

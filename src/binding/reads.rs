@@ -9,13 +9,20 @@ use napi::{Env, Task};
 use crate::engine::Scheduler;
 use crate::tensor::Value;
 
-/// libuv's four threads serve `fs` and DNS for all workers, and decoding may take one of them too.
+/// libuv's four threads serve `fs` and DNS for all workers. Reads and image jobs share this many.
 const MAX_WAITING: usize = 2;
 
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 
 /// One of the [`MAX_WAITING`] places. Given up in `Drop`, since Node skips a task's end when a worker exits.
-struct Place;
+pub struct Place;
+
+impl Place {
+    pub fn take() -> Option<Self> {
+        WAITING.fetch_update(Relaxed, Relaxed, |count| (count < MAX_WAITING).then_some(count + 1)).ok()?;
+        Some(Self)
+    }
+}
 
 impl Drop for Place {
     fn drop(&mut self) {
@@ -28,8 +35,7 @@ pub struct Wait(Option<(Arc<Scheduler>, Arc<Value>, Place)>);
 impl Wait {
     /// `None` if there is no place free.
     pub fn new(scheduler: &Arc<Scheduler>, value: &Arc<Value>) -> Option<Self> {
-        WAITING.fetch_update(Relaxed, Relaxed, |count| (count < MAX_WAITING).then_some(count + 1)).ok()?;
-        Some(Self(Some((scheduler.clone(), value.clone(), Place))))
+        Some(Self(Some((scheduler.clone(), value.clone(), Place::take()?))))
     }
 }
 

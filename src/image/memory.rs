@@ -16,6 +16,12 @@ pub fn with_capacity(capacity: usize) -> Result<Vec<u8>> {
     Ok(buffer)
 }
 
+pub fn copy(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut copy = with_capacity(bytes.len())?;
+    copy.extend_from_slice(bytes);
+    Ok(copy)
+}
+
 /// Asks for, and gives back, the memory that a codec is about to allocate with no way to fail.
 pub fn check_available(bytes: usize) -> Result<()> {
     // The optimiser would remove an allocation that nothing looks at.

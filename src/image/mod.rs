@@ -9,9 +9,10 @@ mod exif;
 mod format;
 mod gif;
 mod jpeg;
-mod memory;
+pub mod memory;
 mod options;
 mod orientation;
+mod panics;
 mod pixels;
 mod png;
 #[cfg(test)]
@@ -23,8 +24,9 @@ pub use encode::{DensityUnit, JpegEncoding, encode_jpeg, encode_png};
 pub use format::Format;
 pub use options::{Entry, JpegOptions, Options};
 
-use crate::error::{Code, Error, Result, ensure, guard};
+use crate::error::{Result, ensure};
 use orientation::Orientation;
+use panics::contain_panic;
 
 #[derive(Clone, Copy, Debug)]
 struct Size {
@@ -115,12 +117,4 @@ impl Plan<'_> {
         orientation.turn_upright(&stored, size, out);
         Ok(())
     }
-}
-
-/// A codec that panics has met data that it did not expect, and the caller should hear of that data.
-fn contain_panic<T>(format: Format, body: impl FnOnce() -> Result<T>) -> Result<T> {
-    guard(body).map_err(|error: Error| match error.code {
-        Code::Internal => format.corrupt("the decoder could not make sense of it"),
-        _ => error,
-    })
 }

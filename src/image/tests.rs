@@ -3,6 +3,7 @@
 use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 
 use super::*;
+use crate::error::Code;
 
 const HEIGHT: usize = 37;
 const WIDTH: usize = 53;

@@ -138,8 +138,7 @@ fn palette_relabelled_as_grey(bytes: &[u8]) -> Result<Option<Vec<u8>>> {
 
     let tag = exif::find(bytes, Tag::PhotometricInterpretation.to_u16());
     let Some(exif::Entry { short: Some(PALETTE), value_offset, .. }) = tag else { return Ok(None) };
-    let mut copy = memory::with_capacity(bytes.len())?;
-    copy.extend_from_slice(bytes);
+    let mut copy = memory::copy(bytes)?;
     let label =
         if bytes.starts_with(b"MM") { BLACK_IS_ZERO.to_be_bytes() } else { BLACK_IS_ZERO.to_le_bytes() };
     copy[value_offset..][..2].copy_from_slice(&label);

@@ -1,0 +1,290 @@
+//! Decoding and encoding images, at the call or on one of libuv's threads.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use napi::bindgen_prelude::{AsyncTask, TypedArray};
+use napi::{Env, Task};
+use napi_derive::napi;
+use parking_lot::Mutex;
+
+use super::reads::Place;
+use super::{Session, arrays, entry};
+use crate::error::{Code, Result, bail, guard};
+use crate::image::{self, DensityUnit, Entry, Format, JpegEncoding, JpegOptions, memory};
+use crate::ops::Graph;
+use crate::tensor::{Buffer, DType, Tensor, Value, element_count};
+
+#[napi(object, object_to_js = false)]
+pub struct DecodeRequest {
+    pub entry: String,
+    pub channels: u32,
+    pub auto_orient: bool,
+    pub max_pixels: f64,
+    pub ratio: u32,
+    pub fancy_upscaling: bool,
+    pub recover_truncated: bool,
+    pub acceptable_fraction: f64,
+}
+
+impl DecodeRequest {
+    fn options(&self) -> Result<image::Options> {
+        let entry = match self.entry.as_str() {
+            "image" => Entry::Image,
+            "firstFrame" => Entry::FirstFrame,
+            "still" => Entry::Still,
+            "gif" => Entry::Gif,
+            "bmp" => Entry::Bmp,
+            other => bail!(InvalidArgument, "there is no image decoder named '{other}'"),
+        };
+        let Self { auto_orient, fancy_upscaling, recover_truncated, acceptable_fraction, .. } = *self;
+        let jpeg = JpegOptions {
+            ratio: self.ratio as usize,
+            fancy_upscaling,
+            recover_truncated,
+            acceptable_fraction,
+        };
+        Ok(image::Options {
+            entry,
+            channels: self.channels as usize,
+            auto_orient,
+            max_pixels: self.max_pixels as u64,
+            jpeg,
+        })
+    }
+}
+
+#[napi(object, object_to_js = false)]
+pub struct JpegRequest {
+    pub quality: u8,
+    pub progressive: bool,
+    pub optimize_size: bool,
+    pub chroma_downsampling: bool,
+    pub per_centimetre: bool,
+    pub x_density: u16,
+    pub y_density: u16,
+    pub xmp: String,
+}
+
+#[napi(object, object_from_js = false)]
+pub struct DecodedImage {
+    pub handle: f64,
+    pub shape: Vec<u32>,
+}
+
+#[napi]
+pub fn image_format(bytes: TypedArray) -> napi::Result<String, Code> {
+    entry(|| Ok(Format::of(&bytes.arraybuffer)?.to_string()))
+}
+
+#[napi]
+impl Session {
+    #[napi]
+    pub fn decode_image(
+        &mut self,
+        request: DecodeRequest,
+        bytes: TypedArray,
+    ) -> napi::Result<DecodedImage, Code> {
+        entry(|| {
+            let pixels =
+                decode(&bytes.arraybuffer, &request.options()?, |len| self.engine.allocate(DType::U8, len))?;
+            self.adopt(pixels)
+        })
+    }
+
+    /// The job has its own copy of `bytes`.
+    #[napi]
+    pub fn begin_decode(&self, request: DecodeRequest, bytes: TypedArray) -> napi::Result<ImageJob, Code> {
+        entry(|| {
+            let (options, file) = (request.options()?, memory::copy(&bytes.arraybuffer)?);
+            let (scheduler, pool) = (self.engine.scheduler().clone(), self.engine.context().pool.clone());
+            let allocate = move |len| {
+                pool.allocate(DType::U8, len).or_else(|_| {
+                    // Queued ops may be all that keeps disposed tensors alive.
+                    scheduler.flush();
+                    pool.allocate(DType::U8, len)
+                })
+            };
+            Ok(ImageJob::new(move || decode(&file, &options, allocate).map(Output::Pixels)))
+        })
+    }
+
+    #[napi]
+    pub fn finish_decode(&mut self, job: &ImageJob) -> napi::Result<DecodedImage, Code> {
+        entry(|| match job.0.lock().output.take().transpose()? {
+            Some(Output::Pixels(pixels)) => self.adopt(pixels),
+            _ => bail!(InvalidArgument, "the job has no pixels"),
+        })
+    }
+
+    #[napi]
+    pub fn begin_jpeg(
+        &self,
+        handle: f64,
+        shape: Vec<u32>,
+        request: JpegRequest,
+    ) -> napi::Result<ImageJob, Code> {
+        let JpegRequest { quality, progressive, optimize_size, chroma_downsampling, xmp, .. } = request;
+        let density_unit = if request.per_centimetre { DensityUnit::Centimetre } else { DensityUnit::Inch };
+        let density = (request.x_density, request.y_density);
+        let encoding = JpegEncoding {
+            quality,
+            progressive,
+            optimize_size,
+            chroma_downsampling,
+            density_unit,
+            density,
+            xmp,
+        };
+        entry(|| {
+            self.begin_encode(handle, &shape, move |pixels, shape| {
+                image::encode_jpeg(pixels, shape, &encoding)
+            })
+        })
+    }
+
+    #[napi]
+    pub fn begin_png(&self, handle: f64, shape: Vec<u32>, compression: i32) -> napi::Result<ImageJob, Code> {
+        entry(|| {
+            self.begin_encode(handle, &shape, move |pixels, shape| {
+                image::encode_png(pixels, shape, compression)
+            })
+        })
+    }
+}
+
+impl Session {
+    fn adopt(&mut self, pixels: Tensor) -> Result<DecodedImage> {
+        let shape = pixels.shape().iter().map(|&size| size as u32).collect();
+        Ok(DecodedImage { handle: self.handles.insert(pixels.into_value())?, shape })
+    }
+
+    /// Encodes the start of a tensor, whose storage the job keeps until it has run.
+    fn begin_encode(
+        &self,
+        handle: f64,
+        shape: &[u32],
+        encode: impl FnOnce(&[u8], [usize; 3]) -> Result<Vec<u8>> + Send + 'static,
+    ) -> Result<ImageJob> {
+        let &[height, width, channels] = shape else {
+            bail!(Shape, "An image must have shape [height, width, channels], not {shape:?}");
+        };
+        let shape = [height, width, channels].map(|size| size as usize);
+        let len = element_count(&shape)?;
+        let (scheduler, value) = (self.engine.scheduler().clone(), self.handles.get(handle)?.clone());
+        Ok(ImageJob::new(move || {
+            scheduler.wait_for(&value);
+            encode(&samples(value.buffer()?, len)?, shape).map(Output::File)
+        }))
+    }
+}
+
+fn decode(
+    file: &[u8],
+    options: &image::Options,
+    allocate: impl FnOnce(usize) -> Result<Buffer>,
+) -> Result<Tensor> {
+    let plan = image::probe(file, options)?;
+    let shape = plan.shape();
+    let mut buffer = allocate(element_count(&shape)?)?;
+    plan.decode_into(buffer.of_mut())?;
+    Tensor::new(shape.into(), Value::ready(buffer))
+}
+
+/// The first `len` elements, truncated and wrapped as a `Uint8Array` would.
+fn samples(buffer: &Buffer, len: usize) -> Result<Cow<'_, [u8]>> {
+    fn narrow<T: Copy>(values: &[T], len: usize, wrap: impl Fn(T) -> u8) -> Result<Cow<'static, [u8]>> {
+        let mut bytes = memory::with_capacity(len)?;
+        bytes.extend(arrays::prefix(values, len)?.iter().map(|&value| wrap(value)));
+        Ok(bytes.into())
+    }
+    // A float too large for an i32 is a multiple of 256.
+    let wrap_float = |value: f32| if value < i32::MAX as f32 { value as i32 as u8 } else { 0 };
+    match buffer.dtype() {
+        DType::U8 | DType::Bool => arrays::prefix(buffer.of(), len).map(Cow::Borrowed),
+        DType::I32 => narrow(buffer.of(), len, |value: i32| value as u8),
+        DType::F32 => narrow(buffer.of(), len, wrap_float),
+        _ => bail!(DType, "An image must be float32, int32 or bool"),
+    }
+}
+
+enum Output {
+    Pixels(Tensor),
+    File(Vec<u8>),
+}
+
+struct Progress {
+    work: Option<Box<dyn FnOnce() -> Result<Output> + Send>>,
+    output: Option<Result<Output>>,
+}
+
+/// Running drops the job's input and taking drops its output, so no memory waits for the garbage collector.
+fn run(progress: &Mutex<Progress>) {
+    let Some(work) = progress.lock().work.take() else { return };
+    let output = guard(work);
+    progress.lock().output = Some(output);
+}
+
+/// A decode or an encode, which waits in JavaScript for its turn.
+#[napi]
+pub struct ImageJob(Arc<Mutex<Progress>>);
+
+impl ImageJob {
+    fn new(work: impl FnOnce() -> Result<Output> + Send + 'static) -> Self {
+        Self(Arc::new(Mutex::new(Progress { work: Some(Box::new(work)), output: None })))
+    }
+}
+
+#[napi]
+impl ImageJob {
+    #[napi]
+    pub fn run_now(&self) {
+        run(&self.0);
+    }
+
+    /// Does nothing, and gives `null`, if Tenon has its share of libuv's threads already.
+    #[napi]
+    pub fn run_later(&self) -> Option<AsyncTask<ImageTask>> {
+        Some(AsyncTask::new(ImageTask(Some((self.0.clone(), Place::take()?)))))
+    }
+
+    /// Throws the error of a job that failed.
+    #[napi]
+    pub fn file_length(&self) -> napi::Result<f64, Code> {
+        entry(|| match &self.0.lock().output {
+            Some(Ok(Output::File(file))) => Ok(file.len() as f64),
+            Some(Err(error)) => Err(error.clone()),
+            _ => bail!(InvalidArgument, "the job has no file"),
+        })
+    }
+
+    #[napi]
+    pub fn take_file(&self, mut out: TypedArray) -> napi::Result<(), Code> {
+        entry(|| {
+            let out = arrays::elements_mut::<u8>(&mut out)?;
+            match self.0.lock().output.take() {
+                Some(Ok(Output::File(file))) if file.len() == out.len() => out.copy_from_slice(&file),
+                _ => bail!(InvalidArgument, "the job has no file of {} bytes", out.len()),
+            }
+            Ok(())
+        })
+    }
+}
+
+pub struct ImageTask(Option<(Arc<Mutex<Progress>>, Place)>);
+
+impl Task for ImageTask {
+    type Output = ();
+    type JsValue = ();
+
+    fn compute(&mut self) -> napi::Result<()> {
+        if let Some((progress, _place)) = self.0.take() {
+            run(&progress);
+        }
+        Ok(())
+    }
+
+    fn resolve(&mut self, _: Env, (): ()) -> napi::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,33 @@
+//! A codec that panics has met data that it did not expect, so the caller hears of a corrupt file.
+
+use std::cell::Cell;
+use std::panic;
+use std::sync::Once;
+
+use super::Format;
+use crate::error::{Code, Result, guard};
+
+thread_local! {
+    static IS_IN_CODEC: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn contain_panic<T>(format: Format, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    static HOOK: Once = Once::new();
+
+    // Otherwise whoever uploads files could fill the server's log. Panics elsewhere are still printed.
+    HOOK.call_once(|| {
+        let print = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !IS_IN_CODEC.get() {
+                print(info);
+            }
+        }));
+    });
+    IS_IN_CODEC.set(true);
+    let outcome = guard(body);
+    IS_IN_CODEC.set(false);
+    outcome.map_err(|error| match error.code {
+        Code::Internal => format.corrupt("the decoder could not make sense of it"),
+        _ => error,
+    })
+}
