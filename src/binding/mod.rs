@@ -3,7 +3,7 @@
 mod args;
 mod arrays;
 mod handles;
-mod image;
+pub mod image;
 mod reads;
 mod registry;
 
