@@ -88,8 +88,10 @@ export const elementwiseKernels: Kernels = {
     activate(backend, x, { activation: 'leakyrelu', leakyreluAlpha: alpha }),
   Prelu: (backend, { x, alpha }) => backend.op('Prelu', x, alpha),
   EluGrad: (backend, { dy, y }) => backend.op('EluGrad', dy, y),
-  Step: (backend, { x }, { alpha }: tf.StepAttrs) =>
-    backend.op('Step', x, fill(backend, [], 'float32', alpha)),
+  Step: (backend, { x }, { alpha }: tf.StepAttrs) => {
+    const steps = backend.op('Step', x, fill(backend, [], 'float32', alpha));
+    return x.dtype === 'int32' ? backend.op('Cast', steps, dtypeNumber('int32')) : steps;
+  },
   ClipByValue: (backend, { x }, { clipValueMin, clipValueMax }: tf.ClipByValueAttrs) =>
     backend.op('Clamp', x, clipValueMin, clipValueMax),
   FusedBatchNorm: (

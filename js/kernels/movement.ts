@@ -97,14 +97,24 @@ export const movementKernels: Kernels = {
   BatchToSpaceND: (backend, { x }, { blockShape, crops }: tf.BatchToSpaceNDAttrs) =>
     backend.op('BatchToSpace', x, blockShape, crops),
 
-  GatherV2: (backend, { x, indices }, { axis, batchDims }: tf.GatherV2Attrs) =>
-    backend.op(
-      'Gather',
+  GatherV2: (backend, { x, indices }, attrs: tf.GatherV2Attrs) => {
+    const axis = axisOf(x, attrs.axis);
+    const batchDims = attrs.batchDims ?? 0;
+    if (batchDims !== 0)
+      tf.backend_util.segment_util.collectGatherOpShapeInfo(
+        x as tf.Tensor,
+        indices as tf.Tensor,
+        axis,
+        batchDims,
+      );
+    return backend.op(
+      'GatherV2',
       x,
       indices,
-      axisOf(x, axis),
-      batchDims < 0 ? batchDims + indices.shape.length : (batchDims ?? 0),
-    ),
+      axis,
+      batchDims < 0 ? batchDims + indices.shape.length : batchDims,
+    );
+  },
   GatherNd: (backend, { params, indices }) => backend.op('GatherNd', params, indices),
   ScatterNd: (backend, { indices, updates }, { shape }: tf.ScatterNdAttrs) =>
     backend.op('ScatterNd', asCoordinates(backend, indices), updates, shape),

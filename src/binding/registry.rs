@@ -104,7 +104,7 @@ registry! {
     Pad(x: Tensor, amounts: Margins, value: f64) => pad::pad(g, &x, &amounts, value);
     MirrorPad(x: Tensor, amounts: Margins, symmetric: bool) => pad::mirror_pad(g, &x, &amounts, symmetric);
 
-    Gather(x: Tensor, at: Tensor, axis: usize, batch: usize) => gather::gather(g, &x, &at, axis, batch);
+    GatherV2(x: Tensor, at: Tensor, axis: usize, batch: usize) => gather::gather(g, &x, &at, axis, batch);
     GatherNd(x: Tensor, at: Tensor) => gather::gather_nd(g, &x, &at);
     ScatterNd(at: Tensor, updates: Tensor, shape: Shape) => scatter::scatter_nd(g, &at, &updates, &shape);
     ScatterUpdate(x: Tensor, at: Tensor, updates: Tensor) => scatter::scatter_update(g, &x, &at, &updates);

@@ -89,7 +89,7 @@ pub fn unary<S: Simd>(simd: S, op: Unary, values: &mut [f32]) {
         Unary::Reciprocal => each!(x => 1.0 / x),
         Unary::Round => each!(x => x.round_ties_even()),
         Unary::Rsqrt => each!(x => 1.0 / x.sqrt()),
-        Unary::Sign => each!(x => if x == 0.0 { 0.0 } else { x.signum() }),
+        Unary::Sign => each!(x => f32::from(x > 0.0) - f32::from(x < 0.0)),
         Unary::Sqrt => each!(x => x.sqrt()),
         Unary::Square => each!(x => x * x),
         Unary::Exp => vectors!(x => exp(simd, x)),
@@ -114,7 +114,7 @@ pub fn unary<S: Simd>(simd: S, op: Unary, values: &mut [f32]) {
         Unary::Sin => scalars(values, f32::sin),
         Unary::Sinh => scalars(values, f32::sinh),
         Unary::Softplus => scalars(values, |x| (-x.abs()).exp().ln_1p() + x.max(0.0)),
-        Unary::Tan => scalars(values, f32::tan),
+        Unary::Tan => scalars(values, |x| f64::from(x).tan() as f32),
     }
 }
 

@@ -43,7 +43,7 @@ fn pixels<S: Simd, const MAX: bool>(
                     let values = taps.iter().map(|tap| tap[channel]);
                     *out = match MAX {
                         true => values.fold(f32::NEG_INFINITY, f32::max),
-                        false => values.sum::<f32>() / taps.len() as f32,
+                        false => values.sum::<f32>() / taps.len().max(1) as f32,
                     };
                 }
             }
@@ -64,7 +64,11 @@ fn vectors<S: Simd, const MAX: bool, const N: usize>(simd: S, taps: &[&[f32]], o
             }
         }
         for (vector, result) in results.into_iter().enumerate() {
-            store::<S>(if MAX { result } else { result / taps.len() as f32 }, out, channel + vector * lanes);
+            store::<S>(
+                if MAX { result } else { result / taps.len().max(1) as f32 },
+                out,
+                channel + vector * lanes,
+            );
         }
     }
 }

@@ -4,8 +4,8 @@ use super::conv::{convolve, filter_window};
 use super::matmul::{Order, matmul};
 use super::pad::pad;
 use super::prelude::*;
-use super::view::transpose;
-use super::window::{Sliding, gradient, spread};
+use super::view::{slice, transpose};
+use super::window::{Sliding, gradient, output_shape, spread};
 use crate::kernels::window::{Axis, Window};
 
 pub fn conv_input_grad(
@@ -16,6 +16,14 @@ pub fn conv_input_grad(
     sliding: &Sliding,
 ) -> Result<Tensor> {
     let (window, [channels, columns]) = filter_window(input, filter.shape(), sliding)?;
+    // TF.js lets a transposed convolution be asked for less than its input would give, and ignores the excess.
+    let used = output_shape(&window, input.len(), columns);
+    let is_larger = dy.rank() == used.len() && dy.shape().iter().zip(&used).all(|(size, used)| size >= used);
+    let dy = if is_larger && dy.shape().last() == used.last() {
+        &slice(g, dy, &vec![0; used.len()], &used)?
+    } else {
+        dy
+    };
     let (dy, filter) = (gradient(g, dy, &window, input.len(), columns)?, float(g, filter)?);
     let taps = window.tap_count();
     if window.axes.iter().all(|axis| axis.stride == 1) {

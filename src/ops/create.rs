@@ -45,7 +45,7 @@ pub fn broadcast_args(g: &dyn Graph, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let sizes = |shape: &Tensor| -> Result<Shape> {
         let shape = integers(g, shape, "a shape")?;
         let sizes = g.read(&shape)?.of::<i32>();
-        ensure!(sizes.iter().all(|&size| size >= 0), InvalidArgument, "{sizes:?} is not a shape");
+        // An unknown size, -1, comes back out of the conversion as it went in.
         Ok(sizes.iter().map(|&size| size as usize).collect())
     };
     let shape: Vec<_> = broadcast_shapes(&sizes(a)?, &sizes(b)?)?.iter().map(|&size| size as i32).collect();

@@ -1,6 +1,5 @@
 //! Einstein summation, as a series of batched matrix products.
 
-use super::cast::cast;
 use super::elementwise::binary;
 use super::matmul::matmul;
 use super::prelude::*;
@@ -37,8 +36,7 @@ pub fn einsum(g: &dyn Graph, operands: &[Tensor], labels: &[Vec<usize>], output:
         });
     }
     let Some(result) = result else { bail!(InvalidArgument, "there are no operands") };
-    let dtype = operands.iter().map(Tensor::dtype).fold(DType::I32, DType::max);
-    cast(g, &transpose(g, &result.tensor, &result.axes(output))?, dtype)
+    transpose(g, &result.tensor, &result.axes(output))
 }
 
 impl Term {

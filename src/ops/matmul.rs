@@ -1,7 +1,8 @@
 use super::elementwise::broadcast_shapes;
 use super::prelude::*;
-use super::view::transpose;
+use super::view::{broadcast, transpose};
 use super::{Context, Producer, Work};
+use crate::kernels::Cpu;
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{Dense, Panels, Product};
 use crate::kernels::layout::Layout;
@@ -28,17 +29,47 @@ pub fn matmul(g: &dyn Graph, a: &Tensor, b: &Tensor, transpose_a: bool, transpos
     let shape = [&batch[..], &[rows, columns]].concat();
     element_count(&shape)?;
 
-    let mut left = float(g, a)?;
-    if transpose_a {
-        let last = a.rank() - 1;
-        left = transpose(g, &left, &(0..last - 1).chain([last, last - 1]).collect::<Shape>())?;
+    if a.dtype().max(b.dtype()) <= DType::I32 {
+        let left =
+            broadcast(g, &upright(g, &widen(g, a)?, transpose_a)?, &[&batch[..], &[rows, depth]].concat())?;
+        let right = broadcast(
+            g,
+            &upright(g, &widen(g, b)?, transpose_b)?,
+            &[&batch[..], &[depth, columns]].concat(),
+        )?;
+        return g.defer(&[&left, &right], &shape, DType::I32, move |cpu, inputs, out| {
+            multiply_integers(cpu, [rows, depth, columns], inputs[0].of(), inputs[1].of(), out.of_mut());
+        });
     }
+    let left = upright(g, &float(g, a)?, transpose_a)?;
     let panels = Panels::new(&g.context().cpu, depth, columns);
     let count = b_batch.iter().product();
     let order = if transpose_b { Order::Transposed } else { Order::RowMajor };
     let packed = pack(g, &float(g, b)?, panels, count, order)?;
     let batches = (count > 1).then(|| [a_batch, b_batch].map(|side| Layout::broadcast(&side, &batch)));
     g.node(&[&left, &packed], &shape, DType::F32, Work::Producer(Box::new(MatMul { rows, panels, batches })))
+}
+
+fn upright(g: &dyn Graph, x: &Tensor, transposed: bool) -> Result<Tensor> {
+    let mut order: Shape = (0..x.rank()).collect();
+    if transposed {
+        order.swap(x.rank() - 2, x.rank() - 1);
+    }
+    transpose(g, x, &order)
+}
+
+/// Floats would lose the low bits of sums above 2^24.
+fn multiply_integers(cpu: &Cpu, [rows, depth, columns]: [usize; 3], a: &[i32], b: &[i32], out: &mut [i32]) {
+    cpu.threads.for_rows(out, columns, depth * columns / 2, |first, out| {
+        out.fill(0);
+        for (row, out) in (first..).zip(out.chunks_exact_mut(columns)) {
+            for (a, b) in
+                a[row * depth..][..depth].iter().zip(b[row / rows * depth * columns..].chunks(columns))
+            {
+                out.iter_mut().zip(b).for_each(|(out, b)| *out = out.wrapping_add(a.wrapping_mul(*b)));
+            }
+        }
+    });
 }
 
 /// How the right side of a product lies in its tensor.

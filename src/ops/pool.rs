@@ -40,9 +40,12 @@ pub fn pool_grad(
     if kind == Pooling::Max {
         return route(g, &dy, &winners(g, x, None, window, Place::Input)?, x);
     }
+    // TF.js's specs have explicit padding take its share of the gradient, though it had none in the average.
+    let whole_window = sliding.padding.is_some();
     let counts = g.defer(&[], &output_shape(&window, x.rank(), 1), DType::F32, move |_, _, out| {
         for (out, (_, at)) in out.of_mut::<f32>().iter_mut().zip(window.pixels_from(0)) {
-            *out = window.axes.iter().zip(at).map(|(axis, at)| axis.taps(at).len()).product::<usize>() as f32;
+            let inside = window.axes.iter().zip(at).map(|(axis, at)| axis.taps(at).len());
+            *out = if whole_window { window.tap_count() } else { inside.product() } as f32;
         }
     })?;
     spread(g, &[&binary(g, Binary::Div, &dy, &counts)?], x.shape(), window, move |inputs, pixel, _, out| {

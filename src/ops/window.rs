@@ -55,7 +55,9 @@ impl Sliding {
             let span = element_count(&[(size - 1) * dilation + 1])?;
             let (output, before) = if let Some(padding) = padding {
                 let [before, after] = padding[index];
-                let Some(room) = (before + len + after + stride).checked_sub(span) else {
+                // TF.js gives a volume that is smaller than its window no outputs, and refuses such an image.
+                let room = (before + len + after + stride).checked_sub(span);
+                let Some(room) = room.or((spatial == 3).then_some(0)) else {
                     bail!(
                         Shape,
                         "a window of {sizes:?} with dilations {dilations:?} exceeds shape {input:?}"
