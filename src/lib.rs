@@ -15,3 +15,6 @@ pub mod kernels;
 pub mod parallel;
 
 pub mod error;
+
+#[cfg(test)]
+mod tests;

@@ -95,7 +95,7 @@ pub struct Session {
 #[napi]
 impl Session {
     #[napi(constructor)]
-    #[expect(clippy::new_without_default, reason = "only JavaScript constructs one")]
+
     pub fn new() -> Self {
         Self {
             engine: Engine::new(best_cpu(1)),

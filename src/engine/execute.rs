@@ -128,7 +128,7 @@ impl Pass<'_> {
 }
 
 enum Traced {
-    Map(Chain),
+    Map(Box<Chain>),
     Pad(Area, f32),
 }
 
@@ -155,7 +155,7 @@ fn trace_image(
             };
             Traced::Pad(area.clone(), stored as f32)
         } else {
-            Traced::Map(Chain::new(Some(&image), [entry]))
+            Traced::Map(Box::new(Chain::new(Some(&image), [entry])))
         });
     }
     (image, area, stages)

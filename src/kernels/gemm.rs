@@ -176,13 +176,8 @@ impl Product<'_> {
         let (height, tile_rows) = (out.nrows(), self.panels.tile_rows());
         let packed = &self.packed[left * self.panels.depth..];
         let mut runs = Vec::new();
-        let (mut done, mut finished) = (0, 0);
-        while done < height {
-            let count = match height - done {
-                // Two short tiles are quicker than a full one and a nearly empty one.
-                rest if rest > tile_rows && rest <= 2 * SHORT_TILE_ROWS => SHORT_TILE_ROWS,
-                rest => rest.min(tile_rows),
-            };
+        let mut finished = 0;
+        for (done, count) in tile_heights(height, tile_rows) {
             runs.clear();
             self.rows.runs(top + done, count, &mut runs);
             let mut band = out.view_mut().split_at(Axis(0), done).1;
@@ -196,7 +191,7 @@ impl Product<'_> {
                 (2, true) => tiles.run::<S, 4, 2>(simd),
                 _ => tiles.run::<S, 4, 3>(simd),
             }
-            done += count;
+            let done = done + count;
             let due = done == height || (done - finished) * out.ncols() >= EPILOGUE_SPAN;
             if due && !self.epilogue.rest.is_empty() {
                 let written = out.slice_axis_mut(Axis(0), (finished..done).into());
@@ -243,11 +238,7 @@ impl Tiles<'_> {
                         let column = left + vector * lanes;
                         self.product.epilogue.in_registers(simd, self.left + column, sums);
                         for (row, &sum) in self.rows.iter_mut().zip(&*sums) {
-                            if column + lanes <= row.len() {
-                                store::<S>(sum, row, column);
-                            } else if column < row.len() {
-                                store_partly::<S>(sum, &mut row[column..]);
-                            }
+                            store_clipped::<S>(sum, row, column);
                         }
                     }
                 }
@@ -256,18 +247,36 @@ impl Tiles<'_> {
     }
 }
 
+/// Stores as much of the vector as the row has room for from `at` on.
 #[inline(always)]
-fn store_partly<S: Simd>(vector: S::f32s, out: &mut [f32]) {
+pub(super) fn store_clipped<S: Simd>(vector: S::f32s, row: &mut [f32], at: usize) {
     #[cold]
     #[inline(never)]
     fn copy(from: &[f32], to: &mut [f32]) {
         to.copy_from_slice(&from[..to.len()]);
     }
-    copy(vector.as_slice(), out);
+    match row.get_mut(at..) {
+        Some(rest) if rest.len() >= S::f32s::LEN => store::<S>(vector, rest, 0),
+        Some(rest) => copy(vector.as_slice(), rest),
+        None => {}
+    }
+}
+
+/// The first row and the height of each tile. Two short ones are quicker than a full and a nearly empty one.
+#[inline(always)]
+pub(super) fn tile_heights(rows: usize, full: usize) -> impl Iterator<Item = (usize, usize)> {
+    let mut top = 0;
+    std::iter::from_fn(move || {
+        let rest = rows - top;
+        let height =
+            if rest > full && rest <= 2 * SHORT_TILE_ROWS { SHORT_TILE_ROWS } else { rest.min(full) };
+        top += height;
+        (height > 0).then_some((top - height, height))
+    })
 }
 
 #[inline(always)]
-fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(
+pub(super) fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     runs: &[Run],
     mut panel: &[f32],

@@ -15,6 +15,7 @@ pub mod reduce;
 pub mod sample;
 pub mod softmax;
 pub mod window;
+pub mod winograd;
 
 use fearless_simd::{Level, Simd, SimdBase};
 

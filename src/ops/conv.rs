@@ -1,6 +1,6 @@
 //! Convolution over one to three spatial axes, channels last.
 
-use super::matmul::{Order, pack};
+use super::matmul::{Order, derive, pack};
 use super::prelude::*;
 use super::window::{Sliding, output_shape};
 use super::{Context, Producer, Work};
@@ -9,6 +9,7 @@ use crate::kernels::gemm::{Dense, Panels, Product, Rows};
 use crate::kernels::patches::Patches;
 use crate::kernels::program::Step;
 use crate::kernels::window::Window;
+use crate::kernels::winograd::Winograd;
 use crate::tensor::Buffer;
 
 /// `filter` is `[..window, input channels, output channels]`.
@@ -43,6 +44,17 @@ pub(super) fn convolve(
     let channels = x.shape()[x.rank() - 1];
     let shape = output_shape(&window, x.rank(), columns);
     let panels = Panels::new(&g.context().cpu, window.tap_count() * channels, columns);
+    if let (Order::RowMajor, Some(plan)) =
+        (order, Winograd::choose(&g.context().cpu, &window, channels, columns))
+    {
+        let [height, width] = plan.sizes();
+        let key = ("winograd", [height, width, channels, columns, plan.shape()[3]]);
+        let transformed =
+            derive(g, filter, key, &plan.shape(), move |cpu, filter, out| plan.pack(cpu, filter, out))?;
+        let work =
+            Work::Producer(Box::new(TransformedConv { plan, direct: Conv { window, channels, panels } }));
+        return g.node(&[x, &transformed, filter], &shape, DType::F32, work);
+    }
     let packed = pack(g, filter, panels, 1, order)?;
     g.node(&[x, &packed], &shape, DType::F32, Work::Producer(Box::new(Conv { window, channels, panels })))
 }
@@ -76,5 +88,28 @@ impl Producer for Conv {
 
     fn window(&mut self) -> Option<&mut Window> {
         Some(&mut self.window)
+    }
+}
+
+/// Its inputs are the image, the transformed filter, and the filter itself for when values are not finite.
+struct TransformedConv {
+    plan: Winograd,
+    direct: Conv,
+}
+
+impl Producer for TransformedConv {
+    fn run(&self, context: &Context, inputs: &[&Buffer], steps: &[Step], out: &mut [f32]) -> Result<()> {
+        let (Context { cpu, pool }, Conv { window, panels, .. }) = (context, &self.direct);
+        let epilogue = Epilogue::new(steps, panels.columns);
+        if self.plan.run(cpu, window, [inputs[0].of(), inputs[1].of()], &epilogue, out) {
+            return Ok(());
+        }
+        let mut packed = pool.allocate(DType::F32, panels.packed_len())?;
+        panels.pack(cpu, inputs[2].of(), |_, k| k * panels.columns, 1, packed.of_mut());
+        self.direct.run(context, &[inputs[0], &packed], steps, out)
+    }
+
+    fn window(&mut self) -> Option<&mut Window> {
+        self.direct.window()
     }
 }

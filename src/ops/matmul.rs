@@ -7,7 +7,7 @@ use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{Dense, Panels, Product};
 use crate::kernels::layout::Layout;
 use crate::kernels::program::Step;
-use crate::tensor::{Buffer, element_count};
+use crate::tensor::{Buffer, DerivedKey, element_count};
 
 /// The product of the matrices in the last two axes. The other axes broadcast.
 pub fn matmul(g: &dyn Graph, a: &Tensor, b: &Tensor, transpose_a: bool, transpose_b: bool) -> Result<Tensor> {
@@ -83,7 +83,7 @@ pub(super) enum Order {
     },
 }
 
-/// `count` matrices as panels. The result is kept with the tensor's storage, so weights are packed once.
+/// `count` matrices as panels.
 pub(super) fn pack(g: &dyn Graph, x: &Tensor, panels: Panels, count: usize, order: Order) -> Result<Tensor> {
     let Panels { depth, columns, .. } = panels;
     let taps = match order {
@@ -93,19 +93,28 @@ pub(super) fn pack(g: &dyn Graph, x: &Tensor, panels: Panels, count: usize, orde
     };
     let key = ("panels", [count, depth, columns, panels.width(), taps]);
     let shape = [&[count][..], &panels.shape()].concat();
-    let packed = x.value().derived(key, || {
-        let packed = g.defer(&[x], &shape, DType::F32, move |cpu, inputs, out| {
-            let (source, out, len) = (inputs[0].of(), out.of_mut(), depth * columns);
-            if taps == 0 {
-                return panels.pack(cpu, source, |matrix, k| matrix * len + k * columns, 1, out);
-            }
-            let step = depth / taps;
-            let row_start = |matrix, k| matrix * len + (taps - 1 - k / step) * step * columns + k % step;
-            panels.pack(cpu, source, row_start, step, out);
-        });
-        packed.map(Tensor::into_value)
-    })?;
-    Tensor::new(shape.into(), packed)
+    derive(g, x, key, &shape, move |cpu, source, out| {
+        let len = depth * columns;
+        if taps == 0 {
+            return panels.pack(cpu, source, |matrix, k| matrix * len + k * columns, 1, out);
+        }
+        let step = depth / taps;
+        let row_start = |matrix, k| matrix * len + (taps - 1 - k / step) * step * columns + k % step;
+        panels.pack(cpu, source, row_start, step, out);
+    })
+}
+
+/// Another form of `x`, which is kept with its storage so that weights are converted once.
+pub(super) fn derive(
+    g: &dyn Graph,
+    x: &Tensor,
+    key: DerivedKey,
+    shape: &[usize],
+    convert: impl FnOnce(&Cpu, &[f32], &mut [f32]) + Send + 'static,
+) -> Result<Tensor> {
+    let make =
+        || g.defer(&[x], shape, DType::F32, |cpu, inputs, out| convert(cpu, inputs[0].of(), out.of_mut()));
+    Tensor::new(shape.into(), x.value().derived(key, || make().map(Tensor::into_value))?)
 }
 
 struct MatMul {

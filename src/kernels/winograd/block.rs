@@ -1,0 +1,226 @@
+//! One block of tiles: transform its inputs, then multiply and transform back, one panel at a time.
+
+use std::cell::RefCell;
+
+use fearless_simd::prelude::*;
+
+use super::{VECTORS, Winograd, transforms};
+use crate::kernels::epilogue::Epilogue;
+use crate::kernels::gemm::{MAX_TILE_ROWS, multiply, store_clipped, tile_heights};
+use crate::kernels::window::Window;
+use crate::kernels::{load, store, vector_starts};
+
+/// One cache line between the positions' matrices keeps them from all falling into the same cache sets.
+const LINE: usize = 16;
+
+/// Tiles that lie side by side, with their outputs.
+pub struct Span<'a> {
+    pub image: usize,
+    /// The row and column of the first output, and its place in the whole tensor.
+    pub corner: [usize; 2],
+    pub start: usize,
+    pub tiles: usize,
+    /// Rows that a tile does not have, or the image does not, are empty.
+    pub rows: [&'a mut [f32]; 4],
+}
+
+pub struct Block<'a> {
+    pub plan: &'a Winograd,
+    pub window: &'a Window,
+    pub input: &'a [f32],
+    pub packed: &'a [f32],
+    pub epilogue: &'a Epilogue<'a>,
+}
+
+impl Block<'_> {
+    /// Returns whether all sums were finite.
+    #[inline(always)]
+    pub fn run<S: Simd>(&self, simd: S, spans: &mut [Span]) -> bool {
+        thread_local! {
+            static SCRATCH: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+        }
+        let &Winograd { tile, step, channels, width, .. } = self.plan;
+        let positions = self.plan.positions();
+        let tiles = spans.iter().map(|span| span.tiles).sum();
+        let [inputs_len, products_len] =
+            [channels, width].map(|len| positions * (usize::next_multiple_of(tiles * len, LINE) + LINE));
+        SCRATCH.with_borrow_mut(|scratch| {
+            scratch.resize(scratch.len().max(LINE + inputs_len + products_len + channels), 0.0);
+            let aligned = scratch.as_ptr().addr().wrapping_neg() / 4 % LINE;
+            let (inputs, rest) = scratch[aligned..].split_at_mut(inputs_len);
+            let (products, zeros) = rest[..products_len + channels].split_at_mut(products_len);
+            zeros.fill(0.0);
+            match tile {
+                [6, 6] => self.transform_inputs::<S, 6, 6>(simd, spans, zeros, inputs),
+                [1, 8] => self.transform_inputs::<S, 1, 8>(simd, spans, zeros, inputs),
+                _ => self.transform_inputs::<S, 8, 1>(simd, spans, zeros, inputs),
+            }
+            self.packed.chunks_exact(positions * channels * width).enumerate().all(|(panel, weights)| {
+                self.multiply_positions(simd, tiles, inputs, weights, products);
+                match step {
+                    [4, 4] => self.transform_outputs::<S, 6, 4, 6, 4>(simd, products, panel * width, spans),
+                    [2, 2] => self.transform_outputs::<S, 6, 2, 6, 2>(simd, products, panel * width, spans),
+                    [1, 2] => self.transform_outputs::<S, 1, 1, 8, 2>(simd, products, panel * width, spans),
+                    _ => self.transform_outputs::<S, 8, 2, 1, 1>(simd, products, panel * width, spans),
+                }
+            })
+        })
+    }
+
+    /// Writes `[position][tile][channel]`.
+    #[inline(never)]
+    fn transform_inputs<S: Simd, const TY: usize, const TX: usize>(
+        &self,
+        simd: S,
+        spans: &[Span],
+        zeros: &[f32],
+        out: &mut [f32],
+    ) {
+        let ([_, height, width], channels) = (self.window.axes, self.plan.channels);
+        let stride = out.len() / (TY * TX);
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                let zero = S::f32s::splat(simd, 0.0);
+                let tiles = spans.iter().flat_map(|span| (0..span.tiles).map(move |tile| (span, tile)));
+                for (number, (&Span { image, corner, .. }, tile)) in tiles.enumerate() {
+                    let mut pixels = [[zeros; TX]; TY];
+                    for (y, row) in pixels.iter_mut().enumerate() {
+                        for (x, pixel) in row.iter_mut().enumerate() {
+                            let (y, x) =
+                                (height.at(corner[0], y), width.at(corner[1] + tile * self.plan.step[1], x));
+                            if y < height.input && x < width.input {
+                                *pixel = &self.input[self.window.input_pixel(image, [0, y, x]) * channels..];
+                            }
+                        }
+                    }
+                    for channel in vector_starts(channels, S::f32s::LEN) {
+                        let mut across = [[zero; TY]; TX];
+                        for y in 0..TY {
+                            let mut row = [zero; TX];
+                            for x in 0..TX {
+                                row[x] = load(simd, pixels[y][x], channel);
+                            }
+                            let row = transforms::input::<S, TX>(row);
+                            for x in 0..TX {
+                                across[x][y] = row[x];
+                            }
+                        }
+                        for (x, &column) in across.iter().enumerate() {
+                            for (y, &value) in transforms::input::<S, TY>(column).iter().enumerate() {
+                                store::<S>(value, out, (y * TX + x) * stride + number * channels + channel);
+                            }
+                        }
+                    }
+                }
+            },
+        );
+    }
+
+    /// Writes `[position][tile][column of the panel]`.
+    #[inline(never)]
+    fn multiply_positions<S: Simd>(
+        &self,
+        simd: S,
+        tiles: usize,
+        inputs: &[f32],
+        weights: &[f32],
+        out: &mut [f32],
+    ) {
+        #[inline(always)]
+        fn rows<S: Simd, const ROWS: usize>(
+            simd: S,
+            inputs: &[f32],
+            weights: &[f32],
+            count: usize,
+            out: &mut [f32],
+        ) {
+            let lanes = S::f32s::LEN;
+            let depth = weights.len() / (VECTORS * lanes);
+            let mut run = [&inputs[..depth]; MAX_TILE_ROWS];
+            for (row, values) in run[..ROWS].iter_mut().enumerate().skip(1) {
+                *values = &inputs[row.min(count - 1) * depth..];
+            }
+            let sums = multiply::<S, ROWS, VECTORS>(simd, &[run], weights);
+            for row in (0..ROWS).filter(|&row| row < count) {
+                for (vector, sums) in sums.iter().enumerate() {
+                    store::<S>(sums[row], out, (row * VECTORS + vector) * lanes);
+                }
+            }
+        }
+        let (&Winograd { channels, width, .. }, positions) = (self.plan, self.plan.positions());
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                let matrices =
+                    inputs.chunks_exact(inputs.len() / positions).zip(weights.chunks_exact(channels * width));
+                for ((inputs, weights), out) in matrices.zip(out.chunks_exact_mut(out.len() / positions)) {
+                    for (top, count) in tile_heights(tiles, 6) {
+                        let (inputs, out) = (&inputs[top * channels..], &mut out[top * width..]);
+                        match count {
+                            5.. => rows::<S, 6>(simd, inputs, weights, count, out),
+                            _ => rows::<S, 4>(simd, inputs, weights, count, out),
+                        }
+                    }
+                }
+            },
+        );
+    }
+
+    /// Finishes the panel that starts at column `left`, and returns whether its sums were finite.
+    #[inline(never)]
+    fn transform_outputs<S: Simd, const TY: usize, const MY: usize, const TX: usize, const MX: usize>(
+        &self,
+        simd: S,
+        products: &[f32],
+        left: usize,
+        spans: &mut [Span],
+    ) -> bool {
+        let &Winograd { columns, width, .. } = self.plan;
+        let stride = products.len() / (TY * TX);
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                let zero = S::f32s::splat(simd, 0.0);
+                // Times zero, only a finite number gives zero.
+                let mut probe = zero;
+                let mut number = 0;
+                for span in spans {
+                    for tile in 0..span.tiles {
+                        for column in (left..columns.min(left + width)).step_by(S::f32s::LEN) {
+                            let at = number * width + column - left;
+                            let mut down = [[zero; TX]; MY];
+                            for x in 0..TX {
+                                let mut values = [zero; TY];
+                                for (y, value) in values.iter_mut().enumerate() {
+                                    *value = load(simd, products, (y * TX + x) * stride + at);
+                                }
+                                let values = transforms::output::<S, TY, MY>(values);
+                                for (row, value) in down.iter_mut().zip(values) {
+                                    row[x] = value;
+                                }
+                            }
+                            for (&values, row) in down.iter().zip(&mut span.rows) {
+                                let mut sums = transforms::output::<S, TX, MX>(values);
+                                let mut total = sums[0];
+                                for &sum in &sums[1..] {
+                                    total += sum;
+                                }
+                                probe = total.mul_add(zero, probe);
+                                self.epilogue.in_registers(simd, column, &mut sums);
+                                for (x, &sum) in sums.iter().enumerate() {
+                                    let pixel = (tile * MX + x) * columns;
+                                    if let Some(pixel) = row.get_mut(pixel..pixel + columns) {
+                                        store_clipped::<S>(sum, pixel, column);
+                                    }
+                                }
+                            }
+                        }
+                        number += 1;
+                    }
+                }
+                probe.reduce_sum() == 0.0
+            },
+        )
+    }
+}

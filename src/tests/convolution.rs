@@ -1,0 +1,144 @@
+use fastrand::Rng;
+
+use super::products::with_epilogue;
+use super::windows::Geometry;
+use super::{AWKWARD, Array, for_coordinates, for_each_case, pick};
+use crate::kernels::window::{Axis, Window};
+use crate::kernels::winograd::Winograd;
+use crate::ops::conv::conv;
+use crate::ops::conv_grad::{conv_filter_grad, conv_input_grad};
+use crate::ops::depthwise::{depthwise, depthwise_filter_grad, depthwise_input_grad};
+use crate::ops::window::{Rounding, Sliding};
+
+struct Problem {
+    geometry: Geometry,
+    is_depthwise: bool,
+    x: Array,
+    filter: Array,
+}
+
+impl Problem {
+    fn new(rng: &mut Rng, geometry: Geometry, is_depthwise: bool, [channels, columns]: [usize; 2]) -> Self {
+        let x = Array::random(rng, &geometry.input_shape(channels));
+        let filter = Array::finite(rng, &[&geometry.sizes[..], &[channels, columns]].concat());
+        Self { geometry, is_depthwise, x, filter }
+    }
+
+    fn random(rng: &mut Rng, is_depthwise: bool) -> Self {
+        let axes = if is_depthwise { 2 } else { pick(rng, &[1, 2, 2, 2, 3]) };
+        let geometry = Geometry::random(rng, axes);
+        let mut sizes = [
+            pick(rng, &AWKWARD),
+            if is_depthwise { pick(rng, &[1, 1, 1, 2, 3]) } else { pick(rng, &AWKWARD) },
+        ];
+        if !is_depthwise && sizes[0] * sizes[1] > 600 {
+            sizes[rng.usize(..2)] = 3;
+        }
+        Self::new(rng, geometry, is_depthwise, sizes)
+    }
+
+    fn channels(&self) -> [usize; 2] {
+        *self.filter.shape.last_chunk().unwrap()
+    }
+
+    fn output_shape(&self) -> Vec<usize> {
+        let [channels, columns] = self.channels();
+        self.geometry.output_shape(if self.is_depthwise { channels * columns } else { columns })
+    }
+
+    /// Visits every product of the convolution with the flat indices of its input, its weight and its output.
+    fn for_products(&self, mut visit: impl FnMut(usize, usize, usize)) {
+        let ([channels, columns], shape) = (self.channels(), self.output_shape());
+        let flat = |at: &[usize], shape: &[usize]| {
+            at.iter().zip(shape).fold(0, |index, (at, size)| index * size + at)
+        };
+        let (depth, pixels) = shape.split_last().unwrap();
+        for_coordinates(pixels, |out| {
+            self.geometry.for_taps(out, |tap, pixel| {
+                let Some(pixel) = pixel else { return };
+                let starts = (flat(pixel, &self.x.shape), flat(tap, &self.filter.shape), flat(out, pixels));
+                for weight in 0..channels * columns {
+                    let out = starts.2 * depth + weight % depth;
+                    visit(
+                        starts.0 * channels + weight / columns,
+                        starts.1 * channels * columns + weight,
+                        out,
+                    );
+                }
+            });
+        });
+    }
+
+    fn forward(&self) -> Array {
+        let terms = self.filter.values.len() / self.output_shape().last().unwrap();
+        let mut y = Array::from_fn(&self.output_shape(), |_| 0.0).within_sum_of(terms);
+        self.for_products(|x, weight, out| y.values[out] += self.x.values[x] * self.filter.values[weight]);
+        y
+    }
+}
+
+#[test]
+fn convolutions() {
+    for is_depthwise in [false, true] {
+        for_each_case(70, |g, rng| {
+            let problem = Problem::random(rng, is_depthwise);
+            let op = if is_depthwise { depthwise } else { conv };
+            let actual =
+                op(g, &problem.x.tensor(g), &problem.filter.tensor(g), &problem.geometry.sliding).unwrap();
+            with_epilogue(g, rng, actual, problem.forward())
+        });
+    }
+}
+
+#[test]
+fn winograd_convolutions() {
+    for_each_case(16, |g, rng| {
+        let sizes = pick(rng, &[[3, 3], [3, 3], [5, 5], [1, 7], [7, 1]]);
+        let output = [pick(rng, &[15, 16, 23]), pick(rng, &[15, 16, 23])];
+        let channels = match sizes {
+            [3, 3] => [pick(rng, &[17, 33]), pick(rng, &[31, 63])],
+            _ => [pick(rng, &[63, 65]), 63],
+        };
+        let axis = |at: usize| Axis { output: output[at], size: sizes[at], ..Axis::UNIT };
+        let window = Window { batch: rng.usize(1..3), axes: [Axis::UNIT, axis(0), axis(1)] };
+        assert!(Winograd::choose(&g.context().cpu, &window, channels[0], channels[1]).is_some());
+
+        let padding: Vec<_> = sizes.iter().map(|&size| [rng.usize(..size), rng.usize(..size)]).collect();
+        let input = (0..2).map(|at| output[at] + sizes[at] - 1 - padding[at][0] - padding[at][1]).collect();
+        let ones = || [1, 1][..].into();
+        let sliding =
+            Sliding { strides: ones(), dilations: ones(), padding: Some(padding), rounding: Rounding::Floor };
+        let geometry = Geometry { batch: window.batch, input, sizes: sizes.to_vec(), sliding };
+        let problem = Problem::new(rng, geometry, false, channels);
+        let actual =
+            conv(g, &problem.x.tensor(g), &problem.filter.tensor(g), &problem.geometry.sliding).unwrap();
+        // The transforms cost about one decimal digit.
+        let expected = problem.forward();
+        let tolerance = 5.0 * expected.tolerance;
+        with_epilogue(g, rng, actual, expected.within(tolerance))
+    });
+}
+
+#[test]
+fn gradients() {
+    for_each_case(80, |g, rng| {
+        let is_depthwise = rng.usize(..3) == 0;
+        let mut problem = Problem::random(rng, is_depthwise);
+        problem.x = Array::finite(rng, &problem.x.shape);
+        let Problem { x, filter, geometry: Geometry { sliding, .. }, .. } = &problem;
+        let dy = Array::finite(rng, &problem.output_shape());
+        if rng.bool() {
+            let mut dx =
+                Array::from_fn(&x.shape, |_| 0.0).within_sum_of(filter.values.len() / problem.channels()[0]);
+            problem.for_products(|x, weight, out| dx.values[x] += dy.values[out] * filter.values[weight]);
+            let op = if is_depthwise { depthwise_input_grad } else { conv_input_grad };
+            (op(g, &dy.tensor(g), &filter.tensor(g), &x.shape, sliding).unwrap(), dx)
+        } else {
+            let mut dw = Array::from_fn(&filter.shape, |_| 0.0)
+                .within_sum_of(dy.values.len() / dy.shape.last().unwrap());
+            problem.for_products(|at, weight, out| dw.values[weight] += dy.values[out] * x.values[at]);
+            let op = if is_depthwise { depthwise_filter_grad } else { conv_filter_grad };
+            (op(g, &x.tensor(g), &dy.tensor(g), &filter.shape, sliding).unwrap(), dw)
+        }
+    });
+}

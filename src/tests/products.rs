@@ -1,0 +1,63 @@
+use fastrand::Rng;
+
+use super::{AWKWARD, Array, for_each_case, pick};
+use crate::kernels::math::{Binary, Unary};
+use crate::ops::Graph;
+use crate::ops::elementwise::{binary, clamp, unary};
+use crate::ops::matmul::matmul;
+use crate::tensor::Tensor;
+
+/// Follows a producer with some of: a scale, a bias, a clamp, a residual and a swish. None amplifies errors much.
+pub fn with_epilogue(
+    g: &dyn Graph,
+    rng: &mut Rng,
+    mut actual: Tensor,
+    mut expected: Array,
+) -> (Tensor, Array) {
+    let (shape, tolerance) = (expected.shape.clone(), 2.0 * expected.tolerance);
+    for step in (0..5).filter(|_| rng.bool()).collect::<Vec<_>>() {
+        let other = Array::finite(rng, if step == 3 { &shape } else { &shape[shape.len() - 1..] });
+        actual = match step {
+            0 => binary(g, Binary::Mul, &actual, &other.tensor(g)),
+            1 | 3 => binary(g, Binary::Add, &other.tensor(g), &actual),
+            2 => clamp(g, &actual, 0.0, 6.0),
+            _ => binary(g, Binary::Mul, &actual, &unary(g, Unary::Sigmoid, &actual).unwrap()),
+        }
+        .unwrap();
+        expected = Array::from_fn(&shape, |at| match (step, expected.at(at)) {
+            (0, y) => y * other.at(at),
+            (1 | 3, y) => y + other.at(at),
+            (2, y) => y.clamp(0.0, 6.0),
+            (_, y) => y * (1.0 / (1.0 + (-y).exp())),
+        });
+    }
+    (actual, expected.within(tolerance))
+}
+
+#[test]
+fn matrix_products() {
+    for_each_case(150, |g, rng| {
+        let mut sizes = [0; 3].map(|_| pick(rng, &AWKWARD));
+        // One long side, to cross the cache blocks and to be shared between threads.
+        sizes[rng.usize(..3)] *= pick(rng, &[1, 1, 0, 40]);
+        let [rows, depth, columns] = sizes;
+        let batches: [&[usize]; 2] = match sizes.iter().product() {
+            ..20_000 => pick(rng, &[[&[], &[]], [&[3], &[]], [&[1], &[13]], [&[2, 1], &[1, 3]]]),
+            _ => [&[], &[]],
+        };
+        let (flip_a, flip_b) = (rng.bool(), rng.bool());
+        let matrix =
+            |batch: &[usize], [y, x]: [usize; 2], flip| [batch, &if flip { [x, y] } else { [y, x] }].concat();
+        let a = Array::random(rng, &matrix(batches[0], [rows, depth], flip_a));
+        let b = Array::random(rng, &matrix(batches[1], [depth, columns], flip_b));
+        let batch = crate::ops::elementwise::broadcast_shapes(batches[0], batches[1]).unwrap();
+        let expected = Array::from_fn(&matrix(&batch, [rows, columns], false), |at| {
+            let (batch, &[y, x]) = at.split_last_chunk().unwrap();
+            (0..depth)
+                .map(|k| a.at(&matrix(batch, [y, k], flip_a)) * b.at(&matrix(batch, [k, x], flip_b)))
+                .sum()
+        });
+        let actual = matmul(g, &a.tensor(g), &b.tensor(g), flip_a, flip_b).unwrap();
+        with_epilogue(g, rng, actual, expected.within_sum_of(depth))
+    });
+}
