@@ -62,6 +62,11 @@ export interface ImageJob {
   takeFile(out: Uint8Array): void;
 }
 
+export interface PendingRead {
+  advance(): Promise<boolean> | boolean;
+  finish(out: NumericArray): void;
+}
+
 /** An array that a method writes to must be the caller's own, and not shared with another thread. */
 export interface Session {
   configure(threads: number, simd: string, defer: boolean, memoryLimit: number): void;
@@ -70,9 +75,7 @@ export interface Session {
   read(handle: number, out: NumericArray): void;
   isReady(handle: number): boolean;
   dispose(handle: number): void;
-  beginRead(handle: number): number;
-  advanceRead(read: number): Promise<boolean> | boolean;
-  finishRead(read: number, out: NumericArray): void;
+  beginRead(handle: number): PendingRead;
   decodeImage(request: DecodeRequest, bytes: Uint8Array): DecodedImage;
   beginDecode(request: DecodeRequest, bytes: Uint8Array): ImageJob;
   finishDecode(job: ImageJob): DecodedImage;

@@ -55,9 +55,9 @@ export class Runtime {
   readLater<T extends NumericArray>(handle: number, out: T): Promise<T> {
     const read = this.session.beginRead(handle);
     const result = this.#lastRead.then(async () => {
-      while (!(await this.session.advanceRead(read))) await sleep(1);
+      while (!(await read.advance())) await sleep(1);
       this.noteActivity();
-      this.session.finishRead(read, out);
+      read.finish(out);
       return out;
     });
     this.#lastRead = result.then(

@@ -7,9 +7,7 @@ pub mod image;
 mod reads;
 mod registry;
 
-use std::sync::Arc;
-
-use napi::bindgen_prelude::{AsyncTask, TypedArray};
+use napi::bindgen_prelude::TypedArray;
 use napi_derive::napi;
 
 use crate::engine::Engine;
@@ -20,7 +18,7 @@ use crate::parallel::Threads;
 use crate::tensor::{DType, Value};
 use args::Args;
 use handles::Handles;
-use reads::Wait;
+use reads::PendingRead;
 
 /// Runs a call from JavaScript, whose errors and panics become an `Error` with a `code`.
 fn entry<T>(body: impl FnOnce() -> Result<T>) -> napi::Result<T, Code> {
@@ -83,12 +81,12 @@ pub struct FusionCounts {
 }
 
 /// An engine and its handles. Each Node environment has one.
+///
+/// No method may return an `AsyncTask`: napi-rs would keep the session borrowed until that ends.
 #[napi]
 pub struct Session {
     engine: Engine,
     handles: Handles,
-    /// What pending `data()` calls own, so that their tensors can be disposed meanwhile.
-    reads: Handles,
     requests_at_last_look: u64,
 }
 
@@ -97,12 +95,7 @@ impl Session {
     #[napi(constructor)]
 
     pub fn new() -> Self {
-        Self {
-            engine: Engine::new(best_cpu(1)),
-            handles: Handles::new(),
-            reads: Handles::new(),
-            requests_at_last_look: 0,
-        }
+        Self { engine: Engine::new(best_cpu(1)), handles: Handles::new(), requests_at_last_look: 0 }
     }
 
     #[napi]
@@ -162,7 +155,11 @@ impl Session {
     /// Waits for a tensor, and copies it to the start of `out`.
     #[napi]
     pub fn read(&self, handle: f64, mut out: TypedArray) -> napi::Result<(), Code> {
-        entry(|| self.copy_out(self.handles.get(handle)?, &mut out))
+        entry(|| {
+            let value = self.handles.get(handle)?;
+            self.engine.scheduler().wait_for(value);
+            arrays::copy_out(value.buffer()?, &mut out)
+        })
     }
 
     #[napi]
@@ -178,37 +175,9 @@ impl Session {
         })
     }
 
-    /// Keeps a tensor's storage until `finishRead`.
     #[napi]
-    pub fn begin_read(&mut self, handle: f64) -> napi::Result<f64, Code> {
-        entry(|| self.reads.insert(self.handles.get(handle)?.clone()))
-    }
-
-    /// Computes the tensor on one of libuv's threads. If Tenon has its share of those already, the work
-    /// starts on a thread of its own, and the result says whether it is done.
-    #[napi]
-    pub fn advance_read(&self, read: f64) -> napi::Result<napi::Either<AsyncTask<Wait>, bool>, Code> {
-        entry(|| {
-            let (scheduler, value) = (self.engine.scheduler(), self.reads.get(read)?);
-            if value.is_ready() {
-                return Ok(napi::Either::B(true));
-            }
-            Ok(match Wait::new(scheduler, value) {
-                Some(wait) => napi::Either::A(AsyncTask::new(wait)),
-                None => {
-                    scheduler.start();
-                    napi::Either::B(scheduler.unfinished_ops() == 0)
-                }
-            })
-        })
-    }
-
-    #[napi]
-    pub fn finish_read(&mut self, read: f64, mut out: TypedArray) -> napi::Result<(), Code> {
-        entry(|| {
-            let value = self.reads.remove(read)?;
-            self.copy_out(&value, &mut out)
-        })
+    pub fn begin_read(&self, handle: f64) -> napi::Result<PendingRead, Code> {
+        entry(|| Ok(PendingRead::new(self.engine.scheduler(), self.handles.get(handle)?)))
     }
 
     #[napi]
@@ -264,12 +233,5 @@ impl Session {
             sampled_ops: counters.sampled_ops as f64,
             reused_buffers: counters.reused_buffers as f64,
         }
-    }
-}
-
-impl Session {
-    fn copy_out(&self, value: &Arc<Value>, out: &mut TypedArray) -> Result<()> {
-        self.engine.scheduler().wait_for(value);
-        arrays::copy_out(value.buffer()?, out)
     }
 }

@@ -4,9 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use napi::{Env, Task};
+use napi::bindgen_prelude::{AsyncTask, TypedArray};
+use napi::{Either, Env, Task};
+use napi_derive::napi;
+use parking_lot::Mutex;
 
+use super::{arrays, entry};
 use crate::engine::Scheduler;
+use crate::error::{Code, bail};
 use crate::tensor::Value;
 
 /// libuv's four threads serve `fs` and DNS for all workers. Reads and image jobs share this many.
@@ -30,14 +35,47 @@ impl Drop for Place {
     }
 }
 
-pub struct Wait(Option<(Arc<Scheduler>, Arc<Value>, Place)>);
+/// A `data()` call in progress. It owns the tensor's storage until `finish`, so the handle may be disposed.
+#[napi]
+pub struct PendingRead {
+    scheduler: Arc<Scheduler>,
+    value: Mutex<Option<Arc<Value>>>,
+}
 
-impl Wait {
-    /// `None` if there is no place free.
-    pub fn new(scheduler: &Arc<Scheduler>, value: &Arc<Value>) -> Option<Self> {
-        Some(Self(Some((scheduler.clone(), value.clone(), Place::take()?))))
+impl PendingRead {
+    pub(super) fn new(scheduler: &Arc<Scheduler>, value: &Arc<Value>) -> Self {
+        Self { scheduler: scheduler.clone(), value: Mutex::new(Some(value.clone())) }
     }
 }
+
+#[napi]
+impl PendingRead {
+    /// Computes the tensor on one of libuv's threads. If Tenon has its share of those already, the work
+    /// starts on a thread of its own, and the result says whether to stop asking.
+    #[napi]
+    pub fn advance(&self) -> napi::Result<Either<AsyncTask<Wait>, bool>, Code> {
+        entry(|| {
+            let Some(value) = self.value.lock().clone().filter(|value| !value.is_ready()) else {
+                return Ok(Either::B(true));
+            };
+            if let Some(place) = Place::take() {
+                return Ok(Either::A(AsyncTask::new(Wait(Some((self.scheduler.clone(), value, place))))));
+            }
+            self.scheduler.start();
+            Ok(Either::B(self.scheduler.unfinished_ops() == 0))
+        })
+    }
+
+    #[napi]
+    pub fn finish(&self, mut out: TypedArray) -> napi::Result<(), Code> {
+        entry(|| match self.value.lock().take() {
+            Some(value) => arrays::copy_out(value.buffer()?, &mut out),
+            None => bail!(InvalidHandle, "the read has finished already"),
+        })
+    }
+}
+
+pub struct Wait(Option<(Arc<Scheduler>, Arc<Value>, Place)>);
 
 impl Task for Wait {
     type Output = ();
