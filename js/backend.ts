@@ -3,6 +3,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { tenonError } from './errors';
 import { type Argument, dtypeNumber, Frame } from './frame';
+import type { Inputs, Kernel } from './kernels/types';
 import type { NumericArray } from './native';
 import type { Runtime } from './runtime';
 import { version } from './version';
@@ -39,6 +40,12 @@ const LAYOUTS = {
   float32: { Type: Float32Array, small: new Float32Array(staging) },
 };
 
+function sizeOf(shape: number[]): number {
+  let size = 1;
+  for (let axis = 0; axis < shape.length; axis++) size *= shape[axis];
+  return size;
+}
+
 function arrayLength(size: number, dtype: tf.DataType): number {
   return dtype === 'complex64' ? 2 * size : size;
 }
@@ -52,8 +59,9 @@ export class TenonBackend extends tf.KernelBackend {
   readonly #runtime: Runtime;
   readonly #data = new Map<DataId, Data>();
   readonly #frame = new Frame((tensor) => this.handleOf(tensor));
-  /** What the running kernel has made so far. */
-  #made: tf.TensorInfo[] | undefined;
+  /** What the running kernels have made so far. */
+  readonly #made: tf.TensorInfo[] = [];
+  #kernelDepth = 0;
 
   /** @internal */
   constructor(runtime: Runtime) {
@@ -65,18 +73,21 @@ export class TenonBackend extends tf.KernelBackend {
    * Runs a kernel, and disposes of all that it made and does not return.
    * @internal
    */
-  scoped<T extends tf.TensorInfo | tf.TensorInfo[]>(kernel: () => T): T {
-    const outer = this.#made;
-    const made: tf.TensorInfo[] = [];
-    this.#made = made;
-    let result: T | undefined;
+  runKernel<Attrs>(kernel: Kernel<Attrs>, inputs: Inputs, attrs: Attrs): tf.TensorInfo | tf.TensorInfo[] {
+    const made = this.#made;
+    const start = made.length;
+    let result: ReturnType<Kernel> | undefined;
+    this.#kernelDepth++;
     try {
-      result = kernel();
+      result = kernel(this, inputs, attrs);
       return result;
     } finally {
-      this.#made = outer;
+      this.#kernelDepth--;
       const kept = Array.isArray(result) ? new Set(result) : undefined;
-      for (const tensor of made) if (tensor !== result && !kept?.has(tensor)) this.disposeData(tensor.dataId);
+      while (made.length > start) {
+        const tensor = made.pop() as tf.TensorInfo;
+        if (tensor !== result && !kept?.has(tensor)) this.disposeData(tensor.dataId);
+      }
     }
   }
 
@@ -85,15 +96,17 @@ export class TenonBackend extends tf.KernelBackend {
    * @internal
    */
   op(name: string, ...args: Argument[]): tf.TensorInfo {
-    return this.ops(name, args)[0];
+    this.#run(name, args);
+    return this.#nextOutput();
   }
 
-  /** @internal */
-  ops(name: string, args: Argument[]): tf.TensorInfo[] {
-    const frame = this.#frame;
-    frame.write(args);
-    this.#runtime.session.run(this.#runtime.opNumber(name), frame.length, frame.numbers);
-    return frame.outputs().map(({ handle, shape, dtype }) => this.adopt(handle, shape, dtype));
+  /**
+   * Calls a native op that has two outputs.
+   * @internal
+   */
+  pair(name: string, ...args: Argument[]): tf.TensorInfo[] {
+    this.#run(name, args);
+    return [this.#nextOutput(), this.#nextOutput()];
   }
 
   /**
@@ -102,7 +115,7 @@ export class TenonBackend extends tf.KernelBackend {
    */
   adopt(handle: number, shape: number[], dtype: tf.DataType): tf.TensorInfo {
     this.#runtime.noteActivity();
-    return this.#name({ contents: handle, dtype, size: tf.util.sizeFromShape(shape), users: 0 }, shape);
+    return this.#name({ contents: handle, dtype, size: sizeOf(shape), users: 0 }, shape);
   }
 
   /**
@@ -111,7 +124,7 @@ export class TenonBackend extends tf.KernelBackend {
    */
   reshape(x: tf.TensorInfo, shape: number[]): tf.TensorInfo {
     const { storage } = this.#find(x.dataId);
-    if (tf.util.sizeFromShape(shape) !== storage.size) {
+    if (sizeOf(shape) !== storage.size) {
       throw tenonError('ERR_TENON_SHAPE', `Cannot reshape [${x.shape}] to [${shape}]: the sizes differ`);
     }
     return this.#name(storage, shape);
@@ -208,16 +221,27 @@ export class TenonBackend extends tf.KernelBackend {
     return { kernelMs: performance.now() - start };
   }
 
+  #run(name: string, args: Argument[]): void {
+    const frame = this.#frame;
+    frame.write(args);
+    this.#runtime.session.run(this.#runtime.opNumber(name), frame.length, frame.numbers);
+  }
+
+  #nextOutput(): tf.TensorInfo {
+    const { handle, shape, dtype } = this.#frame.nextOutput();
+    return this.adopt(handle, shape, dtype);
+  }
+
   #name(storage: Storage, shape: number[]): tf.TensorInfo {
     const tensor = { dataId: {}, shape, dtype: storage.dtype };
     storage.users++;
     this.#data.set(tensor.dataId, { storage, refCount: 1 });
-    this.#made?.push(tensor);
+    if (this.#kernelDepth > 0) this.#made.push(tensor);
     return tensor;
   }
 
   #store(values: Values, shape: number[], dtype: tf.DataType): Storage {
-    const size = tf.util.sizeFromShape(shape);
+    const size = sizeOf(shape);
     const length = arrayLength(size, dtype);
     if (values?.length !== length) {
       throw tenonError('ERR_TENON_SHAPE', `${values?.length ?? 'No'} values do not fit shape [${shape}]`);

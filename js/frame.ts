@@ -28,26 +28,24 @@ export function dtypeNumber(dtype: DataType): number {
 export class Frame {
   numbers = new Float64Array(256);
   length = 0;
+  #read = 0;
 
   constructor(private readonly handleOf: (tensor: TensorInfo) => number) {}
 
   write(args: readonly Argument[]): void {
     this.length = 0;
-    for (const argument of args) this.#append(argument);
+    this.#read = 0;
+    for (let index = 0; index < args.length; index++) this.#append(args[index]);
   }
 
-  outputs(): Output[] {
+  nextOutput(): Output {
     const { numbers } = this;
-    const outputs: Output[] = [];
-    for (let at = 1; outputs.length < numbers[0]; ) {
-      const handle = numbers[at++];
-      const dtype = DTYPES[numbers[at++]];
-      const shape: number[] = [];
-      // Sizes fit 31 bits. As small integers, they keep the shape the kind of array that TF.js is compiled for.
-      for (let rank = numbers[at++]; rank > 0; rank--) shape.push(numbers[at++] | 0);
-      outputs.push({ handle, dtype, shape });
-    }
-    return outputs;
+    const handle = numbers[this.#read++];
+    const dtype = DTYPES[numbers[this.#read++]];
+    const shape: number[] = [];
+    // Sizes fit 31 bits. As small integers, they keep the shape the kind of array that TF.js is compiled for.
+    for (let rank = numbers[this.#read++]; rank > 0; rank--) shape.push(numbers[this.#read++] | 0);
+    return { handle, dtype, shape };
   }
 
   #push(number: number): void {
@@ -62,19 +60,20 @@ export class Frame {
   #append(argument: Argument): void {
     if (typeof argument === 'number' || typeof argument === 'boolean') {
       this.#push(Number(argument));
-    } else if (typeof argument !== 'object' || argument === null) {
+    } else if (Array.isArray(argument) || ArrayBuffer.isView(argument)) {
+      const list = argument as readonly Argument[];
+      this.#push(list.length);
+      for (let index = 0; index < list.length; index++) this.#append(list[index]);
+    } else if (argument instanceof Optional) {
+      this.#append(argument.value == null ? [] : [argument.value]);
+    } else if ((argument as TensorInfo | undefined)?.dataId) {
+      this.#push(this.handleOf(argument as TensorInfo));
+      this.#append((argument as TensorInfo).shape);
+    } else {
       throw tenonError(
         'ERR_TENON_INVALID_ARGUMENT',
         `Expected a number or a tensor, not ${String(argument)}`,
       );
-    } else if ('dataId' in argument) {
-      this.#push(this.handleOf(argument));
-      this.#append(argument.shape);
-    } else if (argument instanceof Optional) {
-      this.#append(argument.value == null ? [] : [argument.value]);
-    } else {
-      this.#push(argument.length);
-      for (let index = 0; index < argument.length; index++) this.#append(argument[index]);
     }
   }
 }

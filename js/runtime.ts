@@ -15,6 +15,7 @@ export class Runtime {
   readonly #opNumbers = new Map(addon.opNames().map((name, number) => [name, number]));
   #awaitsTurn = false;
   #awaitsIdle = false;
+  #pendingReads = 0;
   #lastRead: Promise<unknown> = Promise.resolve();
 
   constructor() {
@@ -38,7 +39,8 @@ export class Runtime {
     this.#awaitsTurn = true;
     setImmediate(() => {
       this.#awaitsTurn = false;
-      this.session.start();
+      // A pending read runs only what it needs. The rest may well be disposed by the time that it ends.
+      if (this.#pendingReads === 0) this.session.start();
       if (!this.#awaitsIdle) this.#trimWhenIdle();
     });
   }
@@ -54,8 +56,10 @@ export class Runtime {
   /** Computes a tensor off the event loop. Reads take turns, so that they hold one of libuv's threads at most. */
   readLater<T extends NumericArray>(handle: number, out: T): Promise<T> {
     const read = this.session.beginRead(handle);
+    this.#pendingReads++;
     const result = this.#lastRead.then(async () => {
       while (!(await read.advance())) await sleep(1);
+      this.#pendingReads--;
       this.noteActivity();
       read.finish(out);
       return out;

@@ -31,7 +31,7 @@ function suppress(
 ): tf.TensorInfo[] {
   const maxBoxes = Math.max(0, Math.ceil(Math.min(attrs.maxOutputSize, scores.shape[0])));
   const rule = [maxBoxes, attrs.iouThreshold, attrs.scoreThreshold, attrs.softNmsSigma ?? 0];
-  return backend.ops('NonMaxSuppression', [boxes, scores, rule]);
+  return backend.pair('NonMaxSuppression', boxes, scores, rule);
 }
 
 export const imageKernels: Kernels = {

@@ -43,9 +43,8 @@ function withStrings(name: string, kernel: Kernel): Kernel {
 
 function register(kernelName: string, kernel: Kernel): void {
   const kernelFunc: tf.KernelFunc = ({ backend, inputs, attrs }) => {
-    const tenon = backend as TenonBackend;
     try {
-      return tenon.scoped(() => kernel(tenon, inputs as Inputs, attrs as never));
+      return (backend as TenonBackend).runKernel(kernel, inputs as Inputs, attrs as never);
     } catch (error) {
       // The checks that TF.js lends its backends throw plain errors.
       if (error instanceof Error && !('code' in error))

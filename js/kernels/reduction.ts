@@ -45,8 +45,8 @@ export const reductionKernels: Kernels = {
   DenseBincount: (backend, { x, weights }, { size, binaryOutput }: tf.DenseBincountAttrs) =>
     backend.op('Bincount', x, weights, size, Boolean(binaryOutput)),
 
-  TopK: (backend, { x }, { k }: tf.TopKAttrs) => backend.ops('TopK', [x, k]),
-  Unique: (backend, { x }, { axis }: tf.UniqueAttrs) => backend.ops('Unique', [x, axisOf(x, axis)]),
+  TopK: (backend, { x }, { k }: tf.TopKAttrs) => backend.pair('TopK', x, k),
+  Unique: (backend, { x }, { axis }: tf.UniqueAttrs) => backend.pair('Unique', x, axisOf(x, axis)),
   SearchSorted: (backend, { sortedSequence, values }, { side }: tf.SearchSortedAttrs) =>
     backend.op('SearchSorted', sortedSequence, values, side === 'right'),
 };

@@ -49,10 +49,9 @@ pub fn one<T: Decode>(number: f64) -> Result<T> {
 }
 
 pub fn write_outputs(outputs: Outputs, handles: &mut Handles, frame: &mut [f64]) -> Result<()> {
-    let needed = 1 + outputs.iter().map(|output| 3 + output.rank()).sum::<usize>();
+    let needed = outputs.iter().map(|output| 3 + output.rank()).sum::<usize>();
     ensure!(needed <= frame.len(), InvalidArgument, "the frame has no room for the outputs");
-    frame[0] = outputs.len() as f64;
-    let mut at = 1;
+    let mut at = 0;
     for output in outputs {
         let head =
             [handles.insert(output.value().clone())?, output.dtype() as u8 as f64, output.rank() as f64];

@@ -93,6 +93,7 @@ pub struct Session {
 #[napi]
 impl Session {
     #[napi(constructor)]
+    #[allow(clippy::new_without_default, reason = "only JavaScript constructs one")]
 
     pub fn new() -> Self {
         Self { engine: Engine::new(best_cpu(1)), handles: Handles::new(), requests_at_last_look: 0 }

@@ -91,6 +91,7 @@ impl Graph for Engine {
         if self.make_room(tensor.value().bytes()) && self.defer && !is_tiny {
             match self.scheduler.push(entry) {
                 Pressure::Low => {}
+                Pressure::Layers => self.scheduler.run_ahead(),
                 Pressure::High => self.scheduler.start(),
                 Pressure::Full => self.scheduler.flush(),
             }

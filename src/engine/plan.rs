@@ -137,7 +137,7 @@ fn folds_into(draft: &mut Draft, node: &Node) -> bool {
 }
 
 /// The image input of a resampling that makes it smaller. Enlarging would repeat the work of earlier stages.
-fn shrunk_input(node: &Node) -> Option<(usize, [usize; 3])> {
+pub fn shrunk_input(node: &Node) -> Option<(usize, [usize; 3])> {
     let Work::Sample(_) = node.work else { return None };
     let image = &node.inputs[0];
     let shrinks = node.shape.iter().product::<usize>() < image.len();
@@ -145,7 +145,7 @@ fn shrunk_input(node: &Node) -> Option<(usize, [usize; 3])> {
 }
 
 /// If the op can run on scattered pixels of its output `image`: which input those come from, and its size.
-fn stage_input(node: &Node, image @ [.., channels]: [usize; 3]) -> Option<(usize, [usize; 3])> {
+pub fn stage_input(node: &Node, image @ [.., channels]: [usize; 3]) -> Option<(usize, [usize; 3])> {
     match &node.work {
         Work::Map(_) => {
             let len: usize = node.shape.iter().product();

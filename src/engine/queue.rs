@@ -1,14 +1,20 @@
 //! The ops that have not started, in call order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::ops::Node;
+use super::plan::{shrunk_input, stage_input};
+use crate::ops::{Node, Work};
 use crate::tensor::{Tensor, Value};
 
 /// More than a large model submits in one run, so that its fusion is not cut in two.
 const OPS_TO_START: usize = 2048;
 const OPS_TO_BLOCK: usize = 8192;
+/// The intermediates of the newest layers may have handles still, and a short program is not worth a thread.
+const LAYERS_HELD_BACK: usize = 4;
+/// The check that a layer can run early takes time with the square of this.
+const MAX_LAYER_OPS: usize = 128;
+const MAX_COPIED_STAGES: usize = 16;
 const PINNED_BYTES_TO_START: usize = 64 << 20;
 const PINNED_BYTES_TO_BLOCK: usize = 192 << 20;
 
@@ -18,8 +24,16 @@ pub struct Entry {
     pub output: Arc<Value>,
 }
 
+impl Entry {
+    fn is_producer(&self) -> bool {
+        matches!(self.node.work, Work::Producer(_))
+    }
+}
+
 pub enum Pressure {
     Low,
+    /// A model is being called, and its first layers could run while the program submits the rest.
+    Layers,
     /// Work should start in the background.
     High,
     /// The caller should wait.
@@ -31,6 +45,7 @@ pub struct Queue {
     entries: BTreeMap<u64, Entry>,
     last_ticket: u64,
     output_bytes: usize,
+    producers: usize,
     /// An upper bound on the bytes that only the queue keeps alive.
     pinned_bytes: usize,
     largest_pinned: usize,
@@ -45,21 +60,64 @@ impl Queue {
         self.entries.is_empty()
     }
 
+    pub fn last_ticket(&self) -> u64 {
+        self.last_ticket
+    }
+
     pub fn output_bytes(&self) -> usize {
         self.output_bytes
     }
 
-    pub fn push(&mut self, entry: Entry) -> Pressure {
-        self.last_ticket += 1;
-        entry.output.set_ticket(self.last_ticket);
-        self.output_bytes += entry.output.bytes();
-        self.entries.insert(self.last_ticket, entry);
+    pub fn push(&mut self, mut entry: Entry) -> Pressure {
+        self.copy_stages(&mut entry.node);
+        self.append(entry);
         // One buffer is exempt: a huge photo that is disposed early must still reach its resize unconverted.
         match (self.len(), self.pinned_bytes - self.largest_pinned) {
             (OPS_TO_BLOCK.., _) | (_, PINNED_BYTES_TO_BLOCK..) => Pressure::Full,
             (OPS_TO_START.., _) | (_, PINNED_BYTES_TO_START..) => Pressure::High,
+            _ if self.producers > LAYERS_HELD_BACK => Pressure::Layers,
             _ => Pressure::Low,
         }
+    }
+
+    fn append(&mut self, entry: Entry) {
+        self.last_ticket += 1;
+        entry.output.set_ticket(self.last_ticket);
+        self.output_bytes += entry.output.bytes();
+        self.producers += usize::from(entry.is_producer());
+        self.entries.insert(self.last_ticket, entry);
+    }
+
+    /// Gives an op that shrinks a stored image its own copies of the ops in between. No one else can see those,
+    /// so they fuse even while the program holds the originals, which will most likely be disposed unread.
+    fn copy_stages(&mut self, node: &mut Node) {
+        let Some((_, mut image)) = shrunk_input(node) else { return };
+        let (mut stages, mut input) = (Vec::new(), &node.inputs[0]);
+        while !input.value().is_ready() {
+            let Some(Entry { node, .. }) = self.entries.get(&input.value().ticket()) else { return };
+            let Some((at, inner)) = stage_input(node, image).filter(|_| stages.len() < MAX_COPIED_STAGES)
+            else {
+                return;
+            };
+            let work = match &node.work {
+                Work::Map(map) => Work::Map(*map),
+                Work::Pad(padding) => Work::Pad(padding.clone()),
+                _ => return,
+            };
+            stages.push((
+                at,
+                input.len(),
+                Node { inputs: node.inputs.clone(), shape: node.shape.clone(), dtype: node.dtype, work },
+            ));
+            (input, image) = (&node.inputs[at], inner);
+        }
+        let mut value = input.value().clone();
+        for (at, len, mut node) in stages.into_iter().rev() {
+            node.inputs[at].set_value(value);
+            value = Value::pending(node.dtype, len);
+            self.append(Entry { node, output: value.clone() });
+        }
+        node.inputs[0].set_value(value);
     }
 
     pub fn pin(&mut self, bytes: usize) {
@@ -72,6 +130,7 @@ impl Queue {
     fn remove(&mut self, value: &Value) -> Option<Entry> {
         let entry = self.entries.remove(&value.ticket())?;
         self.output_bytes -= entry.output.bytes();
+        self.producers -= usize::from(entry.is_producer());
         if self.is_empty() {
             (self.pinned_bytes, self.largest_pinned) = (0, 0);
         }
@@ -104,18 +163,51 @@ impl Queue {
         std::mem::replace(self, emptied).entries.into_values().collect()
     }
 
+    /// The ops that lead up to the oldest waiting producer. Its input is stored in any case, so running them
+    /// now costs no fusion, unless the program still holds what would go into an epilogue: then there are none.
+    pub fn take_first_layer(&mut self) -> Vec<Entry> {
+        let source = |input: &Tensor| self.entries.get(&input.value().ticket());
+        let producers = self.entries.values().filter(|entry| entry.is_producer());
+        let mut inputs =
+            producers.take(self.producers.saturating_sub(LAYERS_HELD_BACK)).filter_map(|producer| {
+                let input = source(&producer.node.inputs[0])?;
+                if let Work::Pad(_) = input.node.work { source(&input.node.inputs[0]) } else { Some(input) }
+            });
+        let Some(last) = inputs.next() else { return Vec::new() };
+        let layer = self.ancestors(&last.output);
+        let is_settled = |entry: &&Entry| {
+            let is_output = |input: &&Tensor| Arc::ptr_eq(input.value(), &entry.output);
+            let mut uses = layer
+                .iter()
+                .flat_map(|user| user.node.inputs.iter().filter(is_output).map(|_| &user.node.work));
+            Arc::strong_count(&entry.output) == 1 + uses.clone().count()
+                || uses.any(|work| !matches!(work, Work::Map(_)))
+        };
+        let mut fusable = layer[..layer.len() - 1].iter().skip_while(|entry| !entry.is_producer());
+        if layer.len() > MAX_LAYER_OPS || !fusable.all(is_settled) {
+            return Vec::new();
+        }
+        self.take_ancestors(&last.output.clone())
+    }
+
     /// The entries that `value` depends on, in order.
     pub fn take_ancestors(&mut self, value: &Value) -> Vec<Entry> {
-        let mut taken: Vec<_> = self.remove(value).into_iter().collect();
-        let mut visited = 0;
-        while visited < taken.len() {
-            for input in 0..taken[visited].node.inputs.len() {
-                let parent = self.remove(taken[visited].node.inputs[input].value());
-                taken.extend(parent);
+        let outputs: Vec<_> = self.ancestors(value).into_iter().map(|entry| entry.output.clone()).collect();
+        outputs.iter().filter_map(|output| self.remove(output)).collect()
+    }
+
+    fn ancestors(&self, value: &Value) -> Vec<&Entry> {
+        // An entry's inputs have lower tickets than it has, so the highest is never wanted again.
+        let (mut wanted, mut found) = (BTreeSet::from([value.ticket()]), Vec::new());
+        while let Some(ticket) = wanted.pop_last() {
+            if let Some(entry) = self.entries.get(&ticket) {
+                wanted.extend(
+                    entry.node.inputs.iter().filter(|x| !x.value().is_ready()).map(|x| x.value().ticket()),
+                );
+                found.push(entry);
             }
-            visited += 1;
         }
-        taken.sort_by_cached_key(|entry| entry.output.ticket());
-        taken
+        found.reverse();
+        found
     }
 }

@@ -2,6 +2,7 @@
 //! The lock is never held while an op runs.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -10,6 +11,7 @@ use super::plan::plan;
 use super::queue::{Entry, Pressure, Queue};
 use crate::error::{Code, Error, guard};
 use crate::ops::Context;
+use crate::parallel::cores;
 use crate::tensor::Value;
 
 pub struct Scheduler {
@@ -24,10 +26,35 @@ struct State {
     /// What the drainer has taken and not yet finished.
     running: Option<Load>,
     has_background_thread: bool,
-    /// Whether the background thread should take what is queued.
-    start_wanted: bool,
+    background: Background,
     closed: bool,
     counters: Counters,
+}
+
+/// What the background thread should do next.
+#[derive(Clone, Copy, PartialEq)]
+enum Background {
+    Stop,
+    /// Run a model layer by layer behind the program that is calling it, and leave a core to that.
+    RunAhead,
+    RunAll,
+}
+
+/// How long it waits for the program to submit more, before it concludes that the program is done.
+const PATIENCE: Duration = Duration::from_micros(300);
+
+impl State {
+    fn set_background(&mut self, task: Background) {
+        self.background = task;
+        self.context.cpu.threads.spare_core(task == Background::RunAhead);
+    }
+
+    /// The program has stopped to wait, so all cores are free, and it takes over.
+    fn stop_running_ahead(&mut self) {
+        if self.background == Background::RunAhead {
+            self.set_background(Background::Stop);
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -43,7 +70,7 @@ impl Scheduler {
             queue: Queue::default(),
             running: None,
             has_background_thread: false,
-            start_wanted: false,
+            background: Background::Stop,
             closed: false,
             counters: Counters::default(),
         };
@@ -87,6 +114,7 @@ impl Scheduler {
     /// Runs everything, and waits.
     pub fn flush(&self) {
         let mut state = self.state.lock();
+        state.stop_running_ahead();
         self.progress.wait_while(&mut state, |state| state.running.is_some());
         let batch = state.queue.take_all();
         self.drain(&mut state, batch);
@@ -98,6 +126,7 @@ impl Scheduler {
             return;
         }
         let mut state = self.state.lock();
+        state.stop_running_ahead();
         value.set_awaited();
         self.progress.wait_while(&mut state, |state| state.running.is_some() && !value.is_ready());
         let batch = state.queue.take_ancestors(value);
@@ -107,28 +136,58 @@ impl Scheduler {
     /// Has a background thread run what is queued. The thread ends when it has.
     pub fn start(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        state.start_wanted = !state.queue.is_empty();
-        if !state.start_wanted || state.has_background_thread {
-            return;
-        }
-        let scheduler = self.clone();
-        let thread = std::thread::Builder::new().name("tenon-queue".into());
-        state.has_background_thread = thread.spawn(move || scheduler.work_in_background()).is_ok();
-        if !state.has_background_thread {
+        if !state.queue.is_empty() && !self.assign(&mut state, Background::RunAll) {
             drop(state);
             self.flush();
         }
     }
 
+    /// A model's JavaScript can take as long as its arithmetic. With a second core, they overlap.
+    pub(super) fn run_ahead(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        if state.background == Background::Stop && state.context.cpu.threads.count() > 1 {
+            self.assign(&mut state, Background::RunAhead);
+        }
+    }
+
+    /// Returns whether there is a thread for the task.
+    fn assign(self: &Arc<Self>, state: &mut State, task: Background) -> bool {
+        if !state.has_background_thread {
+            let (scheduler, callers_core) = (self.clone(), cores::current());
+            let thread = std::thread::Builder::new().name("tenon-queue".into()).spawn(move || {
+                cores::leave(callers_core);
+                scheduler.work_in_background();
+            });
+            state.has_background_thread = thread.is_ok();
+        }
+        if state.has_background_thread {
+            state.set_background(task);
+        }
+        state.has_background_thread
+    }
+
     fn work_in_background(&self) {
         let mut state = self.state.lock();
-        while state.start_wanted {
-            self.progress.wait_while(&mut state, |state| state.running.is_some());
-            // Another drainer may have emptied the queue meanwhile, and what is there now may be half a chain.
-            if std::mem::take(&mut state.start_wanted) {
-                let batch = state.queue.take_all();
-                self.drain(&mut state, batch);
+        loop {
+            self.progress.wait_while(&mut state, |state| {
+                state.running.is_some() && state.background != Background::Stop
+            });
+            let batch = match state.background {
+                Background::Stop => break,
+                Background::RunAhead => state.queue.take_first_layer(),
+                Background::RunAll => {
+                    state.set_background(Background::Stop);
+                    state.queue.take_all()
+                }
+            };
+            if batch.is_empty() && state.background == Background::RunAhead {
+                let last_ticket = state.queue.last_ticket();
+                MutexGuard::unlocked(&mut state, || std::thread::sleep(PATIENCE));
+                if state.queue.last_ticket() == last_ticket {
+                    state.stop_running_ahead();
+                }
             }
+            self.drain(&mut state, batch);
         }
         state.has_background_thread = false;
     }
@@ -137,7 +196,10 @@ impl Scheduler {
         if batch.is_empty() {
             return;
         }
-        state.start_wanted &= !state.queue.is_empty();
+        if state.queue.is_empty() {
+            // Whatever is queued next may be half a chain.
+            state.set_background(Background::Stop);
+        }
         let output_bytes = batch.iter().map(|entry| entry.output.bytes()).sum();
         state.running = Some(Load { ops: batch.len(), output_bytes });
         let context = state.context.clone();

@@ -1,15 +1,17 @@
-//! Depthwise convolution: vectors run across channels, and a few neighbouring outputs share their inputs.
+//! Depthwise convolution, with vectors across channels.
 //!
 //! Padding is multiplied like any other zero, so that folding a `pad` op into the window changes no bit.
 
 use fearless_simd::{dispatch, prelude::*};
 
 use super::epilogue::Epilogue;
-use super::window::{Axis, Window};
-use super::{Cpu, load, program, store, vector_starts};
+use super::window::Window;
+use super::{Cpu, load, prefetch, program, store, vector_starts};
 
-/// Stands in for a row of padding. Any offset into it reads as zeros.
-static ZEROS: [f32; 16] = [0.0; 16];
+/// Each vector of channels passes over this many floats of a row, so that the next finds them in L1.
+const STRETCH: usize = 1536;
+/// A shorter stretch would spend too long on loading its taps and its first columns.
+const MIN_STRETCH_PIXELS: usize = 14;
 
 pub struct Depthwise<'a> {
     pub input: &'a [f32],
@@ -17,6 +19,8 @@ pub struct Depthwise<'a> {
     pub weights: &'a [f32],
     pub window: Window,
     pub channels: usize,
+    /// One input row's worth, to stand in for padding above and below.
+    pub zeros: &'a [f32],
     pub epilogue: &'a Epilogue<'a>,
 }
 
@@ -24,18 +28,15 @@ impl Depthwise<'_> {
     pub fn run(&self, cpu: &Cpu, out: &mut [f32]) {
         let [_, height, width] = self.window.axes;
         let (line_len, row_len) = (width.input * self.channels, width.output * self.channels);
-        let cost =
-            row_len.div_ceil(8).saturating_mul(self.window.tap_count() + program::cost(self.epilogue.rest));
-        cpu.threads.for_rows(out, row_len, cost, |first, out| {
+        let per_vector = self.window.tap_count() + program::cost(self.epilogue.rest);
+        cpu.threads.for_rows(out, row_len, row_len.div_ceil(8).saturating_mul(per_vector), |first, out| {
             let mut lines = Vec::with_capacity(height.size);
             for (row, out) in (first..).zip(out.chunks_exact_mut(row_len)) {
                 let (image, y) = (row / height.output, row % height.output);
                 lines.clear();
                 lines.extend((0..height.size).map(|tap| match height.at(y, tap) {
-                    y if y < height.input && line_len > 0 => {
-                        &self.input[(image * height.input + y) * line_len..][..line_len]
-                    }
-                    _ => &ZEROS[..],
+                    y if y < height.input => &self.input[(image * height.input + y) * line_len..][..line_len],
+                    _ => self.zeros,
                 }));
                 dispatch!(cpu.level, simd => self.row(simd, &lines, out));
                 program::apply(cpu.level, self.epilogue.rest, row * row_len, out);
@@ -46,48 +47,63 @@ impl Depthwise<'_> {
     #[inline(always)]
     fn row<S: Simd>(&self, simd: S, lines: &[&[f32]], out: &mut [f32]) {
         let width = self.window.axes[2];
-        if self.channels < S::f32s::LEN {
-            return self.narrow_row(simd, lines, out);
-        }
-        match (width.size, width.stride, width.dilation, width.output) {
-            (3, 1, 1, 7..) => self.tiled_row::<S, 7, 3, 1>(simd, lines, out),
-            (3, 2, 1, 7..) => self.tiled_row::<S, 7, 3, 2>(simd, lines, out),
-            (5, 1, 1, 7..) => self.tiled_row::<S, 7, 5, 1>(simd, lines, out),
-            (5, 2, 1, 7..) => self.tiled_row::<S, 7, 5, 2>(simd, lines, out),
-            (.., 4..) => self.tiled_row::<S, 4, 0, 0>(simd, lines, out),
-            _ => self.tiled_row::<S, 1, 0, 0>(simd, lines, out),
+        let is_common = lines.len() == width.size && width.dilation == 1 && lines[0].len() >= S::f32s::LEN;
+        match (width.size, width.stride) {
+            _ if self.channels < S::f32s::LEN => self.any_row::<S, false>(simd, lines, out),
+            (3, 1) if is_common => self.sliding_row::<S, 3, 1>(simd, lines, out),
+            (3, 2) if is_common => self.sliding_row::<S, 3, 2>(simd, lines, out),
+            (5, 1) if is_common => self.sliding_row::<S, 5, 1>(simd, lines, out),
+            (5, 2) if is_common => self.sliding_row::<S, 5, 2>(simd, lines, out),
+            _ => self.any_row::<S, true>(simd, lines, out),
         }
     }
 
-    /// Fills a row `PIXELS` at a time. A `SIZE` of zero leaves the window's shape to run time.
+    /// Holds one vector's taps while it slides along the row, and loads each input once.
     #[inline(never)]
-    fn tiled_row<S: Simd, const PIXELS: usize, const SIZE: usize, const STRIDE: usize>(
+    fn sliding_row<S: Simd, const SIZE: usize, const STRIDE: usize>(
         &self,
         simd: S,
         lines: &[&[f32]],
         out: &mut [f32],
     ) {
-        let (width, channels) = (self.window.axes[2], self.channels);
+        let (width, channels, lanes) = (self.window.axes[2], self.channels, S::f32s::LEN);
+        let stretches = (width.output / (STRETCH / (channels * STRIDE)).max(MIN_STRETCH_PIXELS)).max(1);
+        let stretch = width.output.div_ceil(stretches);
         simd.vectorize(
             #[inline(always)]
             || {
-                for x in vector_starts(width.output, PIXELS) {
-                    let out = &mut out[x * channels..][..PIXELS * channels];
-                    for channel in vector_starts(channels, S::f32s::LEN) {
-                        let mut sums = [S::f32s::splat(simd, 0.0); PIXELS];
-                        for (tap_y, &values) in lines.iter().enumerate() {
-                            let line = Line::new(simd, values, channels, channel);
-                            let weights = &self.weights[tap_y * width.size * channels + channel..];
-                            match SIZE {
-                                0 => line.add_any_taps(&width, x, weights, &mut sums),
-                                _ => {
-                                    line.add_taps::<PIXELS, SIZE, STRIDE>(width.at(x, 0), weights, &mut sums)
-                                }
-                            }
+                let zero = S::f32s::splat(simd, 0.0);
+                let lines: [&[f32]; SIZE] = std::array::from_fn(|y| &lines[y][..lines[0].len()]);
+                for (index, out) in out.chunks_mut(stretch * channels).enumerate() {
+                    let left = width.at(index * stretch, 0).wrapping_mul(channels);
+                    // Reading across pixels hides the way ahead from the hardware, so the next stretch is fetched in order.
+                    let mut ahead = left.wrapping_add(out.len() * STRIDE);
+                    for channel in vector_starts(channels, lanes) {
+                        let mut slider = Slider {
+                            simd,
+                            lines,
+                            taps: [[zero; SIZE]; SIZE],
+                            sums: [zero; SIZE],
+                            at: left.wrapping_add(channel),
+                            channels,
+                        };
+                        for (tap, weight) in slider.taps.as_flattened_mut().iter_mut().enumerate() {
+                            *weight = load(simd, self.weights, tap * channels + channel);
                         }
-                        self.epilogue.in_registers(simd, channel, &mut sums);
-                        for (pixel, sum) in sums.into_iter().enumerate() {
-                            store::<S>(sum, out, pixel * channels + channel);
+                        for column in 0..SIZE - STRIDE {
+                            slider.add_column::<STRIDE>(column);
+                        }
+                        let (finish, len) = (self.epilogue.for_vector(simd, channel), out.len());
+                        for pixel in out.chunks_exact_mut(channels) {
+                            for column in SIZE - STRIDE..SIZE {
+                                slider.add_column::<STRIDE>(column);
+                            }
+                            store::<S>(finish.apply(slider.take_sum()), pixel, channel);
+                            for line in &lines[SIZE - STRIDE..] {
+                                prefetch(simd.level(), line.as_ptr().wrapping_add(ahead));
+                            }
+                            prefetch(simd.level(), pixel.as_ptr().wrapping_add(len + channel));
+                            ahead = ahead.wrapping_add(STRIDE * lanes);
                         }
                     }
                 }
@@ -95,100 +111,99 @@ impl Depthwise<'_> {
         );
     }
 
-    /// With fewer channels than lanes, each pixel is one partly used vector.
+    /// Any window. Unless `WIDE`, a pixel has fewer channels than a vector has lanes.
     #[inline(always)]
-    fn narrow_row<S: Simd>(&self, simd: S, lines: &[&[f32]], out: &mut [f32]) {
+    fn any_row<S: Simd, const WIDE: bool>(&self, simd: S, lines: &[&[f32]], out: &mut [f32]) {
+        const PIXELS: usize = 4;
         let (width, channels) = (self.window.axes[2], self.channels);
-        for (x, out) in out.chunks_exact_mut(channels).enumerate() {
-            let mut sum = [S::f32s::splat(simd, 0.0)];
-            for (tap_y, line) in lines.iter().enumerate() {
-                for tap_x in 0..width.size {
-                    let values = line.get(width.at(x, tap_x).wrapping_mul(channels)..).unwrap_or_default();
-                    let weights = &self.weights[(tap_y * width.size + tap_x) * channels..];
-                    sum[0] = load_partly(simd, values).mul_add(load_partly(simd, weights), sum[0]);
+        for (tile, out) in out.chunks_mut(PIXELS * channels).enumerate() {
+            for channel in vector_starts(channels.max(S::f32s::LEN), S::f32s::LEN) {
+                let mut sums = [S::f32s::splat(simd, 0.0); PIXELS];
+                for (tap_y, line) in lines.iter().enumerate() {
+                    for tap_x in 0..width.size {
+                        let weight = load_or_zero(
+                            simd,
+                            self.weights,
+                            (tap_y * width.size + tap_x) * channels + channel,
+                        );
+                        for (pixel, sum) in sums.iter_mut().enumerate() {
+                            let at =
+                                width.at(tile * PIXELS + pixel, tap_x).min(width.input) * channels + channel;
+                            *sum = load_or_zero(simd, line, at).mul_add(weight, *sum);
+                        }
+                    }
+                }
+                self.epilogue.on_vectors(simd, channel, &mut sums);
+                for (pixel, sum) in out.chunks_exact_mut(channels).zip(sums) {
+                    match WIDE {
+                        true => store::<S>(sum, pixel, channel),
+                        false => pixel.copy_from_slice(&sum.as_slice()[..channels]),
+                    }
                 }
             }
-            self.epilogue.in_registers(simd, 0, &mut sum);
-            out.iter_mut().zip(sum[0].as_slice()).for_each(|(out, &sum)| *out = sum);
         }
     }
 }
 
+/// The lanes past the end of `values` are zero.
 #[inline(always)]
-fn load_partly<S: Simd>(simd: S, values: &[f32]) -> S::f32s {
-    if values.len() >= S::f32s::LEN {
-        return load(simd, values, 0);
-    }
+fn load_or_zero<S: Simd>(simd: S, values: &[f32], at: usize) -> S::f32s {
     let mut vector = S::f32s::splat(simd, 0.0);
-    vector.as_mut_slice()[..values.len()].copy_from_slice(values);
+    match values.get(at..).unwrap_or_default() {
+        [] => {}
+        rest if rest.len() >= S::f32s::LEN => vector = load(simd, rest, 0),
+        rest => {
+            let mut padded = [0.0; 16];
+            padded[..rest.len()].copy_from_slice(rest);
+            vector = load(simd, &padded, 0);
+        }
+    }
     vector
 }
 
-/// One vector's worth of channels, along one input row.
-struct Line<'a, S: Simd> {
+/// A square window on its way along a row, for one vector of channels.
+struct Slider<'a, S: Simd, const SIZE: usize> {
     simd: S,
-    values: &'a [f32],
+    /// All of one length.
+    lines: [&'a [f32]; SIZE],
+    taps: [[S::f32s; SIZE]; SIZE],
+    /// The next output, and those after it that have met an input already.
+    sums: [S::f32s; SIZE],
+    /// Where the next column is in each line.
+    at: usize,
     channels: usize,
-    channel: usize,
 }
 
-impl<'a, S: Simd> Line<'a, S> {
+impl<S: Simd, const SIZE: usize> Slider<'_, S, SIZE> {
+    /// Adds the next column of inputs, which is number `column` of the next output's window, to all its outputs.
     #[inline(always)]
-    fn new(simd: S, values: &'a [f32], channels: usize, channel: usize) -> Self {
-        assert!(values.len() >= S::f32s::LEN);
-        Self { simd, values, channels, channel }
-    }
-
-    /// A column left or right of the row is out of the slice too, so one comparison checks both.
-    #[inline(always)]
-    fn pixel(&self, x: usize) -> S::f32s {
-        let at = x.wrapping_mul(self.channels).wrapping_add(self.channel);
-        match at <= self.values.len() - S::f32s::LEN {
-            true => S::f32s::from_slice(self.simd, &self.values[at..at + S::f32s::LEN]),
-            false => S::f32s::splat(self.simd, 0.0),
+    fn add_column<const STRIDE: usize>(&mut self, column: usize) {
+        let mut values = [S::f32s::splat(self.simd, 0.0); SIZE];
+        // A column left of the row has wrapped around, so one comparison finds the padding on both sides.
+        if let Some(last) = self.lines[0].len().checked_sub(S::f32s::LEN)
+            && self.at <= last
+        {
+            for (value, line) in values.iter_mut().zip(self.lines) {
+                *value = S::f32s::from_slice(self.simd, &line[self.at..self.at + S::f32s::LEN]);
+            }
         }
-    }
-
-    /// Holds the row's taps in registers, and loads each input once for all the outputs that use it.
-    #[inline(always)]
-    fn add_taps<const PIXELS: usize, const SIZE: usize, const STRIDE: usize>(
-        &self,
-        left: usize,
-        weights: &[f32],
-        sums: &mut [S::f32s; PIXELS],
-    ) {
-        let mut taps = [sums[0]; SIZE];
-        let mut under = [sums[0]; SIZE];
-        for tap in 0..SIZE {
-            taps[tap] = load(self.simd, weights, tap * self.channels);
-            under[tap] = self.pixel(left.wrapping_add(tap));
-        }
-        for (pixel, sum) in sums.iter_mut().enumerate() {
-            for tap in 0..SIZE {
-                if pixel > 0 {
-                    under[tap] = match tap + STRIDE < SIZE {
-                        true => under[tap + STRIDE],
-                        false => self.pixel(left.wrapping_add(pixel * STRIDE + tap)),
-                    };
+        self.at = self.at.wrapping_add(self.channels);
+        for (value, taps) in values.into_iter().zip(&self.taps) {
+            for output in 0..SIZE {
+                if output * STRIDE <= column {
+                    self.sums[output] = value.mul_add(taps[column - output * STRIDE], self.sums[output]);
                 }
-                *sum = under[tap].mul_add(taps[tap], *sum);
             }
         }
     }
 
     #[inline(always)]
-    fn add_any_taps<const PIXELS: usize>(
-        &self,
-        width: &Axis,
-        x: usize,
-        weights: &[f32],
-        sums: &mut [S::f32s; PIXELS],
-    ) {
-        for tap in 0..width.size {
-            let weight = load(self.simd, weights, tap * self.channels);
-            for (pixel, sum) in sums.iter_mut().enumerate() {
-                *sum = self.pixel(width.at(x + pixel, tap)).mul_add(weight, *sum);
-            }
+    fn take_sum(&mut self) -> S::f32s {
+        let sum = self.sums[0];
+        for output in 1..SIZE {
+            self.sums[output - 1] = self.sums[output];
         }
+        self.sums[SIZE - 1] = S::f32s::splat(self.simd, 0.0);
+        sum
     }
 }

@@ -42,26 +42,79 @@ impl<'a> Epilogue<'a> {
         Self { scale, shift, range, rest: steps }
     }
 
-    /// Finishes vectors that all start at `channel`.
+    /// Finishes `PIXELS` runs of `VECTORS` vectors, which all start at `channel`.
     #[inline(always)]
-    pub fn in_registers<S: Simd, const N: usize>(&self, simd: S, channel: usize, sums: &mut [S::f32s; N]) {
-        if !self.scale.is_empty() {
-            let scale = load(simd, &self.scale, channel);
-            for sum in &mut *sums {
-                *sum *= scale;
+    pub fn in_registers<S: Simd, const PIXELS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        channel: usize,
+        sums: &mut [[S::f32s; VECTORS]; PIXELS],
+    ) {
+        let lanes = S::f32s::LEN;
+        if let Some(scale) = self.scale.get(channel..channel + VECTORS * lanes) {
+            for pixel in &mut *sums {
+                for (vector, sum) in pixel.iter_mut().enumerate() {
+                    *sum *= load(simd, scale, vector * lanes);
+                }
             }
         }
-        if !self.shift.is_empty() {
-            let shift = load(simd, &self.shift, channel);
-            for sum in &mut *sums {
-                *sum += shift;
+        if let Some(shift) = self.shift.get(channel..channel + VECTORS * lanes) {
+            for pixel in &mut *sums {
+                for (vector, sum) in pixel.iter_mut().enumerate() {
+                    *sum += load(simd, shift, vector * lanes);
+                }
             }
         }
         if let Some([low, high]) = self.range {
             let (low, high) = (S::f32s::splat(simd, low), S::f32s::splat(simd, high));
-            for sum in sums {
+            for sum in sums.as_flattened_mut() {
                 *sum = clamp_vector::<S>(*sum, low, high);
             }
         }
+    }
+
+    /// [`Self::in_registers`] for a long series of single vectors, without its branches.
+    #[inline(always)]
+    pub fn for_vector<S: Simd>(&self, simd: S, channel: usize) -> Finish<S> {
+        // These stand-ins change no bit. Adding a positive zero would, to a negative one.
+        let [low, high] = self.range.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
+        Finish {
+            scale: if self.scale.is_empty() {
+                S::f32s::splat(simd, 1.0)
+            } else {
+                load(simd, &self.scale, channel)
+            },
+            shift: if self.shift.is_empty() {
+                S::f32s::splat(simd, -0.0)
+            } else {
+                load(simd, &self.shift, channel)
+            },
+            range: [S::f32s::splat(simd, low), S::f32s::splat(simd, high)],
+        }
+    }
+
+    /// [`Self::in_registers`] for one vector of each pixel.
+    #[inline(always)]
+    pub fn on_vectors<S: Simd, const PIXELS: usize>(
+        &self,
+        simd: S,
+        channel: usize,
+        sums: &mut [S::f32s; PIXELS],
+    ) {
+        let pixels = sums.as_chunks_mut().0.try_into().expect("as many as there are sums");
+        self.in_registers::<S, PIXELS, 1>(simd, channel, pixels);
+    }
+}
+
+pub struct Finish<S: Simd> {
+    scale: S::f32s,
+    shift: S::f32s,
+    range: [S::f32s; 2],
+}
+
+impl<S: Simd> Finish<S> {
+    #[inline(always)]
+    pub fn apply(&self, sum: S::f32s) -> S::f32s {
+        clamp_vector::<S>(sum * self.scale + self.shift, self.range[0], self.range[1])
     }
 }

@@ -9,7 +9,7 @@ use ndarray::{ArrayViewMut2, Axis};
 
 use super::epilogue::Epilogue;
 use super::program::{self, Step};
-use super::{Cpu, load, store};
+use super::{Cpu, load, prefetch, store};
 
 pub const MAX_TILE_ROWS: usize = 8;
 /// Four rows keep the multipliers busy at any panel width but the narrowest, so they serve for remainders.
@@ -18,6 +18,11 @@ const SHORT_TILE_ROWS: usize = 4;
 const BLOCK_BYTES: usize = 192 << 10;
 /// The other steps of the epilogue run once this many outputs (8 KB, still in L1) are written.
 const EPILOGUE_SPAN: usize = 2048;
+
+/// Two vectors of 16 lanes.
+const MAX_WIDTH: usize = 32;
+/// Enough to cover the next tile's rows while the first panel is multiplied.
+const AHEAD: usize = MAX_TILE_ROWS;
 
 /// One stretch of the depth, for each row of a tile. All have the length of the first.
 pub type Run<'a> = [&'a [f32]; MAX_TILE_ROWS];
@@ -54,9 +59,9 @@ pub struct Panels {
 impl Panels {
     pub fn new(cpu: &Cpu, depth: usize, columns: usize) -> Self {
         let lanes = cpu.lanes();
-        // Padded columns, weighted by how far each tile falls short of the multipliers' peak.
-        let cost = |&(vectors, weight): &(usize, usize)| columns.next_multiple_of(vectors * lanes) * weight;
-        let (vectors, _) = [(2, 100), (3, 103), (1, 120)].into_iter().min_by_key(cost).unwrap_or_default();
+        // A tile one vector wide runs at seven eighths of the speed, but may have fewer padded columns.
+        let vectors =
+            if columns.next_multiple_of(lanes) * 8 < columns.next_multiple_of(2 * lanes) * 7 { 1 } else { 2 };
         Self { depth, columns, vectors, lanes }
     }
 
@@ -140,26 +145,31 @@ impl Product<'_> {
         let cost = self.panels.cost(rows).saturating_add(program::cost(self.epilogue.rest) * out.len() / 8);
         let tasks = cpu.threads.task_count(cost);
 
-        // Threads divide the larger side between them, and each reads all of the smaller.
-        let by_columns = columns > rows;
-        let fitting = (BLOCK_BYTES / (depth * width * 4).max(1)).max(1);
-        let mut strips = panels.div_ceil(fitting);
+        // Threads divide the rows, as the ops before and after do, unless the weights dwarf the rest.
+        let by_columns = depth * columns / 4 > rows * (depth + columns) || rows < 2 * tile_rows;
+        let threads = cpu.threads.count().min(tasks);
+        let mut strips = panels.div_ceil((BLOCK_BYTES / (depth * width * 4).max(1)).max(1));
         if by_columns {
-            strips = strips.max(tasks.min(4 * cpu.threads.count())).min(panels);
+            strips = strips.max(tasks / 2).next_multiple_of(threads).min(panels);
         }
         let strip_width = panels.div_ceil(strips) * width;
-        let strips = columns.div_ceil(strip_width);
-        let band_height = rows.div_ceil(tasks.div_ceil(strips)).next_multiple_of(tile_rows);
+        let bands = match tasks.div_ceil(columns.div_ceil(strip_width)) {
+            bands if by_columns => bands / 2,
+            bands => bands.next_multiple_of(threads),
+        };
+        let (tiles, bands) = (rows.div_ceil(tile_rows), bands.clamp(1, (rows / tile_rows).max(1)));
+        // A sliver at the end stays with the tile before it, so that the two can share their rows evenly.
+        let whole_tiles = if (1..SHORT_TILE_ROWS).contains(&(rows % tile_rows)) { tiles - 1 } else { tiles };
+        let band_end =
+            |band: usize| if band == bands { rows } else { whole_tiles * band / bands * tile_rows };
 
         let mut matrix = ArrayViewMut2::from_shape((rows, columns), out).expect("whole rows");
         let mut blocks = Vec::new();
         for (strip, mut rest) in matrix.axis_chunks_iter_mut(Axis(1), strip_width).enumerate() {
-            while rest.nrows() > 0 {
-                let top = rows - rest.nrows();
-                // A sliver joins the last band, whose tiles can then share it out evenly.
-                let height = if rest.nrows() < band_height + tile_rows { rest.nrows() } else { band_height };
+            for band in 0..bands {
+                let top = band_end(band);
                 let out;
-                (out, rest) = rest.split_at(Axis(0), height);
+                (out, rest) = rest.split_at(Axis(0), band_end(band + 1) - top);
                 blocks.push(Block { top, left: strip * strip_width, out });
             }
         }
@@ -175,6 +185,9 @@ impl Product<'_> {
     fn block<S: Simd>(&self, simd: S, Block { top, left, mut out }: Block) {
         let (height, tile_rows) = (out.nrows(), self.panels.tile_rows());
         let packed = &self.packed[left * self.panels.depth..];
+        let strip_len = out.ncols().next_multiple_of(self.panels.width()) * self.panels.depth;
+        let next_strip =
+            &mut packed.get(strip_len..).map_or(&[][..], |rest| &rest[..strip_len.min(rest.len())]);
         let mut runs = Vec::new();
         let mut finished = 0;
         for (done, count) in tile_heights(height, tile_rows) {
@@ -183,13 +196,12 @@ impl Product<'_> {
             let mut band = out.view_mut().split_at(Axis(0), done).1;
             let mut rows = band.outer_iter_mut().take(count).filter_map(|row| row.into_slice());
             let rows = std::array::from_fn(|_| rows.next().unwrap_or_default());
-            let tiles = Tiles { product: self, runs: &runs, packed, left, rows };
+            let tiles = Tiles { product: self, runs: &runs, packed, next_strip, left, rows };
             match (self.panels.vectors, count <= SHORT_TILE_ROWS) {
                 (1, false) => tiles.run::<S, 8, 1>(simd),
                 (1, true) => tiles.run::<S, 4, 1>(simd),
-                (2, false) => tiles.run::<S, 6, 2>(simd),
-                (2, true) => tiles.run::<S, 4, 2>(simd),
-                _ => tiles.run::<S, 4, 3>(simd),
+                (_, false) => tiles.run::<S, 6, 2>(simd),
+                (_, true) => tiles.run::<S, 4, 2>(simd),
             }
             let done = done + count;
             let due = done == height || (done - finished) * out.ncols() >= EPILOGUE_SPAN;
@@ -213,33 +225,56 @@ impl Product<'_> {
 }
 
 /// A few rows of a block, across all of its panels.
-struct Tiles<'a> {
+struct Tiles<'a, 'w> {
     product: &'a Product<'a>,
     runs: &'a [Run<'a>],
     packed: &'a [f32],
+    /// What is left to prefetch of the panels that this thread will probably take next.
+    next_strip: &'a mut &'w [f32],
     left: usize,
     /// Spare rows are empty.
     rows: [&'a mut [f32]; MAX_TILE_ROWS],
 }
 
-impl Tiles<'_> {
+impl Tiles<'_, '_> {
     /// A function of its own for each tile shape, which leaves the register allocator nothing else to hold.
     #[inline(never)]
     fn run<S: Simd, const ROWS: usize, const VECTORS: usize>(mut self, simd: S) {
         simd.vectorize(
             #[inline(always)]
             || {
-                let lanes = S::f32s::LEN;
-                let depth = self.product.panels.depth;
-                for left in (0..self.rows[0].len()).step_by(VECTORS * lanes) {
-                    let mut sums =
-                        multiply::<S, ROWS, VECTORS>(simd, self.runs, &self.packed[left * depth..]);
-                    for (vector, sums) in sums.iter_mut().enumerate() {
-                        let column = left + vector * lanes;
-                        self.product.epilogue.in_registers(simd, self.left + column, sums);
-                        for (row, &sum) in self.rows.iter_mut().zip(&*sums) {
-                            store_clipped::<S>(sum, row, column);
+                let (lanes, len) = (S::f32s::LEN, self.rows[0].len());
+                let Panels { depth, columns, .. } = self.product.panels;
+                for left in (0..len).step_by(VECTORS * lanes) {
+                    // The hardware does not foresee rows that are read side by side, nor outputs written so.
+                    let ahead = match self.runs.last() {
+                        Some(run) if left == 0 && (len > VECTORS * lanes || self.next_strip.is_empty()) => {
+                            run[ROWS - 1].as_ptr_range().end
                         }
+                        _ => self
+                            .next_strip
+                            .split_off(..(depth * AHEAD).min(self.next_strip.len()))
+                            .unwrap_or_default()
+                            .as_ptr(),
+                    };
+                    for row in &self.rows[..ROWS] {
+                        prefetch(simd.level(), row.as_ptr().wrapping_add(ROWS * columns + left));
+                    }
+                    let mut sums =
+                        multiply::<S, ROWS, VECTORS>(simd, self.runs, &self.packed[left * depth..], ahead);
+                    self.product.epilogue.in_registers(simd, self.left + left, &mut sums);
+                    if left + VECTORS * lanes <= len {
+                        for (row, sums) in self.rows.iter_mut().zip(sums) {
+                            if let Some(out) = row.get_mut(left..left + VECTORS * lanes) {
+                                store_all::<S, VECTORS>(sums, out);
+                            }
+                        }
+                    } else {
+                        let mut staged = [[0.0; MAX_WIDTH]; ROWS];
+                        for (out, sums) in staged.iter_mut().zip(sums) {
+                            store_all::<S, VECTORS>(sums, out);
+                        }
+                        store_last_panel(&staged, &mut self.rows, left);
                     }
                 }
             },
@@ -247,18 +282,17 @@ impl Tiles<'_> {
     }
 }
 
-/// Stores as much of the vector as the row has room for from `at` on.
 #[inline(always)]
-pub(super) fn store_clipped<S: Simd>(vector: S::f32s, row: &mut [f32], at: usize) {
-    #[cold]
-    #[inline(never)]
-    fn copy(from: &[f32], to: &mut [f32]) {
-        to.copy_from_slice(&from[..to.len()]);
+pub(super) fn store_all<S: Simd, const VECTORS: usize>(vectors: [S::f32s; VECTORS], out: &mut [f32]) {
+    for (index, vector) in vectors.into_iter().enumerate() {
+        store::<S>(vector, out, index * S::f32s::LEN);
     }
-    match row.get_mut(at..) {
-        Some(rest) if rest.len() >= S::f32s::LEN => store::<S>(vector, rest, 0),
-        Some(rest) => copy(vector.as_slice(), rest),
-        None => {}
+}
+
+#[inline(never)]
+fn store_last_panel(staged: &[[f32; MAX_WIDTH]], rows: &mut [&mut [f32]], left: usize) {
+    for (values, out) in staged.iter().zip(rows.iter_mut().filter_map(|row| row.get_mut(left..))) {
+        out.copy_from_slice(&values[..out.len()]);
     }
 }
 
@@ -275,36 +309,56 @@ pub(super) fn tile_heights(rows: usize, full: usize) -> impl Iterator<Item = (us
     })
 }
 
+/// One tile's sums. Meanwhile it prefetches [`AHEAD`] floats from `ahead` on for each step in depth.
 #[inline(always)]
 pub(super) fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     runs: &[Run],
     mut panel: &[f32],
-) -> [[S::f32s; ROWS]; VECTORS] {
-    let lanes = S::f32s::LEN;
-    let zero = S::f32s::splat(simd, 0.0);
-    let mut sums = [[zero; ROWS]; VECTORS];
+    mut ahead: *const f32,
+) -> [[S::f32s; VECTORS]; ROWS] {
+    const UNROLL: usize = 4;
+    let width = VECTORS * S::f32s::LEN;
+    let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
     for run in runs {
         // Slicing every row to the loop's length first is what removes the bounds checks from the loop.
         let len = run[0].len();
-        let mut rows = [run[0]; ROWS];
+        let mut rows = [run[0].as_chunks::<UNROLL>(); ROWS];
         for (row, whole) in rows.iter_mut().zip(run) {
-            *row = &whole[..len];
+            *row = whole[..len].as_chunks();
         }
-        let weights;
-        (weights, panel) = panel.split_at(len * VECTORS * lanes);
-        for (k, weights) in (0..len).zip(weights.chunks_exact(VECTORS * lanes)) {
-            let mut columns = [zero; VECTORS];
-            for (vector, column) in columns.iter_mut().enumerate() {
-                *column = load(simd, weights, vector * lanes);
-            }
-            for row in 0..ROWS {
-                let value = S::f32s::splat(simd, rows[row][k]);
-                for vector in 0..VECTORS {
-                    sums[vector][row] = value.mul_add(columns[vector], sums[vector][row]);
+        let mut group = 0;
+        while group < len / UNROLL {
+            let weights;
+            (weights, panel) = panel.split_at(UNROLL * width);
+            for k in 0..UNROLL {
+                if k % 2 == 0 {
+                    prefetch(simd.level(), ahead.wrapping_add(k * AHEAD));
                 }
+                add_products(simd, |row| rows[row].0[group][k], &weights[k * width..], &mut sums);
             }
+            (group, ahead) = (group + 1, ahead.wrapping_add(UNROLL * AHEAD));
+        }
+        for k in 0..len % UNROLL {
+            let weights;
+            (weights, panel) = panel.split_at(width);
+            add_products(simd, |row| rows[row].1[k], weights, &mut sums);
         }
     }
     sums
+}
+
+#[inline(always)]
+fn add_products<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    value_of: impl Fn(usize) -> f32,
+    weights: &[f32],
+    sums: &mut [[S::f32s; VECTORS]; ROWS],
+) {
+    for (row, sums) in sums.iter_mut().enumerate() {
+        let value = S::f32s::splat(simd, value_of(row));
+        for (vector, sum) in sums.iter_mut().enumerate() {
+            *sum = value.mul_add(load(simd, weights, vector * S::f32s::LEN), *sum);
+        }
+    }
 }

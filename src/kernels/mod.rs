@@ -72,3 +72,23 @@ fn store<S: Simd>(vector: S::f32s, values: &mut [f32], at: usize) {
 fn vector_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
     (0..len.div_ceil(lanes)).map(move |vector| (vector * lanes).min(len - lanes))
 }
+
+/// Asks for a cache line ahead of its use. Any address will do: a prefetch never faults.
+#[inline(always)]
+fn prefetch<T>(level: Level, address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn hint(_sse2: Sse2, address: *const i8) {
+                _mm_prefetch::<_MM_HINT_T1>(address)
+            }
+        );
+        if let Some(sse2) = level.as_sse2() {
+            hint(sse2, address.cast());
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (level, address);
+}

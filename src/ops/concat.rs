@@ -1,6 +1,10 @@
+use bytemuck::Pod;
+
 use super::cast::cast;
 use super::pad::pad;
 use super::prelude::*;
+use crate::kernels::Cpu;
+use crate::tensor::{Buffer, with_element};
 
 pub fn concat(g: &dyn Graph, parts: &[Tensor], axis: usize) -> Result<Tensor> {
     let Some(first) = parts.first() else { bail!(InvalidArgument, "there is nothing to join") };
@@ -24,19 +28,38 @@ pub fn concat(g: &dyn Graph, parts: &[Tensor], axis: usize) -> Result<Tensor> {
     let parts = parts.into_iter().map(|part| cast(g, part, dtype)).collect::<Result<Vec<_>>>()?;
     let rows: usize = shape[..axis].iter().product();
     g.defer(&parts.iter().collect::<Vec<_>>(), &shape, dtype, move |cpu, inputs, out| {
-        let parts: Vec<_> =
-            inputs.iter().map(|part| (part.of::<u8>(), part.of::<u8>().len() / rows)).collect();
-        let row_len = parts.iter().map(|(_, len)| len).sum();
-        cpu.threads.for_rows(out.of_mut::<u8>(), row_len, row_len / 8 + 8 * parts.len(), |first, out| {
-            for (row, mut rest) in (first..).zip(out.chunks_exact_mut(row_len)) {
-                for &(bytes, len) in &parts {
-                    let out;
-                    (out, rest) = rest.split_at_mut(len);
-                    out.copy_from_slice(&bytes[row * len..][..len]);
-                }
-            }
-        });
+        with_element!(dtype, T => join::<T>(cpu, rows, inputs, out.of_mut()));
     })
+}
+
+fn join<T: Pod + Send + Sync>(cpu: &Cpu, rows: usize, parts: &[&Buffer], out: &mut [T]) {
+    /// Calling `memcpy` takes longer than moving this many elements one by one.
+    const SHORT: usize = 4;
+    /// Short runs are copied a column at a time, over a band that stays in L1.
+    const BAND: usize = 4096;
+    let row_len = out.len() / rows;
+    let band_rows = BAND.div_ceil(row_len);
+    cpu.threads.for_rows(out, row_len, row_len / 2 + 2 * parts.len(), |first, out| {
+        for (top, band) in (first..).step_by(band_rows).zip(out.chunks_mut(band_rows * row_len)) {
+            let mut left = 0;
+            for part in parts {
+                let len = part.of::<T>().len() / rows;
+                let runs = part.of::<T>()[top * len..].chunks_exact(len);
+                if len <= SHORT {
+                    for column in 0..len {
+                        band.chunks_exact_mut(row_len)
+                            .zip(runs.clone())
+                            .for_each(|(row, run)| row[left + column] = run[column]);
+                    }
+                } else {
+                    band.chunks_exact_mut(row_len)
+                        .zip(runs)
+                        .for_each(|(row, run)| row[left..][..len].copy_from_slice(run));
+                }
+                left += len;
+            }
+        }
+    });
 }
 
 /// Joining one tensor with constants is padding it, which can fuse into what follows.

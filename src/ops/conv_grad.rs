@@ -36,6 +36,13 @@ pub fn conv_input_grad(
     // With a stride, most of that convolution would be zeros. Instead, each output gives a patch to add in.
     let rows = dy.reshape(&[window.batch * window.output_pixels(), columns])?;
     let patches = matmul(g, &rows, &filter.reshape(&[taps * channels, columns])?, false, true)?;
+    let tiles_exactly =
+        |a: &Axis| (a.stride, a.dilation, a.before, a.input) == (a.size, 1, 0, a.output * a.size);
+    if window.axes.iter().all(tiles_exactly) {
+        let [outputs, sizes] = [window.axes.map(|axis| axis.output), window.axes.map(|axis| axis.size)];
+        let blocks = patches.reshape(&[&[window.batch][..], &outputs, &sizes, &[channels]].concat())?;
+        return transpose(g, &blocks, &[0, 1, 4, 2, 5, 3, 6, 7])?.reshape(input);
+    }
     spread(g, &[&patches], input, window, move |inputs, pixel, tap, out| {
         out.iter_mut()
             .zip(&inputs[0][(pixel * taps + tap) * channels..])

@@ -47,8 +47,9 @@ impl Producer for Depthwise {
     ) -> Result<()> {
         let &Self { window, channels } = self;
         let epilogue = &Epilogue::new(steps, channels);
-        kernel::Depthwise { input: inputs[0].of(), weights: inputs[1].of(), window, channels, epilogue }
-            .run(cpu, out);
+        let (input, weights) = (inputs[0].of::<f32>(), inputs[1].of());
+        let zeros = &vec![0.0; input.len().min(window.axes[2].input * channels)];
+        kernel::Depthwise { input, weights, window, channels, zeros, epilogue }.run(cpu, out);
         Ok(())
     }
 

@@ -1,7 +1,9 @@
 //! Batch normalisation, softmax and local response normalisation.
 
-use super::elementwise::{binary, unary, with_scalar};
+use super::create::fill;
+use super::elementwise::{binary, broadcast_shapes, unary, with_scalar};
 use super::prelude::*;
+use super::view::broadcast;
 use crate::kernels::math::{Binary, Unary};
 use crate::kernels::softmax as kernel;
 
@@ -13,15 +15,38 @@ pub fn batch_norm(
     [scale, offset]: [Option<&Tensor>; 2],
     epsilon: f64,
 ) -> Result<Tensor> {
-    let mut factor = unary(g, Unary::Rsqrt, &with_scalar(g, Binary::Add, variance, epsilon)?)?;
-    if let Some(scale) = scale {
-        factor = binary(g, Binary::Mul, &factor, scale)?;
-    }
-    let scaled_mean = binary(g, Binary::Mul, mean, &factor)?;
-    let shift = match offset {
-        Some(offset) => binary(g, Binary::Sub, offset, &scaled_mean)?,
-        None => unary(g, Unary::Neg, &scaled_mean)?,
+    let given = [Some(mean), Some(variance), scale, offset];
+    let shape =
+        given.iter().flatten().try_fold(Shape::new(), |shape, x| broadcast_shapes(&shape, x.shape()))?;
+    let full = |x: Option<&Tensor>, default: f64| match x {
+        Some(x) => broadcast(g, &float(g, x)?, &shape),
+        None => fill(g, &shape, DType::F32, default),
     };
+    let factor = g.defer(
+        &[&full(scale, 1.0)?, &full(Some(variance), 1.0)?],
+        &shape,
+        DType::F32,
+        move |_, inputs, out| {
+            for ((out, scale), variance) in
+                out.of_mut::<f32>().iter_mut().zip(inputs[0].of::<f32>()).zip(inputs[1].of::<f32>())
+            {
+                *out = scale / (variance + epsilon as f32).sqrt();
+            }
+        },
+    )?;
+    let shift = g.defer(
+        &[&full(offset, 0.0)?, &full(Some(mean), 0.0)?, &factor],
+        &shape,
+        DType::F32,
+        |_, inputs, out| {
+            let [offsets, means, factors] = [0, 1, 2].map(|input| inputs[input].of::<f32>());
+            for ((out, offset), (mean, factor)) in
+                out.of_mut::<f32>().iter_mut().zip(offsets).zip(means.iter().zip(factors))
+            {
+                *out = offset - mean * factor;
+            }
+        },
+    )?;
     binary(g, Binary::Add, &binary(g, Binary::Mul, x, &factor)?, &shift)
 }
 

@@ -7,6 +7,7 @@ use super::prelude::*;
 use crate::kernels::Cpu;
 use crate::tensor::{Buffer, with_element};
 
+#[derive(Clone)]
 pub struct Padding {
     /// Before and after each axis.
     pub amounts: Vec<[usize; 2]>,

@@ -18,14 +18,25 @@ pub fn top_k(g: &dyn Graph, x: &Tensor, k: usize) -> Result<[Tensor; 2]> {
     let shape = [&x.shape()[..last], &[k]].concat();
     let indices = g.defer(&[&widen(g, x)?], &shape, DType::I32, move |cpu, inputs, out| {
         // As integers, floats are in order once the negative ones are flipped. Zeros must tie.
-        let rank =
-            |bits: i32| if inputs[0].dtype() == DType::F32 && bits < 0 { i32::MIN - bits } else { bits };
+        let is_float = inputs[0].dtype() == DType::F32;
+        let rank = move |bits: i32| if is_float && bits < 0 { i32::MIN - bits } else { bits };
         cpu.threads.for_rows(out.of_mut::<i32>(), k, 8 * len, |first, out| {
             let mut keys = Vec::new();
             for (out, row) in out.chunks_exact_mut(k).zip(inputs[0].of::<i32>().chunks_exact(len).skip(first))
             {
                 keys.clear();
-                keys.extend(row.iter().zip(0..).map(|(&bits, index)| i64::from(!rank(bits)) << 32 | index));
+                // Pruning now and then gives a bar that most values of a long row fail at one comparison.
+                let mut bar = i64::MAX;
+                for (&bits, index) in row.iter().zip(0..) {
+                    let key = i64::from(!rank(bits)) << 32 | index;
+                    if key < bar {
+                        keys.push(key);
+                        if keys.len() > 2 * k + 256 {
+                            bar = *keys.select_nth_unstable(k).1;
+                            keys.truncate(k);
+                        }
+                    }
+                }
                 keys.select_nth_unstable(k - 1);
                 keys[..k].sort_unstable();
                 out.iter_mut().zip(&keys).for_each(|(out, &key)| *out = key as i32);

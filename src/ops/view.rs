@@ -69,6 +69,9 @@ pub fn transpose(g: &dyn Graph, x: &Tensor, order: &[usize]) -> Result<Tensor> {
 }
 
 pub fn broadcast(g: &dyn Graph, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    if x.shape() == shape {
+        return Ok(x.clone());
+    }
     let fits = broadcast_shapes(x.shape(), shape)?[..] == *shape;
     ensure!(fits, Shape, "shape {:?} does not broadcast to {shape:?}", x.shape());
     view(g, x, shape, || Layout::broadcast(x.shape(), shape))

@@ -66,6 +66,12 @@ impl Tensor {
         &self.value
     }
 
+    /// Swaps the storage for another of the same length.
+    pub fn set_value(&mut self, value: Arc<Value>) {
+        assert_eq!(value.len(), self.len());
+        self.value = value;
+    }
+
     pub fn into_value(self) -> Arc<Value> {
         self.value
     }

@@ -43,7 +43,10 @@ impl State {
 
     fn reuse(&mut self, bytes: usize) -> Option<Box<[u8]>> {
         self.usage.requests += 1;
-        let index = self.free.iter().rposition(|block| (bytes..=bytes * 2).contains(&block.len()))?;
+        let up_to = |most: usize| self.free.iter().rposition(|block| (bytes..=most).contains(&block.len()));
+        // A block that keeps its size keeps its parts on the same cores. Only a large pool settles for less.
+        let loose = || up_to(2 * bytes).filter(|_| self.usage.pooled_bytes > MAX_POOLED_BYTES / 4);
+        let index = up_to(bytes + bytes / 8).or_else(loose)?;
         self.usage.pooled_bytes -= self.free[index].len();
         Some(self.free.remove(index))
     }

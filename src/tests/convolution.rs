@@ -94,21 +94,25 @@ fn convolutions() {
 fn winograd_convolutions() {
     for_each_case(16, |g, rng| {
         let sizes = pick(rng, &[[3, 3], [3, 3], [5, 5], [1, 7], [7, 1]]);
-        let output = [pick(rng, &[15, 16, 23]), pick(rng, &[15, 16, 23])];
+        let (batch, width) = (rng.usize(1..3), pick(rng, &[15, 16, 17, 23]));
         let channels = match sizes {
             [3, 3] => [pick(rng, &[17, 33]), pick(rng, &[31, 63])],
-            _ => [pick(rng, &[63, 65]), 63],
+            _ => [pick(rng, &[65, 79]), 63],
         };
-        let axis = |at: usize| Axis { output: output[at], size: sizes[at], ..Axis::UNIT };
-        let window = Window { batch: rng.usize(1..3), axes: [Axis::UNIT, axis(0), axis(1)] };
-        assert!(Winograd::choose(&g.context().cpu, &window, channels[0], channels[1]).is_some());
+        let is_chosen = |output: &[usize; 2]| {
+            let axis = |at: usize| Axis { output: output[at], size: sizes[at], ..Axis::UNIT };
+            let window = Window { batch, axes: [Axis::UNIT, axis(0), axis(1)] };
+            Winograd::choose(&g.context().cpu, &window, channels[0], channels[1]).is_some()
+        };
+        let outputs = (7..64).map(|height| [height, width + height / 32]);
+        let output = outputs.filter(is_chosen).nth(rng.usize(..3)).expect("a size at which Winograd pays");
 
         let padding: Vec<_> = sizes.iter().map(|&size| [rng.usize(..size), rng.usize(..size)]).collect();
         let input = (0..2).map(|at| output[at] + sizes[at] - 1 - padding[at][0] - padding[at][1]).collect();
         let ones = || [1, 1][..].into();
         let sliding =
             Sliding { strides: ones(), dilations: ones(), padding: Some(padding), rounding: Rounding::Floor };
-        let geometry = Geometry { batch: window.batch, input, sizes: sizes.to_vec(), sliding };
+        let geometry = Geometry { batch, input, sizes: sizes.to_vec(), sliding };
         let problem = Problem::new(rng, geometry, false, channels);
         let actual =
             conv(g, &problem.x.tensor(g), &problem.filter.tensor(g), &problem.geometry.sliding).unwrap();

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 
 use super::{VECTORS, Winograd, transforms};
 use crate::kernels::epilogue::Epilogue;
-use crate::kernels::gemm::{MAX_TILE_ROWS, multiply, store_clipped, tile_heights};
+use crate::kernels::gemm::{MAX_TILE_ROWS, multiply, store_all, tile_heights};
 use crate::kernels::window::Window;
 use crate::kernels::{load, store, vector_starts};
 
@@ -41,9 +41,9 @@ impl Block<'_> {
         }
         let &Winograd { tile, step, channels, width, .. } = self.plan;
         let positions = self.plan.positions();
-        let tiles = spans.iter().map(|span| span.tiles).sum();
-        let [inputs_len, products_len] =
-            [channels, width].map(|len| positions * (usize::next_multiple_of(tiles * len, LINE) + LINE));
+        let tiles: usize = spans.iter().map(|span| span.tiles).sum();
+        let [inputs_len, products_len] = [tiles * channels, (tiles + 3) * width]
+            .map(|len| positions * (usize::next_multiple_of(len, 2 * LINE) + LINE));
         SCRATCH.with_borrow_mut(|scratch| {
             scratch.resize(scratch.len().max(LINE + inputs_len + products_len + channels), 0.0);
             let aligned = scratch.as_ptr().addr().wrapping_neg() / 4 % LINE;
@@ -133,6 +133,7 @@ impl Block<'_> {
             inputs: &[f32],
             weights: &[f32],
             count: usize,
+            ahead: *const f32,
             out: &mut [f32],
         ) {
             let lanes = S::f32s::LEN;
@@ -141,11 +142,10 @@ impl Block<'_> {
             for (row, values) in run[..ROWS].iter_mut().enumerate().skip(1) {
                 *values = &inputs[row.min(count - 1) * depth..];
             }
-            let sums = multiply::<S, ROWS, VECTORS>(simd, &[run], weights);
-            for row in (0..ROWS).filter(|&row| row < count) {
-                for (vector, sums) in sums.iter().enumerate() {
-                    store::<S>(sums[row], out, (row * VECTORS + vector) * lanes);
-                }
+            let sums = multiply::<S, ROWS, VECTORS>(simd, &[run], weights, ahead);
+            // Spare rows land on the next tile's place, or in the gap after the last.
+            for (out, sums) in out[..ROWS * VECTORS * lanes].chunks_exact_mut(VECTORS * lanes).zip(sums) {
+                store_all::<S, VECTORS>(sums, out);
             }
         }
         let (&Winograd { channels, width, .. }, positions) = (self.plan, self.plan.positions());
@@ -155,11 +155,16 @@ impl Block<'_> {
                 let matrices =
                     inputs.chunks_exact(inputs.len() / positions).zip(weights.chunks_exact(channels * width));
                 for ((inputs, weights), out) in matrices.zip(out.chunks_exact_mut(out.len() / positions)) {
-                    for (top, count) in tile_heights(tiles, 6) {
+                    for (index, (top, count)) in tile_heights(tiles, 6).enumerate() {
+                        // Two tiles between them fetch the weights for two positions on; the others, the next inputs.
+                        let ahead = match index {
+                            0 | 1 => weights.as_ptr().wrapping_add((4 + index) * weights.len() / 2),
+                            _ => inputs.as_ptr_range().end,
+                        };
                         let (inputs, out) = (&inputs[top * channels..], &mut out[top * width..]);
                         match count {
-                            5.. => rows::<S, 6>(simd, inputs, weights, count, out),
-                            _ => rows::<S, 4>(simd, inputs, weights, count, out),
+                            5.. => rows::<S, 6>(simd, inputs, weights, count, ahead, out),
+                            _ => rows::<S, 4>(simd, inputs, weights, count, ahead, out),
                         }
                     }
                 }
@@ -207,7 +212,7 @@ impl Block<'_> {
                                     total += sum;
                                 }
                                 probe = total.mul_add(zero, probe);
-                                self.epilogue.in_registers(simd, column, &mut sums);
+                                self.epilogue.on_vectors(simd, column, &mut sums);
                                 for (x, &sum) in sums.iter().enumerate() {
                                     let pixel = (tile * MX + x) * columns;
                                     if let Some(pixel) = row.get_mut(pixel..pixel + columns) {
@@ -222,5 +227,20 @@ impl Block<'_> {
                 probe.reduce_sum() == 0.0
             },
         )
+    }
+}
+
+/// Stores as much of the vector as the row has room for from `at` on.
+#[inline(always)]
+fn store_clipped<S: Simd>(vector: S::f32s, row: &mut [f32], at: usize) {
+    #[cold]
+    #[inline(never)]
+    fn copy(from: &[f32], to: &mut [f32]) {
+        to.copy_from_slice(&from[..to.len()]);
+    }
+    match row.get_mut(at..) {
+        Some(rest) if rest.len() >= S::f32s::LEN => store::<S>(vector, rest, 0),
+        Some(rest) => copy(vector.as_slice(), rest),
+        None => {}
     }
 }
