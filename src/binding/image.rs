@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::reads::Place;
 use super::{Session, arrays, entry};
+use crate::engine::Engine;
 use crate::error::{Code, Result, bail, guard};
 use crate::image::{self, DensityUnit, Entry, Format, JpegEncoding, JpegOptions, memory};
 use crate::ops::Graph;
@@ -28,7 +29,7 @@ pub struct DecodeRequest {
 }
 
 impl DecodeRequest {
-    fn options(&self) -> Result<image::Options> {
+    fn options(&self, engine: &Engine) -> Result<image::Options> {
         let entry = match self.entry.as_str() {
             "image" => Entry::Image,
             "firstFrame" => Entry::FirstFrame,
@@ -50,6 +51,7 @@ impl DecodeRequest {
             auto_orient,
             max_pixels: self.max_pixels as u64,
             jpeg,
+            threads: engine.context().cpu.threads.clone(),
         })
     }
 }
@@ -86,8 +88,9 @@ impl Session {
         bytes: TypedArray,
     ) -> napi::Result<DecodedImage, Code> {
         entry(|| {
-            let pixels =
-                decode(&bytes.arraybuffer, &request.options()?, |len| self.engine.allocate(DType::U8, len))?;
+            let pixels = decode(&bytes.arraybuffer, &request.options(&self.engine)?, |len| {
+                self.engine.allocate(DType::U8, len)
+            })?;
             self.adopt(pixels)
         })
     }
@@ -96,7 +99,7 @@ impl Session {
     #[napi]
     pub fn begin_decode(&self, request: DecodeRequest, bytes: TypedArray) -> napi::Result<ImageJob, Code> {
         entry(|| {
-            let (options, file) = (request.options()?, memory::copy(&bytes.arraybuffer)?);
+            let (options, file) = (request.options(&self.engine)?, memory::copy(&bytes.arraybuffer)?);
             let (scheduler, pool) = (self.engine.scheduler().clone(), self.engine.context().pool.clone());
             let allocate = move |len| {
                 pool.allocate(DType::U8, len).or_else(|_| {

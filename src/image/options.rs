@@ -2,6 +2,7 @@
 
 use super::Format;
 use crate::error::{Result, ensure};
+use crate::parallel::Threads;
 
 /// The function of `tf.node` that was called. They differ in the formats that they take and in rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +19,7 @@ pub enum Entry {
     Bmp,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub struct Options {
     pub entry: Entry,
     /// 1, 3 or 4, or 0 for as many as the file has. A GIF always gives 3.
@@ -27,6 +28,7 @@ pub struct Options {
     /// The most pixels that a file may declare, over all the frames to be decoded.
     pub max_pixels: u64,
     pub jpeg: JpegOptions,
+    pub threads: Threads,
 }
 
 #[derive(Clone, Copy, Debug)]

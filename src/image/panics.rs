@@ -23,9 +23,9 @@ pub fn contain_panic<T>(format: Format, body: impl FnOnce() -> Result<T>) -> Res
             }
         }));
     });
-    IS_IN_CODEC.set(true);
+    let was_in_codec = IS_IN_CODEC.replace(true);
     let outcome = guard(body);
-    IS_IN_CODEC.set(false);
+    IS_IN_CODEC.set(was_in_codec);
     outcome.map_err(|error| match error.code {
         Code::Internal => format.corrupt("the decoder could not make sense of it"),
         _ => error,

@@ -4,6 +4,7 @@ use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 
 use super::*;
 use crate::error::Code;
+use crate::parallel::Threads;
 
 const HEIGHT: usize = 37;
 const WIDTH: usize = 53;
@@ -15,6 +16,7 @@ fn options(channels: usize) -> Options {
         auto_orient: false,
         max_pixels: 1 << 20,
         jpeg: JpegOptions::default(),
+        threads: Threads::SERIAL,
     }
 }
 

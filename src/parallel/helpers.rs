@@ -35,6 +35,10 @@ impl Helpers {
         shared.clone()
     }
 
+    pub fn has_idle(&self) -> bool {
+        self.idle.load(Relaxed) > 0
+    }
+
     pub fn claim(&self, wanted: usize) -> usize {
         let before = self.idle.fetch_update(AcqRel, Acquire, |idle| Some(idle.saturating_sub(wanted)));
         before.map_or(0, |idle| idle.min(wanted))

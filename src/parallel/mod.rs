@@ -48,6 +48,10 @@ impl Threads {
         self.spares_core.iter().for_each(|flag| flag.store(spare, Relaxed));
     }
 
+    pub fn has_idle_helper(&self) -> bool {
+        self.usable() > 1 && self.helpers.as_ref().is_some_and(|helpers| helpers.has_idle())
+    }
+
     fn usable(&self) -> usize {
         self.count - usize::from(self.spares_core.as_ref().is_some_and(|flag| flag.load(Relaxed)))
     }

@@ -1,6 +1,9 @@
 //! JPEG, through `zune-jpeg`. A sound file is decoded in one pass, straight into the caller's buffer.
 
+mod halves;
+mod huffman;
 mod progress;
+mod scan;
 mod segments;
 
 use zune_jpeg::errors::DecodeErrors;
@@ -11,6 +14,7 @@ use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
 
 use super::{Format, JpegOptions, Opened, Options, Orientation, Size, memory, pixels};
 use crate::error::{Code, Error, Result, ensure};
+use crate::parallel::Threads;
 use segments::Mended;
 
 type Decoder<'a> = JpegDecoder<ZCursor<&'a [u8]>>;
@@ -29,6 +33,7 @@ struct Jpeg<'a> {
     stored: ColorSpace,
     size: Size,
     options: JpegOptions,
+    threads: Threads,
 }
 
 pub(super) fn open<'a>(bytes: &'a [u8], options: &Options) -> Result<Opened<'a>> {
@@ -53,7 +58,7 @@ pub(super) fn open<'a>(bytes: &'a [u8], options: &Options) -> Result<Opened<'a>>
     let ratio = options.jpeg.ratio;
     let size = Size { frames: 1, height: height.div_ceil(ratio), width: width.div_ceil(ratio), channels };
     let orientation = Orientation::from_exif(headers.exif().map(Vec::as_slice));
-    let jpeg = Jpeg { file, stored, size, options: options.jpeg };
+    let jpeg = Jpeg { file, stored, size, options: options.jpeg, threads: options.threads.clone() };
     Ok(Opened { size, orientation, decode: Box::new(move |out| jpeg.decode(out)) })
 }
 
@@ -111,6 +116,20 @@ impl Jpeg<'_> {
                 memory::zeroed(self.size.height * self.size.width * self.stored.num_components())?;
             decoder_to(self.stored).decode_into(&mut samples).map_err(translate).map(|()| samples)
         };
+        let is_plain =
+            strict && scale.is_none() && self.options.fancy_upscaling && self.threads.has_idle_helper();
+        if is_plain
+            && (self.stored, self.size.channels) == (ColorSpace::YCbCr, 3)
+            && halves::decode(
+                bytes,
+                settings.jpeg_set_out_colorspace(ColorSpace::RGB),
+                &self.threads,
+                3 * self.size.width,
+                out,
+            )
+        {
+            return Ok(());
+        }
         match (self.stored, self.size.channels) {
             (ColorSpace::RGB, 1) => pixels::convert(&stored_samples()?, 3, out, 1),
             // The decoder assumes Adobe's inverted inks.

@@ -6,10 +6,10 @@ use super::progress::Progress;
 use crate::error::Result;
 use crate::image::memory;
 
-const START_OF_IMAGE: u8 = 0xd8;
-const END_OF_IMAGE: u8 = 0xd9;
-const START_OF_SCAN: u8 = 0xda;
-const RESTART_INTERVAL: u8 = 0xdd;
+pub const START_OF_IMAGE: u8 = 0xd8;
+pub const END_OF_IMAGE: u8 = 0xd9;
+pub const START_OF_SCAN: u8 = 0xda;
+pub const RESTART_INTERVAL: u8 = 0xdd;
 const ADOBE: u8 = 0xee;
 /// Coefficients 0 to 63 at full precision, which is all that a sequential scan can hold.
 const SEQUENTIAL_SCAN: [u8; 3] = [0, 63, 0];
@@ -82,16 +82,16 @@ fn rewrite(file: &[u8], is_sequential: bool) -> Result<Vec<u8>> {
     Ok(copy)
 }
 
-struct Segment<'a> {
-    marker: u8,
+pub struct Segment<'a> {
+    pub marker: u8,
     /// The marker, the length and the payload.
-    header: &'a [u8],
+    pub header: &'a [u8],
     /// The entropy-coded data of a scan.
-    data: &'a [u8],
+    pub data: &'a [u8],
 }
 
 /// Skips stray bytes between segments, and stops after the end marker or before an incomplete header.
-fn segments(mut rest: &[u8]) -> impl Iterator<Item = Segment<'_>> {
+pub fn segments(mut rest: &[u8]) -> impl Iterator<Item = Segment<'_>> {
     std::iter::from_fn(move || {
         rest = &rest[next_marker(rest)?..];
         let marker = rest[1];
