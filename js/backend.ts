@@ -40,6 +40,10 @@ const LAYOUTS = {
   float32: { Type: Float32Array, small: new Float32Array(staging) },
 };
 
+function isShape(shape: unknown): boolean {
+  return Array.isArray(shape) && shape.every((size) => Number.isInteger(size) && size >= 0);
+}
+
 function sizeOf(shape: number[]): number {
   let size = 1;
   for (let axis = 0; axis < shape.length; axis++) size *= shape[axis];
@@ -124,8 +128,8 @@ export class TenonBackend extends tf.KernelBackend {
    */
   reshape(x: tf.TensorInfo, shape: number[]): tf.TensorInfo {
     const { storage } = this.#find(x.dataId);
-    if (sizeOf(shape) !== storage.size) {
-      throw tenonError('ERR_TENON_SHAPE', `Cannot reshape [${x.shape}] to [${shape}]: the sizes differ`);
+    if (!isShape(shape) || sizeOf(shape) !== storage.size) {
+      throw tenonError('ERR_TENON_SHAPE', `Cannot reshape [${x.shape}] to [${shape}]`);
     }
     return this.#name(storage, shape);
   }

@@ -1,7 +1,6 @@
 // Runs a kernel on a private instance of TF.js's JavaScript CPU backend, on copies of its inputs.
 
 import * as tf from '@tensorflow/tfjs';
-import { tenonError } from '../errors';
 import type { Kernel } from './types';
 
 // Taken now, in case the application removes the CPU backend.
@@ -21,7 +20,6 @@ function mapTensors<T extends Nested>(nested: T, convert: (tensor: tf.TensorInfo
 export function bridge(name: string): Kernel {
   const kernel = tf.getKernel(name, 'cpu');
   return (backend, inputs, attrs) => {
-    if (!kernel) throw tenonError('ERR_TENON_DTYPE', `${name} does not support string tensors`);
     // Its storage is a weak map, so all of it goes with the instance. Its first use would print an advert.
     const cpu = Object.assign(createCpuBackend(), { firstUse: false });
     const copies = mapTensors(inputs, ({ dataId, shape, dtype }) => ({

@@ -2,7 +2,7 @@ import * as tf from '@tensorflow/tfjs';
 import type { TenonBackend } from '../backend';
 import { tenonError } from '../errors';
 import { dtypeNumber, Optional } from '../frame';
-import { family, type Kernel, type Kernels } from './types';
+import { checkArrayLength, family, type Kernel, type Kernels } from './types';
 
 const unary =
   (op: string): Kernel =>
@@ -114,14 +114,13 @@ export const elementwiseKernels: Kernels = {
   FFT: (backend, { input }) => backend.op('Fft', input, false),
   IFFT: (backend, { input }) => backend.op('Fft', input, true),
 
-  Fill: (backend, _, { shape, value, dtype = tf.util.inferDtype(value) }: tf.FillAttrs) =>
-    dtype === 'string'
-      ? backend.tensor(
-          new Array(tf.util.sizeFromShape(shape)).fill(tf.util.encodeString(`${value}`)),
-          shape,
-          dtype,
-        )
-      : fill(backend, shape, dtype ?? tf.util.inferDtype(value), Number(value)),
+  Fill: (backend, _, { shape, value, dtype }: tf.FillAttrs) => {
+    const type = dtype ?? tf.util.inferDtype(value);
+    if (type !== 'string') return fill(backend, shape, type, Number(value));
+    const size = tf.util.sizeFromShape(shape);
+    checkArrayLength(size, 'strings');
+    return backend.tensor(new Array(size).fill(tf.util.encodeString(`${value}`)), shape, type);
+  },
   ZerosLike: (backend, { x }) => fill(backend, x.shape, x.dtype, 0),
   OnesLike: (backend, { x }) => fill(backend, x.shape, x.dtype, 1),
   Range: (backend, _, { start, stop, step, dtype }: tf.RangeAttrs) => {

@@ -6,6 +6,7 @@ import { elementwiseKernels } from './elementwise';
 import { imageKernels } from './image';
 import { movementKernels } from './movement';
 import { reductionKernels } from './reduction';
+import { withStrings } from './strings';
 import type { Inputs, Kernel, Kernels } from './types';
 
 const kernels: Kernels = {
@@ -24,22 +25,6 @@ export const BRIDGED_KERNELS: readonly string[] = tf
   .map(({ kernelName }) => kernelName)
   .filter((name) => !(name in kernels))
   .sort();
-
-function involvesStrings(inputs: Inputs): boolean {
-  return Object.values(inputs).some((input) => input?.dtype === 'string');
-}
-
-/** Strings are tried natively first, which costs the other dtypes nothing. */
-function withStrings(name: string, kernel: Kernel): Kernel {
-  return (backend, inputs, attrs) => {
-    try {
-      return kernel(backend, inputs, attrs);
-    } catch (error) {
-      if (involvesStrings(inputs)) return bridge(name)(backend, inputs, attrs);
-      throw error;
-    }
-  };
-}
 
 function register(kernelName: string, kernel: Kernel): void {
   const kernelFunc: tf.KernelFunc = ({ backend, inputs, attrs }) => {

@@ -3,7 +3,7 @@
 import * as tf from '@tensorflow/tfjs';
 import type { TenonBackend } from '../backend';
 import { dtypeNumber } from '../frame';
-import { axisOf, type Kernels } from './types';
+import { axisOf, checkArrayLength, type Kernels } from './types';
 
 function split(backend: TenonBackend, x: tf.TensorInfo, axis: number, lengths: number[]): tf.TensorInfo[] {
   const begin = x.shape.map(() => 0);
@@ -62,10 +62,12 @@ export const movementKernels: Kernels = {
   },
   SplitV: (backend, { x }, attrs: tf.SplitVAttrs) => {
     const axis = axisOf(x, attrs.axis);
+    if (typeof attrs.numOrSizeSplits === 'number') checkArrayLength(attrs.numOrSizeSplits, 'parts');
     return split(backend, x, axis, tf.backend_util.prepareSplitSize(x, attrs.numOrSizeSplits, axis));
   },
   Unpack: (backend, { value }, attrs: tf.UnpackAttrs) => {
     const axis = axisOf(value, attrs.axis);
+    checkArrayLength(value.shape[axis], 'parts');
     const parts = split(backend, value, axis, new Array(value.shape[axis]).fill(1));
     return parts.map((part) => backend.reshape(part, value.shape.toSpliced(axis, 1)));
   },

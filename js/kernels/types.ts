@@ -1,5 +1,6 @@
 import { type TensorInfo, util } from '@tensorflow/tfjs';
 import type { TenonBackend } from '../backend';
+import { tenonError } from '../errors';
 
 export type Inputs = Record<string, TensorInfo>;
 
@@ -19,4 +20,12 @@ export function family<Attrs>(names: string, kernel: (name: string) => Kernel<At
 
 export function axisOf(x: TensorInfo, axis: number): number {
   return util.parseAxisParam(axis, x.shape)[0];
+}
+
+/** V8 ends the process when its heap runs out, so what lives there has a limit of its own. */
+const MAX_ARRAY_LENGTH = 2 ** 22;
+
+export function checkArrayLength(length: number, what: string): void {
+  if (length <= MAX_ARRAY_LENGTH) return;
+  throw tenonError('ERR_TENON_OUT_OF_MEMORY', `${length} ${what} are above the limit of ${MAX_ARRAY_LENGTH}`);
 }
