@@ -9,6 +9,7 @@ const tf = require('..');
 const { getImageType, ImageType } = require('../dist/image.js');
 const { assertPixels, coded, take } = require('./support/image-checks');
 const { animation, bmp, gif, jpegSegment, picture, png, tiff, u32be } = require('./support/image-files');
+const { seededRandom } = require('./support/seeded_random');
 
 const { decodeBmp, decodeGif, decodeImage, decodeImageAsync, decodeJpeg, decodePng } = tf.node;
 const DEFAULT_MAX_PIXELS = 2 ** 28;
@@ -258,11 +259,7 @@ test('a panic in a codec is a coded error, and prints nothing', async () => {
 });
 
 test('mutated files decode or give a coded error, and leak nothing', async () => {
-  let state = 1;
-  const random = (limit) => {
-    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-    return Math.floor((state / 2 ** 32) * limit);
-  };
+  const random = seededRandom(1).below;
   const originals = [
     ...Object.values(await stills()),
     await picture().sharp().jpeg({ progressive: true }).withMetadata({ orientation: 6 }).toBuffer(),

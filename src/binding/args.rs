@@ -1,12 +1,7 @@
-//! The frame: an op's arguments and outputs as plain numbers in one shared array, since every value that
-//! crosses Node-API by itself costs as much as a tiny op. js/native.ts is the other end.
-//!
-//! A list is its length and then its items, an option is a list of at most one, and a tensor is its handle
-//! and then its shape. An output has its dtype between those two.
+//! How an op's typed arguments are made from a series of numbers.
 
 use smallvec::SmallVec;
 
-use super::handles::Handles;
 use crate::error::{Result, bail, ensure};
 use crate::kernels::pool::Pooling;
 use crate::ops::nms::Suppression;
@@ -19,48 +14,34 @@ use crate::tensor::{DType, MAX_ELEMENTS, Shape, Tensor};
 
 pub type Outputs = SmallVec<[Tensor; 2]>;
 
-pub struct Args<'a> {
-    numbers: std::slice::Iter<'a, f64>,
-    handles: Option<&'a Handles>,
+/// What a number is wanted for. A frame has no use for this; the fuzzer makes likely numbers by it.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(any(test, fuzzing)), expect(dead_code))]
+pub enum Role {
+    Real,
+    Integer,
+    Length,
+    Exactly(usize),
+    Below(usize),
 }
 
-impl<'a> Args<'a> {
-    pub fn new(numbers: &'a [f64], handles: &'a Handles) -> Self {
-        Self { numbers: numbers.iter(), handles: Some(handles) }
-    }
+pub trait Source {
+    fn number(&mut self, role: Role) -> Result<f64>;
+    fn tensor(&mut self) -> Result<Tensor>;
+    /// Fails if anything is left over.
+    fn finish(&self) -> Result<()>;
+}
 
+pub type Args<'a> = dyn Source + 'a;
+
+impl Args<'_> {
     pub fn take<T: Decode>(&mut self) -> Result<T> {
         T::decode(self)
     }
 
-    pub fn finish(&self) -> Result<()> {
-        ensure!(self.numbers.len() == 0, InvalidArgument, "there are too many arguments");
-        Ok(())
+    fn list<T: Decode, List: FromIterator<T>>(&mut self, length: Role) -> Result<List> {
+        (0..self.number(length)? as usize).map(|_| self.take()).collect()
     }
-
-    fn list<T: Decode, List: FromIterator<T>>(&mut self) -> Result<List> {
-        (0..self.take::<usize>()?).map(|_| self.take()).collect()
-    }
-}
-
-/// Decodes an argument that came by itself.
-pub fn one<T: Decode>(number: f64) -> Result<T> {
-    Args { numbers: [number].iter(), handles: None }.take()
-}
-
-pub fn write_outputs(outputs: Outputs, handles: &mut Handles, frame: &mut [f64]) -> Result<()> {
-    let needed = outputs.iter().map(|output| 3 + output.rank()).sum::<usize>();
-    ensure!(needed <= frame.len(), InvalidArgument, "the frame has no room for the outputs");
-    let mut at = 0;
-    for output in outputs {
-        let head =
-            [handles.insert(output.value().clone())?, output.dtype() as u8 as f64, output.rank() as f64];
-        for number in head.into_iter().chain(output.shape().iter().map(|&size| size as f64)) {
-            frame[at] = number;
-            at += 1;
-        }
-    }
-    Ok(())
 }
 
 pub trait Decode: Sized {
@@ -69,23 +50,20 @@ pub trait Decode: Sized {
 
 impl Decode for f64 {
     fn decode(args: &mut Args) -> Result<Self> {
-        match args.numbers.next() {
-            Some(&number) => Ok(number),
-            None => bail!(InvalidArgument, "an argument is missing"),
-        }
+        args.number(Role::Real)
     }
 }
 
 impl Decode for bool {
     fn decode(args: &mut Args) -> Result<Self> {
-        Ok(args.take::<f64>()? != 0.0)
+        Ok(args.number(Role::Below(2))? != 0.0)
     }
 }
 
 /// Integers are held to 32 bits, so that an op can multiply two of them without a check.
 impl Decode for isize {
     fn decode(args: &mut Args) -> Result<Self> {
-        let number: f64 = args.take()?;
+        let number = args.number(Role::Integer)?;
         ensure!(
             number.abs() <= MAX_ELEMENTS as f64 || number.is_nan(),
             OutOfMemory,
@@ -106,19 +84,19 @@ impl Decode for usize {
 
 impl<T: Decode> Decode for Vec<T> {
     fn decode(args: &mut Args) -> Result<Self> {
-        args.list()
+        args.list(Role::Length)
     }
 }
 
 impl Decode for Shape {
     fn decode(args: &mut Args) -> Result<Self> {
-        args.list::<usize, _>()
+        args.list::<usize, _>(Role::Length)
     }
 }
 
 impl<T: Decode, const N: usize> Decode for [T; N] {
     fn decode(args: &mut Args) -> Result<Self> {
-        match args.list::<T, SmallVec<[T; N]>>()?.into_inner() {
+        match args.list::<T, SmallVec<[T; N]>>(Role::Exactly(N))?.into_inner() {
             Ok(array) => Ok(array),
             Err(list) => bail!(InvalidArgument, "a list has {} items instead of {N}", list.len()),
         }
@@ -133,9 +111,7 @@ impl<T: Decode> Decode for Option<T> {
 
 impl Decode for Tensor {
     fn decode(args: &mut Args) -> Result<Self> {
-        let Some(handles) = args.handles else { bail!(InvalidArgument, "a tensor is not a single number") };
-        let value = handles.get(args.take()?)?.clone();
-        Self::new(args.take()?, value)
+        args.tensor()
     }
 }
 
@@ -144,7 +120,7 @@ macro_rules! choices {
     ($($type:ident: $options:expr;)*) => {$(
         impl Decode for $type {
             fn decode(args: &mut Args) -> Result<Self> {
-                let index: f64 = args.take()?;
+                let index = args.number(Role::Below($options.len()))?;
                 match $options.into_iter().zip(0..).find(|&(_, place)| f64::from(place) == index) {
                     Some((option, _)) => Ok(option),
                     None => bail!(InvalidArgument, "there is no such {}", stringify!($type)),
@@ -168,7 +144,7 @@ macro_rules! records {
         impl Decode for $type {
             fn decode(args: &mut Args) -> Result<Self> {
                 let fields = [$(stringify!($field)),*];
-                ensure!(args.take::<usize>()? == fields.len(), InvalidArgument, "expected the list {fields:?}");
+                ensure!(args.number(Role::Exactly(fields.len()))? == fields.len() as f64, InvalidArgument, "expected the list {fields:?}");
                 Ok(Self { $($field: args.take()?),* })
             }
         }

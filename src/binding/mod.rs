@@ -2,6 +2,9 @@
 
 mod args;
 mod arrays;
+mod frame;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod handles;
 pub mod image;
 mod reads;
@@ -16,7 +19,7 @@ use crate::kernels::{Cpu, peak, simd_levels};
 use crate::ops::Graph;
 use crate::parallel::Threads;
 use crate::tensor::{DType, Value};
-use args::Args;
+use frame::Frame;
 use handles::Handles;
 use reads::PendingRead;
 
@@ -94,7 +97,6 @@ pub struct Session {
 impl Session {
     #[napi(constructor)]
     #[allow(clippy::new_without_default, reason = "only JavaScript constructs one")]
-
     pub fn new() -> Self {
         Self { engine: Engine::new(best_cpu(1)), handles: Handles::new(), requests_at_last_look: 0 }
     }
@@ -126,7 +128,7 @@ impl Session {
     #[napi]
     pub fn write(&mut self, dtype: f64, len: f64, data: TypedArray) -> napi::Result<f64, Code> {
         entry(|| {
-            let (dtype, len): (DType, usize) = (args::one(dtype)?, args::one(len)?);
+            let (dtype, len): (DType, usize) = (frame::one(dtype)?, frame::one(len)?);
             let bytes = arrays::prefix(&data.arraybuffer, len * dtype.size())?;
             let mut buffer = self.engine.allocate(dtype, len)?;
             match dtype {
@@ -143,13 +145,13 @@ impl Session {
     #[napi]
     pub fn run(&mut self, op: f64, len: f64, mut frame: TypedArray) -> napi::Result<(), Code> {
         entry(|| {
-            let Some((name, run)) = registry::OPS.get(args::one::<usize>(op)?) else {
+            let Some((name, run)) = registry::OPS.get(frame::one::<usize>(op)?) else {
                 return Err(Error::new(Code::InvalidArgument, format!("there is no op number {op}")));
             };
             let frame = arrays::elements_mut::<f64>(&mut frame)?;
-            let mut args = Args::new(arrays::prefix(frame, args::one(len)?)?, &self.handles);
+            let mut args = Frame::new(arrays::prefix(frame, frame::one(len)?)?, &self.handles);
             let outputs = run(&self.engine, &mut args).map_err(|error| error.in_op(name))?;
-            args::write_outputs(outputs, &mut self.handles, frame)
+            frame::write_outputs(outputs, &mut self.handles, frame)
         })
     }
 
