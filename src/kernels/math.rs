@@ -100,7 +100,8 @@ pub fn unary<S: Simd>(simd: S, op: Unary, values: &mut [f32]) {
             vectors!(x => x.simd_ge(0.0).select(x, (exp(simd, x) - 1.0) * SELU_ALPHA) * SELU_SCALE);
         }
         Unary::Acos => scalars(values, f32::acos),
-        Unary::Acosh => scalars(values, libm::acoshf),
+        // libm gives numbers for some negative arguments.
+        Unary::Acosh => scalars(values, |x| if x < 1.0 { f32::NAN } else { libm::acoshf(x) }),
         Unary::Asin => scalars(values, f32::asin),
         Unary::Asinh => scalars(values, libm::asinhf),
         Unary::Atan => scalars(values, f32::atan),
