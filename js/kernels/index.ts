@@ -1,6 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { BACKEND_NAME, type TenonBackend } from '../backend';
 import { bridge } from './bridge';
+import { withComplex } from './complex';
 import { convolutionKernels } from './convolution';
 import { elementwiseKernels } from './elementwise';
 import { imageKernels } from './image';
@@ -9,13 +10,13 @@ import { reductionKernels } from './reduction';
 import { withStrings } from './strings';
 import type { Inputs, Kernel, Kernels } from './types';
 
-const kernels: Kernels = {
+const kernels: Kernels = withComplex({
   ...elementwiseKernels,
   ...movementKernels,
   ...reductionKernels,
   ...convolutionKernels,
   ...imageKernels,
-};
+});
 
 export const NATIVE_KERNELS: readonly string[] = Object.keys(kernels).sort();
 
