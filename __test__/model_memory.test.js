@@ -90,19 +90,22 @@ test('after 1,000 photos, liveBytes and handles are back where they began', asyn
 test('overlapping handlers that await inside startScope() and endScope() all succeed', async () => {
   const model = await models.loadNsfw();
   const photos = await Promise.all([300, 320, 340, 360].map(smallPhoto));
-  const handle = async (bytes) => {
+  const handle = async (bytes, index) => {
     tf.engine().startScope();
     try {
-      return await model.classify(tf.node.decodeImage(bytes));
+      const image = tf.node.decodeImage(bytes);
+      // Later handlers take longer, so an earlier one would end their scope while they still need the image.
+      for (let round = 0; round < index; round++) await model.classify(image);
+      return await model.classify(image);
     } finally {
       tf.engine().endScope();
     }
   };
   const expected = [];
-  for (const bytes of photos) expected.push(await handle(bytes));
+  for (const bytes of photos) expected.push(await handle(bytes, 0));
   const { numTensors } = tf.memory();
   // As in a server, each request arrives in a callback of its own, whether or not the others have ended.
-  const answers = await Promise.all(photos.map((bytes) => turn().then(() => handle(bytes))));
+  const answers = await Promise.all(photos.map((bytes, index) => turn().then(() => handle(bytes, index))));
   assert.deepEqual(answers, expected);
   assert.equal(tf.memory().numTensors, numTensors);
 });
