@@ -10,7 +10,7 @@ test('ops that move strings agree with the CPU backend', async () => {
     () => tf.stack([words(), tf.fill([2, 3], 'y')], 2),
     () => tf.gatherND(words(), [[1], [0], [1]]),
     () => tf.tile(words().slice([0, 1]), [2, 1]),
-    () => tf.split(words(), 3, 1)[2],
+    () => tf.unstack(words(), 1)[2],
     () => tf.unique(words().flatten()).values,
   ];
   const results = () => programs.map((program) => tf.tidy(() => program().arraySync()));

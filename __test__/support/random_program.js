@@ -1,6 +1,7 @@
 // Random TF.js programs, shaped like the code that the queue fuses. A seed decides everything.
 
 const tf = require('../..');
+const { seededRandom } = require('./seeded_random');
 
 const STEPS = 60;
 const MAX_SIZE = 60_000;
@@ -28,14 +29,7 @@ class Program {
   reads = [];
 
   constructor(seed) {
-    this.state = Math.imul(seed, 0x9e3779b1) | 1;
-  }
-
-  random() {
-    this.state ^= this.state << 13;
-    this.state ^= this.state >>> 17;
-    this.state ^= this.state << 5;
-    return (this.state >>> 0) / 2 ** 32;
+    this.random = seededRandom(seed).next;
   }
 
   int = (least, most) => least + Math.floor(this.random() * (most - least + 1));

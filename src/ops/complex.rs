@@ -30,6 +30,10 @@ pub(super) fn unary(g: &dyn Graph, op: Unary, x: &Tensor) -> Result<Tensor> {
         }),
         Unary::Neg => map(g, x, DType::Complex64, |x: Complex32| -x),
         Unary::Square => map(g, x, DType::Complex64, |x: Complex32| x * x),
+        Unary::Reciprocal => map(g, x, DType::Complex64, |x: Complex32| x.finv()),
+        Unary::Sign => {
+            map(g, x, DType::Complex64, |x: Complex32| if x.norm() == 0.0 { x } else { x / x.norm() })
+        }
         Unary::Exp => map(g, x, DType::Complex64, Complex32::exp),
         _ => bail!(DType, "{op:?} does not support complex64 tensors"),
     }
@@ -41,6 +45,10 @@ pub(super) fn binary(g: &dyn Graph, op: Binary, a: &Tensor, b: &Tensor) -> Resul
         Binary::Sub => zipped!(|a, b| a - b),
         Binary::Mul => zipped!(|a, b| a * b),
         Binary::Div => zipped!(|a, b| a / b),
+        Binary::Pow => zipped!(Complex32::powc),
+        Binary::SquaredDifference => {
+            zipped!(|a: Complex32, b: Complex32| Complex32::from((a - b).norm_sqr()))
+        }
         _ => bail!(DType, "{op:?} does not support complex64 tensors"),
     };
     zip(g, &cast(g, a, DType::Complex64)?, &cast(g, b, DType::Complex64)?, DType::Complex64, function)

@@ -21,6 +21,19 @@ fn channels_of(x: &Tensor) -> usize {
 pub fn pool(g: &dyn Graph, kind: Pooling, x: &Tensor, sizes: &[usize], sliding: &Sliding) -> Result<Tensor> {
     let (window, channels) = (sliding.over(x.shape(), sizes)?, channels_of(x));
     let shape = output_shape(&window, x.rank(), channels);
+    if (kind, x.dtype()) == (Pooling::Max, DType::I32) {
+        // Floats would round those above 2^24.
+        return g.defer(&[x], &shape, DType::I32, move |_, inputs, out| {
+            for (out, pixel) in out.of_mut::<i32>().chunks_exact_mut(channels).zip(window.pixels_from(0)) {
+                out.fill(i32::MIN);
+                window.for_taps(pixel, |_, at| {
+                    out.iter_mut()
+                        .zip(&inputs[0].of::<i32>()[at * channels..])
+                        .for_each(|(out, &x)| *out = x.max(*out));
+                });
+            }
+        });
+    }
     let pooled = g.defer(&[&float(g, x)?], &shape, DType::F32, move |cpu, inputs, out| {
         kernel::pool(cpu, kind, &window, channels, inputs[0].of(), out.of_mut());
     })?;

@@ -2,6 +2,8 @@
 
 use std::ops::{Add, Mul};
 
+use num_complex::Complex32;
+
 use super::cast::cast;
 use super::prelude::*;
 use super::with_number;
@@ -26,6 +28,7 @@ pub fn reduce(g: &dyn Graph, op: Reduction, x: &Tensor, axes: &[usize], keep_axe
     let mut result = match (op, x.dtype()) {
         (Reduction::All | Reduction::Any, _) => cast(g, x, DType::Bool)?,
         (Reduction::Max | Reduction::Min, DType::Bool) => x.clone(),
+        (Reduction::Prod, DType::Complex64) => x.clone(),
         (Reduction::Mean, _) => float(g, x)?,
         _ => widen(g, x)?,
     };
@@ -79,6 +82,7 @@ fn run(cpu: &Cpu, op: Reduction, sizes: [usize; 3], input: &Buffer, out: &mut Bu
         (DType::I32, Prod) => fold!(i32, 1, i32::wrapping_mul),
         (DType::I32, Max) => fold!(i32, i32::MIN, i32::max),
         (DType::I32, _) => fold!(i32, i32::MAX, i32::min),
+        (DType::Complex64, _) => fold!(Complex32, Complex32::ONE, Complex32::mul),
         (_, All | Min) => fold!(u8, 1, u8::min),
         _ => fold!(u8, 0, u8::max),
     }
@@ -121,11 +125,12 @@ pub fn scan(
         "only sums and products accumulate"
     );
     let [_, len, inner] = x.around(axis)?;
-    let x = widen(g, x)?;
+    let x = if (op, x.dtype()) == (Reduction::Prod, DType::Complex64) { x.clone() } else { widen(g, x)? };
     let scan = Scan { len, inner, exclusive, reverse };
     g.defer(&[&x], x.shape(), x.dtype(), move |cpu, inputs, out| match (out.dtype(), op) {
         (DType::F32, Reduction::Sum) => scan.run(cpu, 0.0, f32::add, inputs[0].of(), out.of_mut()),
         (DType::F32, _) => scan.run(cpu, 1.0, f32::mul, inputs[0].of(), out.of_mut()),
+        (DType::Complex64, _) => scan.run(cpu, Complex32::ONE, Complex32::mul, inputs[0].of(), out.of_mut()),
         (_, Reduction::Sum) => scan.run(cpu, 0, i32::wrapping_add, inputs[0].of(), out.of_mut()),
         _ => scan.run(cpu, 1, i32::wrapping_mul, inputs[0].of(), out.of_mut()),
     })
