@@ -1,3 +1,4 @@
+const assert = require('node:assert/strict');
 const { spawnSync } = require('node:child_process');
 const path = require('node:path');
 
@@ -13,4 +14,22 @@ function runProgram(program, ...args) {
   return runNode(['-e', `(${program})(require('@tensorflow/tfjs-node'), ...${JSON.stringify(args)})`]);
 }
 
-module.exports = { ROOT, runNode, runProgram };
+/** Far more than any program needs. It only turns a hang into a failure. */
+const HANG_MS = 600_000;
+
+/**
+ * What `program(require(module), ...args)` resolves to in a new process, which must then end cleanly.
+ * `launcher` is a command to run Node under.
+ */
+function resultOf(program, { module = '@tensorflow/tfjs-node', args = [], env, launcher = [] } = {}) {
+  const call = `(${program})(require('${module}'), ...${JSON.stringify(args)})`;
+  const script = `Promise.resolve(${call}).then((result) => console.log(JSON.stringify(result)))`;
+  const [command, ...rest] = [...launcher, process.execPath, '-e', script];
+  const options = { cwd: ROOT, encoding: 'utf8', env: { ...process.env, ...env }, timeout: HANG_MS };
+  const { error, status, signal, stdout, stderr } = spawnSync(command, rest, options);
+  assert.ifError(error);
+  assert.equal(signal ?? status, 0, `${signal ?? status}: ${stderr}`);
+  return JSON.parse(stdout);
+}
+
+module.exports = { ROOT, resultOf, runNode, runProgram };
