@@ -1,13 +1,16 @@
+import fs from 'node:fs';
 import path from 'node:path';
 
 /** This file runs from build/examples. */
 export const ROOT = path.join(__dirname, '..', '..');
 
 /** For files that can be made again at any time. */
-export const CACHE_FOLDER = path.join(ROOT, 'build', 'cache');
+export const CACHE_FOLDER = process.env.TENON_CACHE_FOLDER ?? path.join(ROOT, 'build', 'cache');
 
+/** Looks where `require` does, but also finds what a package does not export. */
 export function packageFile(...parts: string[]): string {
-  return path.join(ROOT, 'node_modules', ...parts);
+  const candidates = module.paths.map((folder) => path.join(folder, ...parts));
+  return candidates.find((file) => fs.existsSync(file)) ?? path.join(ROOT, 'node_modules', ...parts);
 }
 
 /** The six group photos inside the face-api package. */

@@ -1,0 +1,71 @@
+// What the watchdog and the process under test tell each other.
+
+export const MIB = 2 ** 20;
+
+export interface Options {
+  seconds: number;
+  warmUpSeconds: number;
+  hangSeconds: number;
+  concurrency: number;
+  workers: number;
+  seed: number;
+  maxGrowthMiB: number;
+  /** The folder of a real tfjs-node, to run in place of Tenon. */
+  engine?: string;
+  workload: string;
+  out: string;
+}
+
+export interface Plan extends Options {
+  folder: string;
+}
+
+/** All but `residentBytes` are the main thread's. */
+export interface Memory {
+  residentBytes: number;
+  liveBytes: number;
+  handles: number;
+}
+
+export interface Sample extends Memory {
+  seconds: number;
+  /** The slowest since the last sample, or null if no job ended. */
+  latencyMs: number | null;
+  loopDelayMs: number;
+}
+
+/** Memory between two rounds, with no job running and no worker alive. */
+export interface Rest extends Memory {
+  seconds: number;
+  isWarm: boolean;
+}
+
+export interface Failure {
+  cause: 'crash' | 'hang' | 'changed answer' | 'leak' | 'error' | 'interrupted';
+  detail: string;
+}
+
+export type Message =
+  | { type: 'started'; engine: string }
+  | { type: 'job'; name: string }
+  | { type: 'workerEnded' }
+  | { type: 'sample'; sample: Sample }
+  | { type: 'rest'; rest: Rest }
+  | { type: 'ended'; failure?: Failure };
+
+export interface Report {
+  options: Options;
+  engine: string;
+  machine: string;
+  heapChecks: boolean;
+  seconds: number;
+  jobs: number;
+  lastJob?: string;
+  workersTerminated: number;
+  resident?: { afterWarmUpMiB: number; atEndMiB: number; growthMiB: number };
+  failure?: Failure;
+  samples: Sample[];
+  rests: Rest[];
+  /** The end of what the process printed. */
+  output: string;
+}
