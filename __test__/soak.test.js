@@ -7,11 +7,12 @@ const { ROOT, runNode } = require('./support/run_node');
 const { tempFolder } = require('./support/temp_folder');
 
 const MAIN = 'build/soak/main.js';
-const PLANTED = ['--workload', require.resolve('./support/planted_workload'), '--workers', '0'];
+const WORKLOAD = require.resolve('./support/planted_workload');
+const PLANTED = ['--workload', WORKLOAD, '--workers', '0', '--concurrency', '1'];
 
 function soak(t, args, { plant, main = MAIN } = {}) {
   const out = tempFolder(t);
-  const result = runNode([main, 'soak', '--duration', '0.1', '--seed', '7', '--out', out, ...args], {
+  const result = runNode([main, 'soak', '--duration', '0.5', '--seed', '7', '--out', out, ...args], {
     PLANT: plant,
   });
   const read = (name) => fs.readFileSync(path.join(out, name), 'utf8');

@@ -52,6 +52,7 @@ export class Gauges {
   #memory(): Memory {
     const { numBytes, numTensors } = this.#tf.memory();
     const { liveBytes, handles } = this.#tf.tenon?.stats() ?? { liveBytes: numBytes, handles: numTensors };
-    return { residentBytes: process.memoryUsage.rss(), liveBytes, handles };
+    const { rss, heapUsed } = process.memoryUsage();
+    return { residentBytes: rss, heapBytes: heapUsed, liveBytes, handles };
   }
 }

@@ -5,6 +5,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promi
 import { inspect } from 'node:util';
 import { Worker } from 'node:worker_threads';
 import { Gauges } from './gauges';
+import { hasHeapChecks } from './heap_checks';
 import type { Failure, Memory, Message, Plan } from './protocol';
 import { Random } from './random';
 import { answerOf, startWorkload, type Workload } from './workload';
@@ -78,7 +79,8 @@ async function runRound(workload: Workload, gauges: Gauges, round: number): Prom
 
 async function soak(): Promise<void> {
   const { engine, workload } = await startWorkload(plan);
-  send({ type: 'started', engine: `${plan.engine ? 'tfjs-node' : 'Tenon'} ${engine.description}` });
+  const name = `${plan.engine ? 'tfjs-node' : 'Tenon'} ${engine.description}`;
+  send({ type: 'started', setting: { engine: name, heapChecks: hasHeapChecks() } });
   const gauges = new Gauges(engine, (sample) => send({ type: 'sample', sample }));
   const rest = async (isWarm: boolean) => {
     await workload.betweenRounds?.();
@@ -87,7 +89,7 @@ async function soak(): Promise<void> {
     return memory;
   };
 
-  for (const name of Object.keys(workload.jobs)) await runJob(workload, gauges, name);
+  for (const job of Object.keys(workload.jobs)) await runJob(workload, gauges, job);
   const first = await rest(false);
   const start = process.uptime();
   const elapsed = () => process.uptime() - start;

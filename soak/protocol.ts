@@ -23,6 +23,8 @@ export interface Plan extends Options {
 /** All but `residentBytes` are the main thread's. */
 export interface Memory {
   residentBytes: number;
+  /** V8's heap, which tells a leak in JavaScript from a native one. */
+  heapBytes: number;
   liveBytes: number;
   handles: number;
 }
@@ -46,7 +48,7 @@ export interface Failure {
 }
 
 export type Message =
-  | { type: 'started'; engine: string }
+  | { type: 'started'; setting: Pick<Report, 'engine' | 'heapChecks'> }
   | { type: 'job'; name: string }
   | { type: 'workerEnded' }
   | { type: 'sample'; sample: Sample }

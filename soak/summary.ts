@@ -30,7 +30,7 @@ export function facts(report: Report): [label: string, text: string][] {
     ['Engine', report.engine],
     ['Machine', report.machine],
     ['Workload', options.workload],
-    ['Heap checks', report.heapChecks ? 'MALLOC_CHECK_=3' : 'not available on this system'],
+    ['Heap checks', report.heapChecks ? 'MALLOC_CHECK_=3' : 'off'],
     ['Ran for', clock(report.seconds)],
     ['Jobs', `${report.jobs}, ${options.concurrency} at once${lastJob ? `; the last was '${lastJob}'` : ''}`],
     ['Workers', `${report.workersTerminated} terminated, ${options.workers} at once`],

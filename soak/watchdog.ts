@@ -6,6 +6,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { median } from '../bench/statistics';
+import { heapCheckEnvironment } from './heap_checks';
 import { type Failure, type Message, MIB, type Options, type Report, type Rest } from './protocol';
 
 /** Loading libraries and models may take far longer than any job. */
@@ -14,17 +15,6 @@ const KEPT_OUTPUT = 8000;
 /** A level of resident memory is the median of up to this many rests. */
 const RESTS_PER_LEVEL = 5;
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM'] as const;
-
-/** Has glibc abort at the first sign of a damaged heap. Since 2.34, that takes a library of its own. */
-function heapCheckEnvironment(): NodeJS.ProcessEnv | undefined {
-  if (process.platform !== 'linux') return undefined;
-  const [libc] = /\/.*\/libc(\.so\.6|-2\.\d+\.so)$/m.exec(fs.readFileSync('/proc/self/maps', 'utf8')) ?? [];
-  if (!libc) return undefined;
-  if (!libc.endsWith('.so.6')) return { MALLOC_CHECK_: '3' };
-  const checker = path.join(path.dirname(libc), 'libc_malloc_debug.so.0');
-  if (!fs.existsSync(checker)) return undefined;
-  return { MALLOC_CHECK_: '3', LD_PRELOAD: `${process.env.LD_PRELOAD ?? ''} ${checker}`.trim() };
-}
 
 function residentLevels(rests: Rest[]): Report['resident'] {
   const levels = rests.filter(({ isWarm }) => isWarm).map(({ residentBytes }) => residentBytes / MIB);
@@ -35,7 +25,7 @@ function residentLevels(rests: Rest[]): Report['resident'] {
 }
 
 function record(report: Report, message: Message): void {
-  if (message.type === 'started') report.engine = message.engine;
+  if (message.type === 'started') Object.assign(report, message.setting);
   else if (message.type === 'job') Object.assign(report, { jobs: report.jobs + 1, lastJob: message.name });
   else if (message.type === 'workerEnded') report.workersTerminated++;
   else if (message.type === 'sample') report.samples.push(message.sample);
@@ -45,14 +35,12 @@ function record(report: Report, message: Message): void {
 
 async function watchChild(report: Report, folder: string, onSample: () => void): Promise<void> {
   const { options } = report;
-  const heapChecks = heapCheckEnvironment();
-  report.heapChecks = heapChecks !== undefined;
   const enginesNode = options.engine && path.join(options.engine, 'node');
   const child = fork(path.join(__dirname, 'load.js'), [JSON.stringify({ ...options, folder })], {
     execPath: enginesNode && fs.existsSync(enginesNode) ? enginesNode : process.execPath,
     execArgv: ['--expose-gc'],
     // An installed package's own folder may be read-only.
-    env: { ...process.env, ...heapChecks, TENON_CACHE_FOLDER: path.join(folder, 'cache') },
+    env: { ...process.env, ...heapCheckEnvironment(), TENON_CACHE_FOLDER: path.join(folder, 'cache') },
     stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
   });
   const stop = (failure: Failure) => {
