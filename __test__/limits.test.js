@@ -104,3 +104,25 @@ test('rank is limited to 32, and an element count cannot overflow', () => {
   assert.throws(() => tf.fill(Array(33).fill(1), 3), { code: 'ERR_TENON_SHAPE', message: /rank 33/ });
   assert.throws(() => tf.fill(Array(4).fill(2 ** 16), 3), { code: OUT_OF_MEMORY });
 });
+
+test('an idle process gives the memory of disposed tensors back to the system', () => {
+  const { before, during, after } = resultOf(async (tf) => {
+    const filled = (length) => {
+      const tensor = tf.fill([length], 1);
+      tf.tenon.flush();
+      return tensor;
+    };
+    const idle = async () => {
+      while (tf.tenon.stats().pooledBytes > 0) await require('node:timers/promises').setTimeout(50);
+      return process.memoryUsage.rss();
+    };
+    // Once it has freed a large block, glibc serves smaller ones from its heap, where the kept ones pin them.
+    filled(4 << 20).dispose();
+    const before = await idle();
+    const pairs = Array.from({ length: 50 }, () => [filled(1 << 20), filled(1 << 14)]);
+    const during = process.memoryUsage.rss();
+    for (const [large] of pairs) large.dispose();
+    return { before, during, after: await idle() };
+  });
+  assert.ok(after - before < (during - before) / 4, JSON.stringify({ before, during, after }));
+});

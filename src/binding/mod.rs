@@ -206,7 +206,7 @@ impl Session {
         let is_idle = std::mem::replace(&mut self.requests_at_last_look, requests) == requests
             && self.engine.scheduler().unfinished_ops() == 0;
         if is_idle {
-            pool.trim();
+            pool.return_to_system();
         }
         is_idle
     }

@@ -68,9 +68,17 @@ impl Pool {
         self.0.lock().usage.limit = bytes;
     }
 
-    /// Gives all free blocks back to the system.
+    /// Gives all free blocks back to the allocator.
     pub fn trim(&self) {
         self.0.lock().shrink_to(0);
+    }
+
+    /// Trims, and has the allocator pass the pages on to the system. This can take milliseconds.
+    pub fn return_to_system(&self) {
+        if self.usage().pooled_bytes > 0 {
+            self.trim();
+            release_free_pages();
+        }
     }
 
     /// A buffer of `len` elements, which hold whatever was there before.
@@ -122,6 +130,19 @@ impl Pool {
             state.free.push(block);
             state.shrink_to(MAX_POOLED_BYTES);
         }
+    }
+}
+
+/// glibc keeps blocks of up to 32 MiB in its heap, and by itself returns only what is free at the heap's top.
+fn release_free_pages() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: this is glibc's signature. The function takes no pointer, and locks the heaps that it walks.
+        #[allow(unsafe_code)]
+        unsafe extern "C" {
+            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
     }
 }
 
