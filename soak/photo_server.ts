@@ -51,7 +51,9 @@ async function startReader() {
   };
 }
 
-export async function setUp({ folder, seed }: Context): Promise<Workload> {
+export async function setUp({ tf, folder, seed }: Context): Promise<Workload> {
+  // On any backend, TF.js keeps the graphs of the last 100 layers models, disposed or not: 1.2 MiB each here.
+  tf.env().set('TOPOLOGICAL_SORT_CACHE_MAX_ENTRIES', 1);
   const photoFolder = path.join(folder, 'photos');
   if (isMainThread) await writePhotos(photoFolder, seed);
   const photos = readPhotos(photoFolder);
