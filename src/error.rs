@@ -15,6 +15,10 @@ pub enum Code {
     ImageFormat,
     ImageCorrupt,
     ImageTooLarge,
+    Io,
+    Model,
+    Unsupported,
+    Aborted,
     /// A bug in Tenon, caught before it could reach Node.
     Internal,
 }
@@ -31,6 +35,10 @@ impl AsRef<str> for Code {
             Self::ImageFormat => "ERR_TENON_IMAGE_FORMAT",
             Self::ImageCorrupt => "ERR_TENON_IMAGE_CORRUPT",
             Self::ImageTooLarge => "ERR_TENON_IMAGE_TOO_LARGE",
+            Self::Io => "ERR_TENON_IO",
+            Self::Model => "ERR_TENON_MODEL",
+            Self::Unsupported => "ERR_TENON_UNSUPPORTED",
+            Self::Aborted => "ABORT_ERR",
             Self::Internal => "ERR_TENON_INTERNAL",
         }
     }

@@ -2,6 +2,8 @@
 
 pub mod binding;
 
+pub mod model;
+
 pub mod engine;
 
 pub mod ops;

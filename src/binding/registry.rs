@@ -77,7 +77,7 @@ registry! {
 
     Cast(x: Tensor, dtype: DType) => cast::cast(g, &x, dtype);
     Clamp(x: Tensor, low: f64, high: f64) => elementwise::clamp(g, &x, low, high);
-    BitwiseAnd(a: Tensor, b: Tensor) => integer::bitwise_and(g, &a, &b);
+    BitwiseAnd(a: Tensor, b: Tensor) => integer::bitwise(g, integer::Bitwise::And, &a, &b);
     Select(condition: Tensor, a: Tensor, b: Tensor) => compare::select(g, &condition, &a, &b);
     Complex(real: Tensor, imaginary: Tensor) => complex::complex(g, &real, &imaginary);
     Real(x: Tensor) => complex::real(g, &x);
@@ -107,7 +107,7 @@ registry! {
     GatherV2(x: Tensor, at: Tensor, axis: usize, batch: usize) => gather::gather(g, &x, &at, axis, batch);
     GatherNd(x: Tensor, at: Tensor) => gather::gather_nd(g, &x, &at);
     ScatterNd(at: Tensor, updates: Tensor, shape: Shape) => scatter::scatter_nd(g, &at, &updates, &shape);
-    ScatterUpdate(x: Tensor, at: Tensor, updates: Tensor) => scatter::scatter_update(g, &x, &at, &updates);
+    ScatterUpdate(x: Tensor, at: Tensor, updates: Tensor) => scatter::scatter_update(g, &x, &at, &updates, None);
     SegmentSum(x: Tensor, ids: Tensor, segments: usize) => scatter::segment_sum(g, &x, &ids, segments);
     Bincount(x: Tensor, weights: Tensor, bins: usize, binary: bool) =>
         scatter::bincount(g, &x, &weights, bins, binary);
@@ -135,6 +135,7 @@ registry! {
     MatMul(a: Tensor, b: Tensor, flip_a: bool, flip_b: bool) => matmul::matmul(g, &a, &b, flip_a, flip_b);
     Einsum(xs: Vec<Tensor>, labels: Vec<Vec<usize>>, output: Shape) => einsum::einsum(g, &xs, &labels, &output);
     Conv(x: Tensor, filter: Tensor, by: Sliding) => conv::conv(g, &x, &filter, &by);
+    GroupedConv(x: Tensor, filter: Tensor, by: Sliding) => conv::grouped_conv(g, &x, &filter, &by);
     ConvInputGrad(dy: Tensor, filter: Tensor, input: Shape, by: Sliding) =>
         conv_grad::conv_input_grad(g, &dy, &filter, &input, &by);
     ConvFilterGrad(x: Tensor, dy: Tensor, filter: Shape, by: Sliding) =>

@@ -16,6 +16,7 @@ pub use scheduler::Scheduler;
 use crate::error::Result;
 use crate::kernels::Cpu;
 use crate::ops::{Context, Graph, Node};
+use crate::parallel::Threads;
 use crate::tensor::{Buffer, DType, Pool, Tensor, Value, element_count};
 
 /// An op on this few elements takes less time to run than to queue. Tests want their small ones queued.
@@ -25,12 +26,22 @@ pub struct Engine {
     context: Arc<Context>,
     scheduler: Arc<Scheduler>,
     defer: bool,
+    is_guest: bool,
 }
 
 impl Engine {
     pub fn new(cpu: Cpu) -> Self {
         let context = Arc::new(Context { cpu, pool: Pool::new() });
-        Self { scheduler: Scheduler::new(context.clone()), context, defer: true }
+        Self { scheduler: Scheduler::new(context.clone()), context, defer: true, is_guest: false }
+    }
+
+    /// An engine for one run of a model: the same memory and settings, and a queue of its own. It starts no
+    /// background work, since a runner submits ops far faster than they run. Its inputs must be ready.
+    pub fn guest(&self, threads: Option<&Threads>) -> Self {
+        let Context { cpu, pool } = &*self.context;
+        let cpu = Cpu { level: cpu.level, threads: threads.unwrap_or(&cpu.threads).unshared() };
+        let context = Arc::new(Context { cpu, pool: pool.clone() });
+        Self { scheduler: Scheduler::new(context.clone()), context, defer: self.defer, is_guest: true }
     }
 
     pub fn scheduler(&self) -> &Arc<Scheduler> {
@@ -91,6 +102,7 @@ impl Graph for Engine {
         if self.make_room(tensor.value().bytes()) && self.defer && !is_tiny {
             match self.scheduler.push(entry) {
                 Pressure::Low => {}
+                Pressure::Layers | Pressure::High if self.is_guest => {}
                 Pressure::Layers => self.scheduler.run_ahead(),
                 Pressure::High => self.scheduler.start(),
                 Pressure::Full => self.scheduler.flush(),
@@ -105,6 +117,10 @@ impl Graph for Engine {
     fn read<'a>(&self, tensor: &'a Tensor) -> Result<&'a Buffer> {
         self.scheduler.wait_for(tensor.value());
         tensor.value().buffer()
+    }
+
+    fn is_guest(&self) -> bool {
+        self.is_guest
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::plan::{shrunk_input, stage_input};
 use crate::ops::{Node, Work};
@@ -81,7 +83,9 @@ impl Queue {
     }
 
     fn append(&mut self, entry: Entry) {
-        self.last_ticket += 1;
+        /// No two queues share a ticket, because a value from one can be an input in another.
+        static TICKETS: AtomicU64 = AtomicU64::new(1);
+        self.last_ticket = TICKETS.fetch_add(1, Relaxed);
         entry.output.set_ticket(self.last_ticket);
         self.output_bytes += entry.output.bytes();
         self.producers += usize::from(entry.is_producer());

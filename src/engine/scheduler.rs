@@ -90,13 +90,13 @@ impl Scheduler {
     }
 
     /// The most that the unfinished ops can allocate for their outputs.
-    pub(super) fn promised_bytes(&self) -> usize {
+    pub fn promised_bytes(&self) -> usize {
         let state = self.state.lock();
         state.queue.output_bytes() + state.running.unwrap_or_default().output_bytes
     }
 
     /// Abandons all work that has not started.
-    pub(super) fn close(&self) {
+    pub fn close(&self) {
         let mut state = self.state.lock();
         state.closed = true;
         state.queue.take_all();
@@ -109,6 +109,11 @@ impl Scheduler {
 
     pub fn counters(&self) -> Counters {
         self.state.lock().counters
+    }
+
+    /// Takes over the counts of a guest that has finished.
+    pub fn add_counters(&self, counters: Counters) {
+        self.state.lock().counters += counters;
     }
 
     /// Runs everything, and waits.

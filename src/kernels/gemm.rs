@@ -130,6 +130,8 @@ pub struct Product<'a> {
 struct Block<'a> {
     top: usize,
     left: usize,
+    /// The channel of the output that is the product's first column.
+    first_channel: usize,
     out: ArrayViewMut2<'a, f32>,
 }
 
@@ -170,19 +172,27 @@ impl Product<'_> {
                 let top = band_end(band);
                 let out;
                 (out, rest) = rest.split_at(Axis(0), band_end(band + 1) - top);
-                blocks.push(Block { top, left: strip * strip_width, out });
+                blocks.push(Block { top, left: strip * strip_width, first_channel: 0, out });
             }
         }
         if !by_columns {
             blocks.sort_by_key(|block| block.top);
         }
-        cpu.threads.for_each(blocks.into_iter(), |block| {
-            dispatch!(cpu.level, simd => self.block(simd, block));
-        });
+        cpu.threads.for_each(blocks.into_iter(), |block| self.run_block(cpu.level, block));
+    }
+
+    /// Fills the rows from `top` on, as the channels from `first_channel` on of a wider output, on this thread.
+    /// The epilogue must be one that runs in registers.
+    pub fn run_part(&self, level: Level, top: usize, first_channel: usize, out: ArrayViewMut2<f32>) {
+        self.run_block(level, Block { top, left: 0, first_channel, out });
+    }
+
+    fn run_block(&self, level: Level, block: Block) {
+        dispatch!(level, simd => self.block(simd, block));
     }
 
     #[inline(always)]
-    fn block<S: Simd>(&self, simd: S, Block { top, left, mut out }: Block) {
+    fn block<S: Simd>(&self, simd: S, Block { top, left, first_channel, mut out }: Block) {
         let (height, tile_rows) = (out.nrows(), self.panels.tile_rows());
         let packed = &self.packed[left * self.panels.depth..];
         let strip_len = out.ncols().next_multiple_of(self.panels.width()) * self.panels.depth;
@@ -196,7 +206,7 @@ impl Product<'_> {
             let mut band = out.view_mut().split_at(Axis(0), done).1;
             let mut rows = band.outer_iter_mut().take(count).filter_map(|row| row.into_slice());
             let rows = std::array::from_fn(|_| rows.next().unwrap_or_default());
-            let tiles = Tiles { product: self, runs: &runs, packed, next_strip, left, rows };
+            let tiles = Tiles { product: self, runs: &runs, packed, next_strip, left: first_channel + left, rows };
             match (self.panels.vectors, count <= SHORT_TILE_ROWS) {
                 (1, false) => tiles.run::<S, 8, 1>(simd),
                 (1, true) => tiles.run::<S, 4, 1>(simd),

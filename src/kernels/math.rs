@@ -45,6 +45,8 @@ pub enum Binary {
     Div,
     FloorDiv,
     Mod,
+    TruncateDiv,
+    TruncateMod,
     Pow,
     Maximum,
     Minimum,
@@ -94,6 +96,7 @@ pub fn unary<S: Simd>(simd: S, op: Unary, values: &mut [f32]) {
         Unary::Square => each!(x => x * x),
         Unary::Exp => vectors!(x => exp(simd, x)),
         Unary::Sigmoid => vectors!(x => (exp(simd, -x) + 1.0).recip()),
+        Unary::Erf => vectors!(x => erf(simd, x)),
         Unary::Tanh => vectors!(x => tanh(simd, x)),
         Unary::Elu => vectors!(x => x.simd_ge(0.0).select(x, exp(simd, x) - 1.0)),
         Unary::Selu => {
@@ -108,7 +111,6 @@ pub fn unary<S: Simd>(simd: S, op: Unary, values: &mut [f32]) {
         Unary::Atanh => scalars(values, libm::atanhf),
         Unary::Cos => scalars(values, f32::cos),
         Unary::Cosh => scalars(values, f32::cosh),
-        Unary::Erf => scalars(values, libm::erff),
         Unary::Expm1 => scalars(values, f32::exp_m1),
         Unary::Log => scalars(values, f32::ln),
         Unary::Log1p => scalars(values, f32::ln_1p),
@@ -183,6 +185,8 @@ pub fn binary(op: Binary, reversed: bool, values: &mut [f32], other: Other) {
             rest if rest != 0.0 && (rest < 0.0) != (b < 0.0) => rest + b,
             rest => rest,
         },
+        Binary::TruncateDiv => |a, b| (a / b).trunc(),
+        Binary::TruncateMod => |a, b| a % b,
         Binary::EluGrad => |a, b| if b >= 0.0 { a } else { a * (b + 1.0) },
     };
     each!(function);
@@ -257,4 +261,20 @@ fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
         series = series.mul_add(x * x, coefficient);
     }
     x.abs().simd_lt(0.3).select(series * x, far)
+}
+
+/// Formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7, and the Taylor series where that is coarse.
+#[inline(always)]
+fn erf<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let (square, t) = (x * x, x.abs().mul_add(0.327_591_1, 1.0).recip());
+    let mut tail = S::f32s::splat(simd, 1.061_405_4);
+    for coefficient in [-1.453_152_1, 1.421_413_8, -0.284_496_72, 0.254_829_6] {
+        tail = tail.mul_add(t, coefficient);
+    }
+    let far = (tail * t).mul_add(-exp(simd, -square), 1.0).copysign(x);
+    let mut series = S::f32s::splat(simd, -1.0 / 1320.0);
+    for coefficient in [1.0 / 216.0, -1.0 / 42.0, 1.0 / 10.0, -1.0 / 3.0, 1.0] {
+        series = series.mul_add(square, coefficient);
+    }
+    x.abs().simd_lt(0.5).select(series * x * std::f32::consts::FRAC_2_SQRT_PI, far)
 }

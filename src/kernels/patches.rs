@@ -7,6 +7,8 @@ pub struct Patches<'a> {
     input: &'a [f32],
     window: Window,
     channels: usize,
+    /// How many of each pixel's channels are read.
+    used: usize,
     /// What a run of padding points at.
     zeros: &'a [f32],
 }
@@ -14,19 +16,25 @@ pub struct Patches<'a> {
 impl<'a> Patches<'a> {
     /// `zeros` must cover one row of the window: its width times `channels`.
     pub fn new(input: &'a [f32], window: Window, channels: usize, zeros: &'a [f32]) -> Self {
-        Self { input, window, channels, zeros }
+        Self { input, window, channels, used: channels, zeros }
+    }
+
+    /// The patches of only some channels.
+    pub fn group(&self, first: usize, used: usize) -> Self {
+        Self { input: self.input.get(first..).unwrap_or_default(), used, ..*self }
     }
 }
 
 impl Rows for Patches<'_> {
     fn runs<'a>(&'a self, first: usize, count: usize, runs: &mut Vec<Run<'a>>) {
-        let Self { input, window, channels, zeros } = self;
+        let Self { input, window, channels, used, zeros } = self;
         let [depth, height, width] = &window.axes;
         let mut pixels = window.pixels_from(first).peekable();
         let &(image, [z, y, x]) = pixels.peek().expect("endless");
 
+        let is_contiguous = width.dilation == 1 && used == channels;
         // Most tiles lie within one output row, clear of the sides. Their pixels are evenly spaced.
-        if width.dilation == 1 && x + count <= width.output && width.is_inside(x, x + count - 1) {
+        if is_contiguous && x + count <= width.output && width.is_inside(x, x + count - 1) {
             let (len, step) = (width.size * channels, width.stride * channels);
             for tap_z in 0..depth.size {
                 for tap_y in 0..height.size {
@@ -45,9 +53,9 @@ impl Rows for Patches<'_> {
         let mut tile = [(image, [z, y, x]); MAX_TILE_ROWS];
         tile[..count].iter_mut().zip(pixels).for_each(|(slot, pixel)| *slot = pixel);
         let tile = &tile[..count];
-        let whole_rows = width.dilation == 1 && tile.iter().all(|&(_, [.., x])| width.is_inside(x, x));
+        let whole_rows = is_contiguous && tile.iter().all(|&(_, [.., x])| width.is_inside(x, x));
         let taps_per_run = if whole_rows { width.size } else { 1 };
-        let len = taps_per_run * channels;
+        let len = taps_per_run * used;
         for tap_z in 0..depth.size {
             for tap_y in 0..height.size {
                 let first_run = runs.len();

@@ -1,12 +1,12 @@
 //! Ops that make or use booleans.
 
-use super::cast::{cast, map};
+use super::cast::{cast, map, widen_both};
 use super::elementwise::{BLOCK, Zipped, broadcast_layouts, broadcast_shapes, zip, zipped};
 use super::prelude::*;
-use super::with_number;
+use crate::tensor::with_number;
 use crate::tensor::with_element;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Comparison {
     Equal,
     NotEqual,
@@ -22,7 +22,7 @@ pub enum Logic {
     Or,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Predicate {
     IsNan,
     IsInf,
@@ -41,10 +41,11 @@ pub fn compare(g: &dyn Graph, op: Comparison, a: &Tensor, b: &Tensor) -> Result<
             Comparison::GreaterEqual => zipped!(|a, b| u8::from(a >= b)),
         }
     }
-    let (a, b) = (widen(g, a)?, widen(g, b)?);
-    let dtype = a.dtype().max(b.dtype());
-    let (a, b) = (cast(g, &a, dtype)?, cast(g, &b, dtype)?);
-    with_number!(dtype, T => zip(g, &a, &b, DType::Bool, function::<T>(op)))
+    if let (DType::String, DType::String, Comparison::Equal | Comparison::NotEqual) = (a.dtype(), b.dtype(), op) {
+        return zip(g, a, b, DType::Bool, function::<i32>(op));
+    }
+    let [a, b] = widen_both(g, a, b)?;
+    with_number!(a.dtype(), T => zip(g, &a, &b, DType::Bool, function::<T>(op)))
 }
 
 pub fn logical(g: &dyn Graph, op: Logic, a: &Tensor, b: &Tensor) -> Result<Tensor> {
@@ -56,14 +57,18 @@ pub fn logical(g: &dyn Graph, op: Logic, a: &Tensor, b: &Tensor) -> Result<Tenso
 }
 
 pub fn test(g: &dyn Graph, predicate: Predicate, x: &Tensor) -> Result<Tensor> {
-    map(g, &float(g, x)?, DType::Bool, move |x: f32| {
+    let holds = move |x: f64| {
         u8::from(match predicate {
             Predicate::IsNan => x.is_nan(),
             Predicate::IsInf => x.is_infinite(),
             Predicate::IsFinite => x.is_finite(),
             Predicate::IsZero => x == 0.0,
         })
-    })
+    };
+    match x.dtype() {
+        DType::F64 => map(g, x, DType::Bool, holds),
+        _ => map(g, &float(g, x)?, DType::Bool, move |x: f32| holds(x.into())),
+    }
 }
 
 /// `then` where the condition holds and `otherwise` elsewhere. All three broadcast.

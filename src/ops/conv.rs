@@ -1,5 +1,8 @@
 //! Convolution over one to three spatial axes, channels last.
 
+use ndarray::{ArrayViewMut2, Axis};
+
+use super::depthwise::depthwise;
 use super::matmul::{Order, derive, pack};
 use super::prelude::*;
 use super::window::{Sliding, output_shape};
@@ -7,7 +10,7 @@ use super::{Context, Producer, Work};
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{Dense, Panels, Product, Rows};
 use crate::kernels::patches::Patches;
-use crate::kernels::program::Step;
+use crate::kernels::program::{self, Step};
 use crate::kernels::window::Window;
 use crate::kernels::winograd::Winograd;
 use crate::tensor::Buffer;
@@ -48,7 +51,7 @@ pub(super) fn convolve(
         (order, Winograd::choose(&g.context().cpu, &window, channels, columns))
     {
         let [height, width] = plan.sizes();
-        let key = ("winograd", [height, width, channels, columns, plan.shape()[3]]);
+        let key = ("winograd", &[height, width, channels, columns, plan.shape()[3]][..]);
         let transformed =
             derive(g, filter, key, &plan.shape(), move |cpu, filter, out| plan.pack(cpu, filter, out))?;
         let work =
@@ -111,5 +114,64 @@ impl Producer for TransformedConv {
 
     fn window(&mut self) -> Option<&mut Window> {
         self.direct.window()
+    }
+}
+
+/// Like [`conv`], but the filter may have a fraction of the input's channels. Then both sides' channels are
+/// cut into that many groups, each of which is convolved by itself.
+pub fn grouped_conv(g: &dyn Graph, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
+    let (sizes, used, columns, groups) = match (x.shape(), filter.shape()) {
+        (&[.., channels], &[ref sizes @ .., used, columns])
+            if (1..channels).contains(&used) && channels % used == 0 && columns % (channels / used) == 0 =>
+        {
+            (sizes, used, columns, channels / used)
+        }
+        _ => return conv(g, x, filter, sliding),
+    };
+    let (filter, columns) = (float(g, filter)?, columns / groups);
+    if let (1, &[height, width]) = (used, sizes) {
+        return depthwise(g, x, &filter.reshape(&[height, width, groups, columns])?, sliding);
+    }
+    let window = sliding.over(x.shape(), sizes)?;
+    let panels = Panels::new(&g.context().cpu, window.tap_count() * used, columns);
+    let key = ("groups", &[groups, panels.depth, columns, panels.width()][..]);
+    let packed = derive(g, &filter, key, &[&[groups][..], &panels.shape()].concat(), move |cpu, filter, out| {
+        panels.pack(cpu, filter, |group, k| (k * groups + group) * columns, 1, out);
+    })?;
+    let work = Work::Producer(Box::new(GroupedConv { groups, each: Conv { window, channels: used, panels } }));
+    g.node(&[&float(g, x)?, &packed], &output_shape(&window, x.rank(), groups * columns), DType::F32, work)
+}
+
+struct GroupedConv {
+    groups: usize,
+    each: Conv,
+}
+
+impl Producer for GroupedConv {
+    fn run(&self, Context { cpu, .. }: &Context, inputs: &[&Buffer], steps: &[Step], out: &mut [f32]) -> Result<()> {
+        /// All groups pass over this many pixels while they are in cache: four tiles of six rows, or three of eight.
+        const BAND: usize = 24;
+        let Self { groups, each: Conv { window, channels, panels } } = *self;
+        let (zeros, row_len) = (vec![0.0; channels], groups * panels.columns);
+        let patches = Patches::new(inputs[0].of(), window, groups * channels, &zeros);
+        let mut epilogue = Epilogue::new(steps, row_len);
+        let rest = std::mem::take(&mut epilogue.rest);
+        cpu.threads.for_rows(out, BAND * row_len, groups * panels.cost(BAND), |first, out| {
+            for (top, band) in (first * BAND..).step_by(BAND).zip(out.chunks_mut(BAND * row_len)) {
+                let mut matrix = ArrayViewMut2::from_shape((band.len() / row_len, row_len), &mut *band).expect("whole rows");
+                for (group, out) in matrix.axis_chunks_iter_mut(Axis(1), panels.columns).enumerate() {
+                    let rows = &patches.group(group * channels, channels);
+                    let packed = &inputs[1].of()[group * panels.packed_len()..];
+                    let product = Product { rows, panels, packed, epilogue: &epilogue, start: 0 };
+                    product.run_part(cpu.level, top, group * panels.columns, out);
+                }
+                program::apply(cpu.level, rest, top * row_len, band);
+            }
+        });
+        Ok(())
+    }
+
+    fn window(&mut self) -> Option<&mut Window> {
+        self.each.window()
     }
 }

@@ -3,17 +3,18 @@
 use super::cast::integers;
 use super::elementwise::broadcast_shapes;
 use super::prelude::*;
-use super::with_number;
-use crate::tensor::with_element;
+use crate::tensor::with_number;
+use crate::tensor::{with_element, with_primitive};
 
 /// The bytes of one element that stands for `value`.
 pub(super) fn element_bytes(dtype: DType, value: f64) -> [u8; 8] {
     let mut bytes = [0; 8];
     match dtype {
         DType::Bool => bytes[0] = u8::from(value != 0.0),
-        DType::U8 => bytes[0] = value as u8,
-        DType::I32 => bytes[..4].copy_from_slice(&(value as i32).to_ne_bytes()),
-        DType::F32 | DType::Complex64 => bytes[..4].copy_from_slice(&(value as f32).to_ne_bytes()),
+        DType::F16 => bytes[..2].copy_from_slice(&half::f16::from_f64(value).to_ne_bytes()),
+        DType::Complex64 => return element_bytes(DType::F32, value),
+        DType::String => {}
+        _ => with_primitive!(dtype, T => bytes[..size_of::<T>()].copy_from_slice(&(value as T).to_ne_bytes())),
     }
     bytes
 }
@@ -32,7 +33,7 @@ pub fn fill(g: &dyn Graph, shape: &[usize], dtype: DType, value: f64) -> Result<
 
 /// `start`, `start + step` and so on.
 pub fn sequence(g: &dyn Graph, len: usize, dtype: DType, start: f64, step: f64) -> Result<Tensor> {
-    ensure!(matches!(dtype, DType::F32 | DType::I32), DType, "a range cannot be {dtype}");
+    ensure!(dtype == dtype.widened() && dtype < DType::Complex64, DType, "a range cannot be {dtype}");
     g.defer(&[], &[len], dtype, move |_, _, out| {
         with_number!(dtype, T => for (index, out) in out.of_mut::<T>().iter_mut().enumerate() {
             *out = (start + index as f64 * step) as T;

@@ -2,9 +2,11 @@
 
 use bytemuck::Pod;
 
-use super::cast::{cast, ensure_real, map};
+use super::cast::{cast, map, readable, widen_both};
+use super::create::fill;
+use super::integer::with_integer;
 use super::prelude::*;
-use super::{Map, Work, complex, integer};
+use super::{Map, Work, complex, double, integer};
 use crate::kernels::layout::Layout;
 use crate::kernels::math::{Binary, Unary};
 
@@ -21,24 +23,32 @@ pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Shape> {
 
 /// Integers stay integers where the function allows it.
 pub fn unary(g: &dyn Graph, op: Unary, x: &Tensor) -> Result<Tensor> {
-    match (x.dtype(), integer::unary(op)) {
-        (DType::Complex64, _) => complex::unary(g, op, x),
-        (DType::F32, _) | (_, None) => g.node(&[x], x.shape(), DType::F32, Work::Map(Map::Unary(op))),
-        (_, Some(function)) => map(g, &widen(g, x)?, DType::I32, function),
-    }
+    let dtype = x.dtype().widened();
+    let exact = match dtype {
+        DType::Complex64 => return complex::unary(g, op, x),
+        DType::F32 | DType::String => None,
+        DType::F64 => double::unary(op).map(|function| map(g, x, dtype, function)),
+        _ => with_integer!(dtype, T => integer::unary::<T>(op).map(|function| map(g, &widen(g, x)?, dtype, function))),
+    };
+    exact.unwrap_or_else(|| g.node(&[&readable(g, x)?], x.shape(), DType::F32, Work::Map(Map::Unary(op))))
 }
 
 pub fn binary(g: &dyn Graph, op: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    match (a.dtype().max(b.dtype()), integer::binary(op)) {
-        (DType::Complex64, _) => complex::binary(g, op, a, b),
-        (DType::F32, _) | (_, None) => {
-            g.node(&[a, b], &broadcast_shapes(a.shape(), b.shape())?, DType::F32, Work::Map(Map::Binary(op)))
-        }
-        (dtype, Some(function)) => {
-            let result = zip(g, &widen(g, a)?, &widen(g, b)?, DType::I32, function)?;
-            if dtype == DType::Bool { cast(g, &result, dtype) } else { Ok(result) }
-        }
+    fn apply<T: Pod + Send + Sync>(g: &dyn Graph, a: &Tensor, b: &Tensor, function: Zipped<T, T>) -> Result<Tensor> {
+        let [left, right] = widen_both(g, a, b)?;
+        let result = zip(g, &left, &right, left.dtype(), function)?;
+        if a.dtype().max(b.dtype()) == DType::Bool { cast(g, &result, DType::Bool) } else { Ok(result) }
     }
+    let exact = match a.dtype().max(b.dtype()).widened() {
+        DType::Complex64 => return complex::binary(g, op, a, b),
+        DType::F32 | DType::String => None,
+        DType::F64 => double::binary(op).map(|function| apply(g, a, b, function)),
+        dtype => with_integer!(dtype, T => integer::binary::<T>(op).map(|function| apply(g, a, b, function))),
+    };
+    exact.unwrap_or_else(|| {
+        let shape = broadcast_shapes(a.shape(), b.shape())?;
+        g.node(&[&readable(g, a)?, &readable(g, b)?], &shape, DType::F32, Work::Map(Map::Binary(op)))
+    })
 }
 
 /// [`binary`] with a float constant on the right.
@@ -48,12 +58,13 @@ pub fn with_scalar(g: &dyn Graph, op: Binary, x: &Tensor, scalar: f64) -> Result
 
 /// Also ReLU and ReLU6. A NaN stays one.
 pub fn clamp(g: &dyn Graph, x: &Tensor, low: f64, high: f64) -> Result<Tensor> {
-    ensure_real(x)?;
     ensure!(low <= high, InvalidArgument, "the bounds {low} and {high} are not in order");
+    let x = widen(g, x)?;
     if x.dtype() == DType::F32 {
-        return g.node(&[x], x.shape(), DType::F32, Work::Map(Map::Clamp([low as f32, high as f32])));
+        return g.node(&[&x], x.shape(), DType::F32, Work::Map(Map::Clamp([low as f32, high as f32])));
     }
-    map(g, &widen(g, x)?, DType::I32, move |x: i32| x.clamp(low as i32, high as i32))
+    let raised = binary(g, Binary::Maximum, &x, &fill(g, &[], x.dtype(), low)?)?;
+    binary(g, Binary::Minimum, &raised, &fill(g, &[], x.dtype(), high)?)
 }
 
 /// A binary function over runs of equal length.

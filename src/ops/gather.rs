@@ -2,6 +2,7 @@
 
 use super::cast::integers;
 use super::prelude::*;
+use crate::kernels::layout::{Layout, dense_strides};
 use crate::tensor::with_element;
 
 /// Picks along `axis`. The first `batch_axes` axes of `x` and `indices` go together.
@@ -23,7 +24,7 @@ pub fn gather(g: &dyn Graph, x: &Tensor, indices: &Tensor, axis: usize, batch_ax
 }
 
 /// [`gather`] for int32 indices that an op has made itself. One out of range gives zeros.
-pub(super) fn take(
+pub fn take(
     g: &dyn Graph,
     x: &Tensor,
     indices: &Tensor,
@@ -57,7 +58,7 @@ pub(super) fn take(
 }
 
 /// Turns coordinates (the last axis of `indices`) into row numbers, and gives the shape of those rows.
-pub(super) fn locate_rows(g: &dyn Graph, indices: &Tensor, shape: &[usize]) -> Result<(Tensor, Shape)> {
+pub fn locate_rows(g: &dyn Graph, indices: &Tensor, shape: &[usize]) -> Result<(Tensor, Shape)> {
     crate::tensor::element_count(shape)?;
     let Some((&depth, outer)) = indices.shape().split_last().filter(|(depth, _)| **depth <= shape.len())
     else {
@@ -80,4 +81,25 @@ pub(super) fn locate_rows(g: &dyn Graph, indices: &Tensor, shape: &[usize]) -> R
 pub fn gather_nd(g: &dyn Graph, x: &Tensor, indices: &Tensor) -> Result<Tensor> {
     let (rows, shape) = locate_rows(g, indices, x.shape())?;
     take(g, &x.reshape(&shape)?, &rows, 0, 0)
+}
+
+/// The flat place in `shape` of each element of `indices`, with its own coordinate along `axis` replaced by it.
+pub fn locate_elements(g: &dyn Graph, indices: &Tensor, shape: &[usize], axis: usize) -> Result<Tensor> {
+    let fits = |at: usize| at == axis || indices.shape()[at] <= shape[at];
+    ensure!(
+        indices.rank() == shape.len() && axis < shape.len() && (0..shape.len()).all(fits),
+        Shape,
+        "indices of shape {:?} cannot index into axis {axis} of shape {shape:?}",
+        indices.shape()
+    );
+    let (indices, mut strides) = (integers(g, indices, "the indices")?, dense_strides(shape));
+    let step = std::mem::take(&mut strides[axis]) as usize;
+    let (others, values) = (Layout::new(0, indices.shape(), &strides), g.read(&indices)?.of::<i32>());
+    g.build(indices.shape(), DType::I32, |places: &mut [i32]| {
+        for (number, (place, &index)) in places.iter_mut().zip(values).enumerate() {
+            ensure!((index as usize) < shape[axis], OutOfRange, "index {index} is outside axis {axis} of {shape:?}");
+            *place = (others.position(number) + index as usize * step) as i32;
+        }
+        Ok(())
+    })
 }

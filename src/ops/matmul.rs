@@ -1,4 +1,6 @@
+use super::cast::widen_both;
 use super::elementwise::broadcast_shapes;
+use super::number::Number;
 use super::prelude::*;
 use super::view::{broadcast, transpose};
 use super::{Context, Producer, Work};
@@ -7,7 +9,7 @@ use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{Dense, Panels, Product};
 use crate::kernels::layout::Layout;
 use crate::kernels::program::Step;
-use crate::tensor::{Buffer, DerivedKey, element_count};
+use crate::tensor::{Buffer, DerivedKey, element_count, with_number};
 
 /// The product of the matrices in the last two axes. The other axes broadcast.
 pub fn matmul(g: &dyn Graph, a: &Tensor, b: &Tensor, transpose_a: bool, transpose_b: bool) -> Result<Tensor> {
@@ -29,16 +31,13 @@ pub fn matmul(g: &dyn Graph, a: &Tensor, b: &Tensor, transpose_a: bool, transpos
     let shape = [&batch[..], &[rows, columns]].concat();
     element_count(&shape)?;
 
-    if a.dtype().max(b.dtype()) <= DType::I32 {
-        let left =
-            broadcast(g, &upright(g, &widen(g, a)?, transpose_a)?, &[&batch[..], &[rows, depth]].concat())?;
-        let right = broadcast(
-            g,
-            &upright(g, &widen(g, b)?, transpose_b)?,
-            &[&batch[..], &[depth, columns]].concat(),
-        )?;
-        return g.defer(&[&left, &right], &shape, DType::I32, move |cpu, inputs, out| {
-            multiply_integers(cpu, [rows, depth, columns], inputs[0].of(), inputs[1].of(), out.of_mut());
+    if a.dtype().max(b.dtype()).widened() != DType::F32 {
+        let [a, b] = widen_both(g, a, b)?;
+        let left = broadcast(g, &upright(g, &a, transpose_a)?, &[&batch[..], &[rows, depth]].concat())?;
+        let right = broadcast(g, &upright(g, &b, transpose_b)?, &[&batch[..], &[depth, columns]].concat())?;
+        return g.defer(&[&left, &right], &shape, a.dtype(), move |cpu, inputs, out| {
+            let sizes = [rows, depth, columns];
+            with_number!(out.dtype(), T => multiply_exactly::<T>(cpu, sizes, inputs[0].of(), inputs[1].of(), out.of_mut()));
         });
     }
     let left = upright(g, &float(g, a)?, transpose_a)?;
@@ -58,15 +57,15 @@ fn upright(g: &dyn Graph, x: &Tensor, transposed: bool) -> Result<Tensor> {
     transpose(g, x, &order)
 }
 
-/// Floats would lose the low bits of sums above 2^24.
-fn multiply_integers(cpu: &Cpu, [rows, depth, columns]: [usize; 3], a: &[i32], b: &[i32], out: &mut [i32]) {
+/// For integers and doubles: float32 would lose the low bits of sums above 2^24.
+fn multiply_exactly<T: Number>(cpu: &Cpu, [rows, depth, columns]: [usize; 3], a: &[T], b: &[T], out: &mut [T]) {
     cpu.threads.for_rows(out, columns, depth * columns / 2, |first, out| {
-        out.fill(0);
+        out.fill(T::ZERO);
         for (row, out) in (first..).zip(out.chunks_exact_mut(columns)) {
             for (a, b) in
                 a[row * depth..][..depth].iter().zip(b[row / rows * depth * columns..].chunks(columns))
             {
-                out.iter_mut().zip(b).for_each(|(out, b)| *out = out.wrapping_add(a.wrapping_mul(*b)));
+                out.iter_mut().zip(b).for_each(|(out, b)| *out = out.plus(a.times(*b)));
             }
         }
     });
@@ -91,7 +90,7 @@ pub(super) fn pack(g: &dyn Graph, x: &Tensor, panels: Panels, count: usize, orde
         Order::Transposed => 1,
         Order::Flipped { taps } => taps,
     };
-    let key = ("panels", [count, depth, columns, panels.width(), taps]);
+    let key = ("panels", &[count, depth, columns, panels.width(), taps][..]);
     let shape = [&[count][..], &panels.shape()].concat();
     derive(g, x, key, &shape, move |cpu, source, out| {
         let len = depth * columns;
@@ -104,7 +103,7 @@ pub(super) fn pack(g: &dyn Graph, x: &Tensor, panels: Panels, count: usize, orde
     })
 }
 
-/// Another form of `x`, which is kept with its storage so that weights are converted once.
+/// Floats that are made from those of `x` once, and kept with them.
 pub(super) fn derive(
     g: &dyn Graph,
     x: &Tensor,
@@ -112,9 +111,9 @@ pub(super) fn derive(
     shape: &[usize],
     convert: impl FnOnce(&Cpu, &[f32], &mut [f32]) + Send + 'static,
 ) -> Result<Tensor> {
-    let make =
-        || g.defer(&[x], shape, DType::F32, |cpu, inputs, out| convert(cpu, inputs[0].of(), out.of_mut()));
-    Tensor::new(shape.into(), x.value().derived(key, || make().map(Tensor::into_value))?)
+    g.derive(x, key, shape, || {
+        g.defer(&[x], shape, DType::F32, |cpu, inputs, out| convert(cpu, inputs[0].of(), out.of_mut()))
+    })
 }
 
 struct MatMul {

@@ -9,6 +9,7 @@ pub mod conv;
 pub mod conv_grad;
 pub mod create;
 pub mod depthwise;
+mod double;
 pub mod einsum;
 pub mod elementwise;
 pub mod gather;
@@ -17,10 +18,12 @@ pub mod matmul;
 pub mod nms;
 mod node;
 pub mod normalize;
+mod number;
 pub mod pad;
 pub mod pool;
 pub mod random;
 pub mod reduce;
+pub mod resample;
 pub mod resize;
 pub mod scatter;
 pub mod search;
@@ -37,18 +40,3 @@ mod prelude {
     pub(super) use crate::error::{Result, bail, ensure};
     pub(super) use crate::tensor::{DType, Shape, Tensor};
 }
-
-/// Evaluates `$body` with `$T` as the element of a float32 or int32 tensor.
-macro_rules! with_number {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        if $dtype == $crate::tensor::DType::F32 {
-            type $T = f32;
-            $body
-        } else {
-            type $T = i32;
-            $body
-        }
-    };
-}
-
-use with_number;

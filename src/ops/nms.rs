@@ -57,7 +57,7 @@ impl Suppression {
         Ok([g.constant(&shape, DType::I32, &indices)?, g.constant(&shape, DType::F32, &scores)?])
     }
 
-    fn choose(self, boxes: &[[f32; 4]], scores: &[f32]) -> (Vec<i32>, Vec<f32>) {
+    pub fn choose(self, boxes: &[[f32; 4]], scores: &[f32]) -> (Vec<i32>, Vec<f32>) {
         let passes = |score: f32| score > self.min_score as f32;
         let all = scores.iter().enumerate().map(|(index, &score)| Candidate { score, index, compared: 0 });
         let mut candidates: BinaryHeap<_> = all.filter(|candidate| passes(candidate.score)).collect();

@@ -12,7 +12,7 @@ use crate::kernels::Cpu;
 use crate::kernels::math::{Binary, Unary};
 use crate::kernels::program::{Source, Step};
 use crate::kernels::window::Window;
-use crate::tensor::{Buffer, DType, Pool, Shape, Tensor, Value, element_count};
+use crate::tensor::{Buffer, DType, DerivedKey, Pool, Shape, Tensor, Value, element_count};
 
 pub struct Context {
     pub cpu: Cpu,
@@ -29,6 +29,9 @@ pub trait Graph {
 
     /// Waits for a tensor. For ops whose shape, or whose success, depends on data.
     fn read<'a>(&self, tensor: &'a Tensor) -> Result<&'a Buffer>;
+
+    /// Whether its inputs may be in use by other graphs, which cannot wait for what this one has queued.
+    fn is_guest(&self) -> bool;
 }
 
 /// Checked work with one output. It is not run if that is empty.
@@ -69,12 +72,12 @@ pub trait Producer: Send {
     }
 }
 
-/// A buffer of any real dtype, to be read as floats.
+/// A buffer that [`super::cast::readable`] has passed, to be read as floats.
 pub fn source(buffer: &Buffer) -> Source<'_> {
     match buffer.dtype() {
         DType::Bool | DType::U8 => Source::U8(buffer.of()),
         DType::I32 => Source::I32(buffer.of()),
-        DType::F32 | DType::Complex64 => Source::F32(buffer.of()),
+        _ => Source::F32(buffer.of()),
     }
 }
 
@@ -99,6 +102,26 @@ impl dyn Graph + '_ {
         run: impl FnOnce(&Cpu, &[&Buffer], &mut Buffer) + Send + 'static,
     ) -> Result<Tensor> {
         self.node(inputs, shape, dtype, Work::Other(Box::new(run)))
+    }
+
+    /// Another form of `x`, which is kept with its storage so that weights are converted once.
+    pub fn derive(
+        &self,
+        x: &Tensor,
+        key: DerivedKey,
+        shape: &[usize],
+        make: impl FnOnce() -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let is_shared = self.is_guest() && x.value().is_ready();
+        if let Some(form) = x.value().derived(key).filter(|form| form.is_ready() || !is_shared) {
+            return Tensor::new(shape.into(), form);
+        }
+        let form = make()?;
+        if is_shared {
+            self.read(&form)?;
+        }
+        x.value().keep_derived(key, form.value().clone());
+        Ok(form)
     }
 
     /// A tensor that `fill` writes here and now.

@@ -5,14 +5,14 @@ use std::ops::{Add, Mul};
 use num_complex::Complex32;
 
 use super::cast::cast;
+use super::number::Number;
 use super::prelude::*;
-use super::with_number;
+use crate::tensor::with_number;
 use crate::kernels::Cpu;
-use crate::kernels::math::{maximum, minimum};
 use crate::kernels::reduce::{self as kernel, Fold};
 use crate::tensor::Buffer;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reduction {
     Sum,
     Mean,
@@ -29,7 +29,7 @@ pub fn reduce(g: &dyn Graph, op: Reduction, x: &Tensor, axes: &[usize], keep_axe
         (Reduction::All | Reduction::Any, _) => cast(g, x, DType::Bool)?,
         (Reduction::Max | Reduction::Min, DType::Bool) => x.clone(),
         (Reduction::Prod, DType::Complex64) => x.clone(),
-        (Reduction::Mean, _) => float(g, x)?,
+        (Reduction::Mean, dtype) if dtype != DType::F64 => float(g, x)?,
         _ => widen(g, x)?,
     };
     // Each stretch of neighbouring axes is one pass, which needs no transposition.
@@ -75,16 +75,16 @@ fn run(cpu: &Cpu, op: Reduction, sizes: [usize; 3], input: &Buffer, out: &mut Bu
     match (input.dtype(), op) {
         // Doubles keep the sum of millions of floats exact to the last bit or two.
         (DType::F32, Sum | Mean) => fold!(f32, 0f64, f64::add, |sum| (sum / divisor) as f32),
-        (DType::F32, Prod) => fold!(f32, 1f32, f32::mul),
-        (DType::F32, Max) => fold!(f32, f32::NEG_INFINITY, maximum),
-        (DType::F32, _) => fold!(f32, f32::INFINITY, minimum),
-        (DType::I32, Sum) => fold!(i32, 0, i32::wrapping_add),
-        (DType::I32, Prod) => fold!(i32, 1, i32::wrapping_mul),
-        (DType::I32, Max) => fold!(i32, i32::MIN, i32::max),
-        (DType::I32, _) => fold!(i32, i32::MAX, i32::min),
+        (DType::F64, Mean) => fold!(f64, 0f64, f64::add, |sum| sum / divisor),
         (DType::Complex64, _) => fold!(Complex32, Complex32::ONE, Complex32::mul),
-        (_, All | Min) => fold!(u8, 1, u8::min),
-        _ => fold!(u8, 0, u8::max),
+        (DType::Bool, All | Min) => fold!(u8, 1, u8::min),
+        (DType::Bool, _) => fold!(u8, 0, u8::max),
+        (dtype, _) => with_number!(dtype, T => match op {
+            Sum => fold!(T, T::ZERO, T::plus),
+            Prod => fold!(T, T::ONE, T::times),
+            Max => fold!(T, T::LOWEST, T::larger),
+            _ => fold!(T, T::HIGHEST, T::smaller),
+        }),
     }
 }
 
@@ -98,7 +98,7 @@ pub fn arg_extreme(g: &dyn Graph, x: &Tensor, axis: usize, largest: bool) -> Res
         cpu.threads.for_rows(out.of_mut::<i32>(), 1, 2 * len + 10, |first, out| {
             with_number!(inputs[0].dtype(), T => for (at, out) in (first..).zip(out) {
                 let line = inputs[0].of::<T>()[at / inner * len * inner + at % inner..].iter().step_by(inner);
-                let mut best = (if largest { f64::NEG_INFINITY } else { f64::INFINITY } as T, 0);
+                let mut best = (if largest { T::LOWEST } else { T::HIGHEST }, 0);
                 for (index, &value) in (0..len as i32).zip(line) {
                     if if largest { value > best.0 } else { value < best.0 } {
                         best = (value, index);
@@ -128,11 +128,11 @@ pub fn scan(
     let x = if (op, x.dtype()) == (Reduction::Prod, DType::Complex64) { x.clone() } else { widen(g, x)? };
     let scan = Scan { len, inner, exclusive, reverse };
     g.defer(&[&x], x.shape(), x.dtype(), move |cpu, inputs, out| match (out.dtype(), op) {
-        (DType::F32, Reduction::Sum) => scan.run(cpu, 0.0, f32::add, inputs[0].of(), out.of_mut()),
-        (DType::F32, _) => scan.run(cpu, 1.0, f32::mul, inputs[0].of(), out.of_mut()),
         (DType::Complex64, _) => scan.run(cpu, Complex32::ONE, Complex32::mul, inputs[0].of(), out.of_mut()),
-        (_, Reduction::Sum) => scan.run(cpu, 0, i32::wrapping_add, inputs[0].of(), out.of_mut()),
-        _ => scan.run(cpu, 1, i32::wrapping_mul, inputs[0].of(), out.of_mut()),
+        (dtype, _) => with_number!(dtype, T => match op {
+            Reduction::Sum => scan.run(cpu, T::ZERO, T::plus, inputs[0].of(), out.of_mut()),
+            _ => scan.run(cpu, T::ONE, T::times, inputs[0].of(), out.of_mut()),
+        }),
     })
 }
 

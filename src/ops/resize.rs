@@ -1,7 +1,7 @@
 //! Resizing and cropping. Coordinates are computed in float32, as TensorFlow does, to pick the same pixels.
 
 use super::Work;
-use super::cast::{ensure_real, integers};
+use super::cast::{integers, readable};
 use super::gather::take;
 use super::prelude::*;
 use crate::kernels::sample::{Grid, Tap};
@@ -9,7 +9,7 @@ use crate::tensor::Buffer;
 
 pub type GridMaker = dyn Fn(&[&Buffer], usize) -> Grid + Send + Sync;
 
-/// How to resample a node's first input, which is `[batch, height, width, channels]` of any real dtype.
+/// How to resample a node's first input, which is `[batch, height, width, channels]` of a [`readable`] dtype.
 pub struct Sampling {
     /// The grid of an output image, given the node's other inputs.
     pub grid: Box<GridMaker>,
@@ -25,18 +25,24 @@ pub struct Resize {
 }
 
 impl Resize {
-    fn taps(self, input: usize, output: usize) -> impl Iterator<Item = Tap> + Clone {
+    /// How far apart two outputs are in the input.
+    pub fn scale(self, input: usize, output: usize) -> f32 {
         let ends = usize::from(self.align_corners && output > 1);
-        let scale = (input - ends) as f32 / (output - ends) as f32;
+        (input - ends) as f32 / (output - ends) as f32
+    }
+
+    fn tap(self, input: usize, output: usize, index: usize) -> Tap {
         let shift = if self.half_pixel_centers { 0.5 } else { 0.0 };
-        (0..output).map(move |index| {
-            let at = (index as f32 + shift) * scale;
-            match (self.interpolate, self.align_corners) {
-                (true, _) => tap(at - shift, input),
-                (false, true) => tap(at.round(), input),
-                (false, false) => tap(at.floor(), input),
-            }
-        })
+        let at = (index as f32 + shift) * self.scale(input, output);
+        match (self.interpolate, self.align_corners) {
+            (true, _) => tap(at - shift, input),
+            (false, true) => tap(at.round(), input),
+            (false, false) => tap(at.floor(), input),
+        }
+    }
+
+    fn taps(self, input: usize, output: usize) -> impl Iterator<Item = Tap> + Clone {
+        (0..output).map(move |index| self.tap(input, output, index))
     }
 
     /// Bilinear results are floats; nearest ones keep their dtype.
@@ -55,13 +61,9 @@ impl Resize {
             })?;
             return take(g, &x.reshape(&[batch, height * width, channels])?, &pixels, 1, 0);
         }
-        let grid = Box::new(move |_: &[&Buffer], image| Grid {
-            image,
-            rows: self.taps(height, size[0]).map(Some).collect(),
-            columns: self.taps(width, size[1]).map(Some).collect(),
-        });
-        let sampling = Sampling { grid, interpolate: self.interpolate, outside: 0.0 };
-        g.node(&[x], &sampled_shape(batch, size, channels)?, DType::F32, Work::Sample(sampling))
+        sample(g, x, size, self.interpolate, move |axis, index| {
+            self.tap([height, width][axis], size[axis], index)
+        })
     }
 
     pub fn gradient(self, g: &dyn Graph, x: &Tensor, dy: &Tensor) -> Result<Tensor> {
@@ -99,12 +101,29 @@ impl Resize {
     }
 }
 
-fn tap(at: f32, len: usize) -> Tap {
+/// Resamples images to `size`. `locate` gives the tap of a row (axis 0) or a column (axis 1) of the result.
+pub fn sample(
+    g: &dyn Graph,
+    x: &Tensor,
+    size: [usize; 2],
+    interpolate: bool,
+    locate: impl Fn(usize, usize) -> Tap + Send + Sync + 'static,
+) -> Result<Tensor> {
+    let [batch, .., channels] = image_dims(x)?;
+    let grid = Box::new(move |_: &[&Buffer], image| {
+        let [rows, columns] = [0, 1].map(|axis| (0..size[axis]).map(|at| Some(locate(axis, at))).collect());
+        Grid { image, rows, columns }
+    });
+    let work = Work::Sample(Sampling { grid, interpolate, outside: 0.0 });
+    g.node(&[&readable(g, x)?], &sampled_shape(batch, size, channels)?, DType::F32, work)
+}
+
+/// The two pixels around a coordinate, which is held to the image.
+pub fn tap(at: f32, len: usize) -> Tap {
     Tap { between: [at.floor(), at.ceil()].map(|end| (end as usize).min(len - 1)), weight: at - at.floor() }
 }
 
-pub(super) fn image_dims(x: &Tensor) -> Result<[usize; 4]> {
-    ensure_real(x)?;
+pub fn image_dims(x: &Tensor) -> Result<[usize; 4]> {
     let dims @ [_, height, width, _] = x.dims("the images")?;
     ensure!(height > 0 && width > 0, Shape, "images of shape {dims:?} have no pixels");
     Ok(dims)
@@ -153,5 +172,5 @@ pub fn crop_and_resize(
         Grid { image, rows: taps(top, bottom, height, size[0]), columns: taps(left, right, width, size[1]) }
     });
     let work = Work::Sample(Sampling { grid, interpolate, outside: outside as f32 });
-    g.node(&[x, &float(g, boxes)?, &images], &sampled_shape(count, size, channels)?, DType::F32, work)
+    g.node(&[&readable(g, x)?, &float(g, boxes)?, &images], &sampled_shape(count, size, channels)?, DType::F32, work)
 }

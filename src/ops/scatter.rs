@@ -5,15 +5,17 @@ use super::compare::{Comparison, compare, select};
 use super::create::{fill, sequence};
 use super::gather::locate_rows;
 use super::prelude::*;
-use crate::tensor::{Buffer, with_element};
+use super::number::Number;
+use super::reduce::Reduction;
+use crate::tensor::{Buffer, with_element, with_number};
 
-/// A copy of `base` whose row `rows[i]` is set to `updates[i]`, or has it added. Other indices are skipped.
-pub(super) fn scatter_rows(
+/// A copy of `base` whose row `rows[i]` is set to `updates[i]`, or combined with it. Other indices are skipped.
+pub fn scatter_rows(
     g: &dyn Graph,
     base: &Tensor,
     rows: &Tensor,
     updates: &Tensor,
-    add: bool,
+    combine: Option<Reduction>,
 ) -> Result<Tensor> {
     fn apply<T: bytemuck::Pod>(inputs: &[&Buffer], len: usize, out: &mut [T], combine: impl Fn(T, T) -> T) {
         let row_count = out.len() / len;
@@ -33,9 +35,10 @@ pub(super) fn scatter_rows(
         rows.len(),
         &base.shape()[1..]
     );
-    let dtype = match base.dtype().max(updates.dtype()) {
-        DType::U8 if add => DType::I32,
-        dtype => dtype,
+    let dtype = match (base.dtype().max(updates.dtype()), combine) {
+        (dtype, None) | (dtype @ (DType::Bool | DType::Complex64), Some(Reduction::Sum)) => dtype,
+        (dtype @ (DType::Complex64 | DType::String), _) => bail!(DType, "{dtype} updates cannot be combined"),
+        (dtype, _) => dtype.widened(),
     };
     g.defer(
         &[&cast(g, base, dtype)?, rows, &cast(g, updates, dtype)?],
@@ -43,12 +46,16 @@ pub(super) fn scatter_rows(
         dtype,
         move |_, inputs, out| {
             out.of_mut::<u8>().copy_from_slice(inputs[0].of());
-            match dtype {
-                _ if !add => with_element!(dtype, T => apply::<T>(inputs, len, out.of_mut(), |_, new| new)),
-                DType::Bool | DType::U8 => apply::<u8>(inputs, len, out.of_mut(), |a, b| a | b),
-                DType::I32 => apply(inputs, len, out.of_mut(), i32::wrapping_add),
-                DType::F32 => apply::<f32>(inputs, len, out.of_mut(), |a, b| a + b),
-                DType::Complex64 => apply::<f32>(inputs, 2 * len, out.of_mut(), |a, b| a + b),
+            match (dtype, combine) {
+                (_, None) => with_element!(dtype, T => apply::<T>(inputs, len, out.of_mut(), |_, new| new)),
+                (DType::Bool, _) => apply::<u8>(inputs, len, out.of_mut(), |a, b| a | b),
+                (DType::Complex64, _) => apply(inputs, 2 * len, out.of_mut(), f32::plus),
+                (_, Some(op)) => with_number!(dtype, T => match op {
+                    Reduction::Prod => apply(inputs, len, out.of_mut(), T::times),
+                    Reduction::Max => apply(inputs, len, out.of_mut(), T::larger),
+                    Reduction::Min => apply(inputs, len, out.of_mut(), T::smaller),
+                    _ => apply(inputs, len, out.of_mut(), T::plus),
+                }),
             }
         },
     )
@@ -56,7 +63,7 @@ pub(super) fn scatter_rows(
 
 /// Sums `updates` into zeros.
 pub(super) fn sum_rows(g: &dyn Graph, shape: &[usize], rows: &Tensor, updates: &Tensor) -> Result<Tensor> {
-    scatter_rows(g, &fill(g, shape, updates.dtype(), 0.0)?, rows, updates, true)
+    scatter_rows(g, &fill(g, shape, updates.dtype(), 0.0)?, rows, updates, Some(Reduction::Sum))
 }
 
 pub fn scatter_nd(g: &dyn Graph, indices: &Tensor, updates: &Tensor, shape: &[usize]) -> Result<Tensor> {
@@ -64,9 +71,9 @@ pub fn scatter_nd(g: &dyn Graph, indices: &Tensor, updates: &Tensor, shape: &[us
     sum_rows(g, &as_rows, &rows, updates)?.reshape(shape)
 }
 
-pub fn scatter_update(g: &dyn Graph, base: &Tensor, indices: &Tensor, updates: &Tensor) -> Result<Tensor> {
+pub fn scatter_update(g: &dyn Graph, base: &Tensor, indices: &Tensor, updates: &Tensor, combine: Option<Reduction>) -> Result<Tensor> {
     let (rows, as_rows) = locate_rows(g, indices, base.shape())?;
-    scatter_rows(g, &base.reshape(&as_rows)?, &rows, updates, false)?.reshape(base.shape())
+    scatter_rows(g, &base.reshape(&as_rows)?, &rows, updates, combine)?.reshape(base.shape())
 }
 
 /// Sums the slices of `x` that have the same id. Ids outside `0..segments` are dropped.
@@ -91,9 +98,9 @@ pub fn bincount(g: &dyn Graph, x: &Tensor, weights: &Tensor, bins: usize, binary
         }
         Ok(())
     })?;
-    let dtype = weights.dtype().max(DType::I32);
+    let dtype = weights.dtype().widened();
     let weights = if binary || weights.is_empty() { &fill(g, x.shape(), dtype, 1.0)? } else { weights };
-    let counts = scatter_rows(g, &fill(g, &flat, dtype, 0.0)?, &places, weights, !binary)?;
+    let counts = scatter_rows(g, &fill(g, &flat, dtype, 0.0)?, &places, weights, (!binary).then_some(Reduction::Sum))?;
     counts.reshape(&[&x.shape()[..last], &[bins]].concat())
 }
 
@@ -101,7 +108,7 @@ pub fn bincount(g: &dyn Graph, x: &Tensor, weights: &Tensor, bins: usize, binary
 pub fn diagonal(g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
     let zeros = fill(g, &[x.len() * x.len()], x.dtype(), 0.0)?;
     let places = sequence(g, x.len(), DType::I32, 0.0, x.len() as f64 + 1.0)?;
-    scatter_rows(g, &zeros, &places, x, false)?.reshape(&x.shape().repeat(2))
+    scatter_rows(g, &zeros, &places, x, None)?.reshape(&x.shape().repeat(2))
 }
 
 pub fn one_hot(

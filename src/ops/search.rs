@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::cast::cast;
+use super::cast::widen_both;
 use super::elementwise::with_scalar;
 use super::gather::take;
+use super::number::Number;
 use super::prelude::*;
 use super::view::transpose;
-use super::with_number;
+use crate::tensor::with_number;
 use crate::kernels::math::Binary;
 
 /// The `k` largest values along the last axis, in order, and their indices. Ties go to the lower index.
@@ -17,6 +18,9 @@ pub fn top_k(g: &dyn Graph, x: &Tensor, k: usize) -> Result<[Tensor; 2]> {
     ensure!(k <= len, InvalidArgument, "shape {:?} has no {k} largest values", x.shape());
     let shape = [&x.shape()[..last], &[k]].concat();
     let indices = g.defer(&[&widen(g, x)?], &shape, DType::I32, move |cpu, inputs, out| {
+        if inputs[0].dtype().size() == 8 {
+            return with_number!(inputs[0].dtype(), T => sort_rows::<T>(inputs[0].of(), len, k, out.of_mut()));
+        }
         // As integers, floats are in order once the negative ones are flipped. Zeros must tie.
         let is_float = inputs[0].dtype() == DType::F32;
         let rank = move |bits: i32| if is_float && bits < 0 { i32::MIN - bits } else { bits };
@@ -46,12 +50,22 @@ pub fn top_k(g: &dyn Graph, x: &Tensor, k: usize) -> Result<[Tensor; 2]> {
     Ok([take(g, x, &indices, last, last)?, indices])
 }
 
+/// [`top_k`] for values that leave no room for an index in a 64-bit key.
+fn sort_rows<T: Number>(values: &[T], len: usize, k: usize, out: &mut [i32]) {
+    for (out, row) in out.chunks_exact_mut(k).zip(values.chunks_exact(len)) {
+        let mut order: Vec<_> = row.iter().zip(0..).collect();
+        order.sort_by(|(a, _), (b, _)| b.partial_cmp(a).unwrap_or(b.is_unordered().cmp(&a.is_unordered())));
+        out.iter_mut().zip(order).for_each(|(out, (_, index))| *out = index);
+    }
+}
+
 /// Where each value would go in its row of `sorted`: before its equals, or after them if `right`.
 pub fn search_sorted(g: &dyn Graph, sorted: &Tensor, values: &Tensor, right: bool) -> Result<Tensor> {
     let ([rows, len], [value_rows, count]) = (sorted.dims("the sequences")?, values.dims("the values")?);
     ensure!(rows == value_rows, Shape, "shapes {:?} and {:?} differ in rows", sorted.shape(), values.shape());
-    let dtype = widen(g, sorted)?.dtype().max(widen(g, values)?.dtype());
-    g.defer(&[&cast(g, sorted, dtype)?, &cast(g, values, dtype)?], values.shape(), DType::I32, move |_, inputs, out| {
+    let [sorted, values] = widen_both(g, sorted, values)?;
+    let dtype = values.dtype();
+    g.defer(&[&sorted, &values], values.shape(), DType::I32, move |_, inputs, out| {
         with_number!(dtype, T => for (at, (out, value)) in out.of_mut::<i32>().iter_mut().zip(inputs[1].of::<T>()).enumerate() {
             let row = &inputs[0].of::<T>()[at / count * len..][..len];
             *out = row.partition_point(|entry| if right { entry <= value } else { entry < value }) as i32;
@@ -77,4 +91,18 @@ pub fn unique(g: &dyn Graph, x: &Tensor, axis: usize) -> Result<[Tensor; 2]> {
         Ok(())
     })?;
     Ok([take(g, x, &g.constant(&[firsts.len()], DType::I32, &firsts)?, axis, 0)?, which])
+}
+
+/// The coordinates of the elements that are not zero, one to a row.
+pub fn nonzero(g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
+    let flags = super::cast::cast(g, x, DType::Bool)?;
+    let places = g.read(&flags)?.of::<u8>().iter().enumerate().filter(|(_, flag)| **flag != 0);
+    g.build(&[places.clone().count(), x.rank()], DType::I32, |out: &mut [i32]| {
+        for (row, (mut place, _)) in out.chunks_exact_mut(x.rank().max(1)).zip(places) {
+            for (out, size) in row.iter_mut().zip(x.shape()).rev() {
+                (*out, place) = ((place % size) as i32, place / size);
+            }
+        }
+        Ok(())
+    })
 }

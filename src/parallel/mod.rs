@@ -39,6 +39,11 @@ impl Threads {
         Self { count, helpers: Helpers::at_least(count - 1), spares_core: Some(Arc::default()) }
     }
 
+    /// The same threads, unaffected by [`Self::spare_core`] on these.
+    pub fn unshared(&self) -> Self {
+        Self { spares_core: None, ..self.clone() }
+    }
+
     pub fn count(&self) -> usize {
         self.count
     }

@@ -1,25 +1,53 @@
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-/// Element types, in the order in which they promote.
+/// Element types, in the order in which they promote. TF.js makes only five of them; models have the rest.
 pub enum DType {
     /// One byte, 0 or 1.
     Bool,
-    /// What decoded images are stored as. TF.js sees int32, and arithmetic widens it to that.
+    /// Also what decoded images are stored as. TF.js sees int32, and arithmetic widens it to that.
     U8,
+    I8,
+    I16,
+    U16,
     I32,
+    U32,
+    I64,
+    U64,
+    F16,
     F32,
+    F64,
     Complex64,
+    /// A number in the string table of a model's run. Equal strings have equal numbers, and 0 is the empty one.
+    String,
 }
 
 impl DType {
-    pub const ALL: [Self; 5] = [Self::Bool, Self::U8, Self::I32, Self::F32, Self::Complex64];
+    pub const ALL: [Self; 14] = {
+        use DType::*;
+        [Bool, U8, I8, I16, U16, I32, U32, I64, U64, F16, F32, F64, Complex64, String]
+    };
 
     pub fn size(self) -> usize {
         match self {
-            Self::Bool | Self::U8 => 1,
-            Self::I32 | Self::F32 => 4,
-            Self::Complex64 => 8,
+            Self::Bool | Self::U8 | Self::I8 => 1,
+            Self::I16 | Self::U16 | Self::F16 => 2,
+            Self::I32 | Self::U32 | Self::F32 | Self::String => 4,
+            Self::I64 | Self::U64 | Self::F64 | Self::Complex64 => 8,
+        }
+    }
+
+    /// Booleans count.
+    pub fn is_integer(self) -> bool {
+        self <= Self::U64
+    }
+
+    /// The type in which arithmetic on this one is done.
+    pub fn widened(self) -> Self {
+        match self {
+            Self::U32 => Self::I64,
+            Self::F16 => Self::F32,
+            _ => self.max(Self::I32),
         }
     }
 }
@@ -29,31 +57,58 @@ impl fmt::Display for DType {
         f.write_str(match self {
             Self::Bool => "bool",
             Self::U8 => "uint8",
+            Self::I8 => "int8",
+            Self::I16 => "int16",
+            Self::U16 => "uint16",
             Self::I32 => "int32",
+            Self::U32 => "uint32",
+            Self::I64 => "int64",
+            Self::U64 => "uint64",
+            Self::F16 => "float16",
             Self::F32 => "float32",
+            Self::F64 => "float64",
             Self::Complex64 => "complex64",
+            Self::String => "string",
         })
     }
+}
+
+/// Evaluates `$body` with `$T` as the type of the arm that `$value` matches.
+macro_rules! with_type {
+    ($value:expr, { $($pattern:pat => $type:ty),+ }, $T:ident => $body:expr) => {
+        match $value {
+            $($pattern => {
+                type $T = $type;
+                $body
+            })+
+        }
+    };
 }
 
 /// Evaluates an expression that only moves data, with `$T` as an integer as wide as the dtype.
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
-        match $dtype.size() {
-            1 => {
-                type $T = u8;
-                $body
-            }
-            4 => {
-                type $T = u32;
-                $body
-            }
-            _ => {
-                type $T = u64;
-                $body
-            }
-        }
+        $crate::tensor::with_type!($dtype.size(), { 1 => u8, 2 => u16, 4 => u32, _ => u64 }, $T => $body)
     };
 }
 
-pub(crate) use with_element;
+/// Evaluates `$body` with `$T` as the element of a dtype that [`DType::widened`] gives.
+macro_rules! with_number {
+    ($dtype:expr, $T:ident => $body:expr) => {{
+        use $crate::tensor::DType::{F32, F64, I64, U64};
+        $crate::tensor::with_type!($dtype, { F32 => f32, F64 => f64, I64 => i64, U64 => u64, _ => i32 }, $T => $body)
+    }};
+}
+
+/// Evaluates `$body` with `$T` as the element of any real dtype but float16.
+macro_rules! with_primitive {
+    ($dtype:expr, $T:ident => $body:expr) => {{
+        use $crate::tensor::DType::{F32, F64, I8, I16, I32, I64, U16, U32, U64};
+        $crate::tensor::with_type!($dtype, {
+            I8 => i8, I16 => i16, U16 => u16, I32 => i32, U32 => u32, I64 => i64, U64 => u64, F32 => f32, F64 => f64,
+            _ => u8
+        }, $T => $body)
+    }};
+}
+
+pub(crate) use {with_element, with_number, with_primitive, with_type};

@@ -7,7 +7,7 @@ mod value;
 use std::sync::Arc;
 
 pub use dtype::DType;
-pub(crate) use dtype::with_element;
+pub(crate) use dtype::{with_element, with_number, with_primitive, with_type};
 pub use pool::{Buffer, Pool, Usage};
 pub use value::{DerivedKey, Value};
 

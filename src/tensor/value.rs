@@ -7,7 +7,19 @@ use super::{Buffer, DType};
 use crate::error::{Result, bail};
 
 /// Tells apart the packed forms of one value: the algorithm's name, and every number that shaped the result.
-pub type DerivedKey = (&'static str, [usize; 5]);
+pub type DerivedKey<'a> = (&'static str, &'a [usize]);
+
+struct Derived {
+    name: &'static str,
+    numbers: Box<[usize]>,
+    form: Arc<Value>,
+}
+
+impl Derived {
+    fn key(&self) -> DerivedKey<'_> {
+        (self.name, &self.numbers)
+    }
+}
 
 /// Storage that is written once. Handles, queued ops and pending reads share it by reference count.
 pub struct Value {
@@ -16,7 +28,7 @@ pub struct Value {
     contents: OnceLock<Result<Buffer>>,
     /// What every element is, where that is known without running anything.
     uniform: OnceLock<f64>,
-    derived: Mutex<Vec<(DerivedKey, Arc<Value>)>>,
+    derived: Mutex<Vec<Derived>>,
     /// The place in the queue of the op that computes this.
     ticket: AtomicU64,
     awaited: AtomicBool,
@@ -88,22 +100,21 @@ impl Value {
         _ = self.uniform.set(element);
     }
 
-    /// A packed form of this value, made on first use and again after a failure.
-    pub fn derived(&self, key: DerivedKey, make: impl FnOnce() -> Result<Arc<Self>>) -> Result<Arc<Self>> {
-        {
-            let mut forms = self.derived.lock();
-            forms.retain(|(_, form)| !matches!(form.contents.get(), Some(Err(_))));
-            if let Some((_, form)) = forms.iter().find(|(known, _)| *known == key) {
-                return Ok(form.clone());
-            }
-        }
-        let form = make()?;
-        self.derived.lock().push((key, form.clone()));
-        Ok(form)
+    /// A packed form of this value, unless making it has failed.
+    pub fn derived(&self, key: DerivedKey) -> Option<Arc<Self>> {
+        let mut forms = self.derived.lock();
+        forms.retain(|known| !matches!(known.form.contents.get(), Some(Err(_))));
+        forms.iter().find(|known| known.key() == key).map(|known| known.form.clone())
+    }
+
+    pub fn keep_derived(&self, key: DerivedKey, form: Arc<Self>) {
+        let mut forms = self.derived.lock();
+        forms.retain(|known| known.key() != key);
+        forms.push(Derived { name: key.0, numbers: key.1.into(), form });
     }
 
     pub fn take_derived(&self) -> impl Iterator<Item = Arc<Self>> + use<> {
-        std::mem::take(&mut *self.derived.lock()).into_iter().map(|(_, form)| form)
+        std::mem::take(&mut *self.derived.lock()).into_iter().map(|known| known.form)
     }
 
     pub fn ticket(&self) -> u64 {

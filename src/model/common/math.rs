@@ -1,0 +1,167 @@
+//! Arithmetic, reductions and products.
+
+use crate::error::{Result, bail, ensure};
+use crate::kernels::math::{Binary, Unary};
+use crate::model::lowering::{Lowered, op};
+use crate::model::view::{View, align, plain_order};
+use crate::ops::cast::cast;
+use crate::ops::compare::{self, Comparison};
+use crate::ops::create::fill;
+use crate::ops::elementwise::{binary, clamp, unary, with_scalar};
+use crate::ops::reduce::{self, Reduction};
+use crate::ops::{Graph, matmul as products, normalize};
+use crate::tensor::{DType, Shape, Tensor};
+
+/// The functions that both formats name as Tenon does.
+pub const UNARY: [Unary; 29] = {
+    use Unary::*;
+    [
+        Abs, Acos, Acosh, Asin, Asinh, Atan, Atanh, Ceil, Cos, Cosh, Elu, Erf, Exp, Expm1, Floor, Log, Log1p, Neg,
+        Reciprocal, Round, Rsqrt, Selu, Sigmoid, Sin, Sinh, Softplus, Sqrt, Tan, Tanh,
+    ]
+};
+
+/// An elementwise op on one input.
+pub fn map(function: impl Fn(&dyn Graph, &Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Lowered {
+    op(move |g, c| c.view(0)?.map(|x| function(g, x)))
+}
+
+/// An elementwise op on `N` inputs, which broadcast.
+pub fn zip<const N: usize>(function: impl Fn(&dyn Graph, &[Tensor; N]) -> Result<Tensor> + Send + Sync + 'static) -> Lowered {
+    op(move |g, c| {
+        let (operands, order) = align(g, &c.views(0..N)?)?;
+        Ok(View::new(function(g, operands.first_chunk().expect("one for each view"))?, &order))
+    })
+}
+
+pub fn unary_op(function: Unary) -> Lowered {
+    map(move |g, x| unary(g, function, x))
+}
+
+pub fn binary_op(function: Binary) -> Lowered {
+    zip(move |g, [a, b]| binary(g, function, a, b))
+}
+
+pub fn comparison_op(comparison: Comparison) -> Lowered {
+    zip(move |g, [a, b]| compare::compare(g, comparison, a, b)).typed([DType::Bool])
+}
+
+pub fn cast_op(dtype: DType) -> Lowered {
+    map(move |g, x| cast(g, x, dtype)).typed([dtype])
+}
+
+pub fn clamp_op(low: f64, high: f64) -> Lowered {
+    map(move |g, x| clamp(g, x, low, high))
+}
+
+pub fn combine(g: &dyn Graph, function: Binary, a: &View, b: &View) -> Result<View> {
+    let (operands, order) = align(g, &[a, b])?;
+    Ok(View::new(binary(g, function, &operands[0], &operands[1])?, &order))
+}
+
+pub fn combine_all(g: &dyn Graph, function: Binary, views: &[&View]) -> Result<View> {
+    views[1..].iter().try_fold(views[0].clone(), |result, view| combine(g, function, &result, view))
+}
+
+/// A constant of the type that arithmetic on `x` is done in.
+pub fn number_like(g: &dyn Graph, x: &Tensor, value: f64) -> Result<Tensor> {
+    fill(g, &[], x.dtype().widened(), value)
+}
+
+pub fn sign(g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
+    // TF.js gives 0 for a NaN, and both formats a NaN.
+    compare::select(g, &compare::compare(g, Comparison::Equal, x, x)?, &unary(g, Unary::Sign, x)?, x)
+}
+
+pub fn softsign(g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
+    binary(g, Binary::Div, x, &with_scalar(g, Binary::Add, &unary(g, Unary::Abs, x)?, 1.0)?)
+}
+
+pub fn invert_bits(g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
+    binary(g, Binary::Sub, &cast(g, &fill(g, &[], DType::I32, -1.0)?, x.dtype())?, x)
+}
+
+/// Bounds that are single floats make a clamp, which a convolution applies in registers.
+pub fn clip(g: &dyn Graph, x: &View, bounds: [Option<&View>; 2]) -> Result<View> {
+    let mut range = [f64::NEG_INFINITY, f64::INFINITY];
+    for (limit, bound) in range.iter_mut().zip(bounds) {
+        match bound.map(View::stored) {
+            Some(bound) if bound.len() == 1 && bound.rank() <= x.rank() && x.dtype().widened() == DType::F32 => {
+                *limit = g.read(&cast(g, bound, DType::F32)?)?.of::<f32>()[0].into();
+            }
+            Some(_) => *limit = f64::NAN,
+            None => {}
+        }
+    }
+    if range[0] <= range[1] {
+        return x.map(|x| clamp(g, x, range[0], range[1]));
+    }
+    let mut steps = [Binary::Maximum, Binary::Minimum].into_iter().zip(bounds);
+    steps.try_fold(x.clone(), |x, (function, bound)| bound.map_or(Ok(x.clone()), |bound| combine(g, function, &x, bound)))
+}
+
+pub fn axes_of(x: &View, axes: &[i64]) -> Result<Shape> {
+    axes.iter().map(|&axis| x.axis(axis)).collect()
+}
+
+pub fn reduce(g: &dyn Graph, kind: Reduction, x: &View, axes: &[usize], keep_axes: bool) -> Result<View> {
+    let stored: Shape = axes.iter().map(|&axis| x.stored_axis(axis)).collect();
+    let result = x.map(|x| {
+        if kind != Reduction::Mean || !x.dtype().is_integer() {
+            return reduce::reduce(g, kind, x, &stored, true);
+        }
+        let sum = reduce::reduce(g, Reduction::Sum, x, &stored, true)?;
+        binary(g, Binary::TruncateDiv, &sum, &number_like(g, &sum, (x.len() / sum.len().max(1)) as f64)?)
+    })?;
+    if keep_axes { Ok(result) } else { result.squeezed(axes) }
+}
+
+/// The index of the first largest or smallest value, with the axis kept.
+pub fn arg_extreme(g: &dyn Graph, x: &View, axis: usize, largest: bool) -> Result<View> {
+    let (axis, mut shape) = (x.stored_axis(axis), Shape::from(x.stored().shape()));
+    shape[axis] = 1;
+    x.map(|x| reduce::arg_extreme(g, x, axis, largest)?.reshape(&shape))
+}
+
+pub fn softmax(g: &dyn Graph, x: &View, axis: usize) -> Result<View> {
+    x.map_along(g, axis, |x| normalize::softmax(g, x))
+}
+
+pub fn log_softmax(g: &dyn Graph, x: &View, axis: usize) -> Result<View> {
+    let shifted = combine(g, Binary::Sub, x, &reduce(g, Reduction::Max, x, &[axis], true)?)?;
+    let total = reduce(g, Reduction::Sum, &shifted.map(|x| unary(g, Unary::Exp, x))?, &[axis], true)?;
+    combine(g, Binary::Sub, &shifted, &total.map(|x| unary(g, Unary::Log, x))?)
+}
+
+/// A side that is stored transposed is multiplied as it is.
+pub fn matmul(g: &dyn Graph, sides: [&View; 2], transposed: [bool; 2]) -> Result<Tensor> {
+    let side = |which: usize| {
+        let (view, mut order) = (sides[which], plain_order(sides[which].rank()));
+        let is_swapped = view.rank() >= 2 && view.order().last() == Some(&(view.rank() - 2));
+        if is_swapped {
+            order.swap(view.rank() - 2, view.rank() - 1);
+        }
+        Ok((view.in_order(g, &order)?, transposed[which] != is_swapped))
+    };
+    let ((a, transpose_a), (b, transpose_b)) = (side(0)?, side(1)?);
+    products::matmul(g, &a, &b, transpose_a, transpose_b)
+}
+
+/// From `start` up to `limit`, `step` apart, in the dtype of `start`.
+pub fn range(c: &crate::model::call::Call) -> Result<Tensor> {
+    let (g, dtype) = (c.g, c.view(0)?.dtype());
+    let [start, limit, step] = [c.real(0)?, c.real(1)?, c.real(2)?];
+    ensure!(step != 0.0, InvalidArgument, "the step of a range cannot be 0");
+    if !dtype.is_integer() {
+        let len = crate::model::call::size(((limit - start) / step).ceil().max(0.0) as i64)?;
+        return crate::ops::create::sequence(g, len, dtype.widened(), start, step);
+    }
+    let [start, limit, step] = [c.int(0)?, c.int(1)?, c.int(2)?].map(i128::from);
+    let Ok(len) = usize::try_from(((limit - start + step - step.signum()) / step).max(0)) else {
+        bail!(OutOfMemory, "a range from {start} to {limit} is too long");
+    };
+    g.build(&[len], DType::I64, |out: &mut [i64]| {
+        out.iter_mut().zip(0..).for_each(|(out, index)| *out = (start + index * step) as i64);
+        Ok(())
+    })
+}

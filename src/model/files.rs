@@ -1,0 +1,93 @@
+//! Reading the files that a model names, none of which may lie outside its folder.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Component, Path, PathBuf};
+
+use prost::bytes::Bytes;
+
+use crate::error::{Code, Error, Result, bail, ensure};
+use crate::image::memory;
+
+/// A protobuf cannot be larger.
+const MAX_FILE_BYTES: u64 = 1 << 31;
+
+#[derive(Clone)]
+pub enum Folder {
+    Disk(PathBuf),
+    /// Files that the caller has handed over, by name, and the folder to look for others in.
+    Memory(HashMap<String, Bytes>, Option<Box<Folder>>),
+}
+
+pub enum Opened {
+    Disk(File),
+    Memory(Bytes),
+}
+
+/// An open file, which errors name.
+pub struct ModelFile {
+    name: String,
+    pub len: u64,
+    source: Opened,
+}
+
+impl Folder {
+    /// A link is followed: it is the user's own, and download caches are made of them.
+    pub fn open(&self, name: &str) -> Result<ModelFile> {
+        match self {
+            Self::Disk(folder) => {
+                let stays_inside = Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+                ensure!(stays_inside, Model, "the model names the file '{name}', which is outside its folder");
+                ModelFile::open(&folder.join(name))
+            }
+            Self::Memory(files, others) => match (files.get(name.trim_start_matches("./")), others) {
+                (Some(bytes), _) => Ok(ModelFile { name: name.into(), len: bytes.len() as u64, source: Opened::Memory(bytes.clone()) }),
+                (None, Some(others)) => others.open(name),
+                (None, None) => bail!(Io, "the model needs the file '{name}', and was not loaded from a folder"),
+            },
+        }
+    }
+}
+
+impl ModelFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let failure = |error| Error::new(Code::Io, format!("Cannot read {name}: {error}"));
+        // Opening a pipe would wait for a writer.
+        let metadata = path.metadata().map_err(failure)?;
+        ensure!(metadata.is_file(), Io, "Cannot read {name}: it is not a file");
+        Ok(Self { source: Opened::Disk(File::open(path).map_err(failure)?), len: metadata.len(), name })
+    }
+
+    pub fn check_range(&self, offset: u64, len: u64) -> Result<()> {
+        let (name, has) = (&self.name, self.len);
+        let fits = offset.checked_add(len).is_some_and(|end| end <= has);
+        ensure!(fits, Model, "{name} is truncated: it has {has} bytes, and {len} are needed from byte {offset} on");
+        Ok(())
+    }
+
+    pub fn read_into(&mut self, offset: u64, out: &mut [u8]) -> Result<()> {
+        self.check_range(offset, out.len() as u64)?;
+        match &mut self.source {
+            Opened::Memory(bytes) => out.copy_from_slice(&bytes[offset as usize..][..out.len()]),
+            Opened::Disk(file) => {
+                let read = file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(out));
+                read.map_err(|error| Error::new(Code::Io, format!("Cannot read {}: {error}", self.name)))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn read(&mut self, offset: u64, len: u64) -> Result<Bytes> {
+        self.check_range(offset, len)?;
+        ensure!(len <= MAX_FILE_BYTES, Model, "{} is above the limit of {MAX_FILE_BYTES} bytes", self.name);
+        let mut bytes = memory::zeroed(len as usize)?;
+        self.read_into(offset, &mut bytes)?;
+        Ok(bytes.into())
+    }
+
+    pub fn read_all(mut self) -> Result<Bytes> {
+        self.read(0, self.len)
+    }
+}

@@ -1,0 +1,238 @@
+//! A model as both formats are lowered to: one flat list of nodes, in a tree of scopes.
+//!
+//! Functions are inlined. A branch or a loop body is a scope, which its owner runs as often as it likes, and
+//! whose nodes may use any value of the scopes around it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::call::Call;
+use super::item::Item;
+use crate::error::{Result, bail, ensure};
+use crate::tensor::DType;
+
+/// Counted after inlining, where a few functions that call each other twice could make billions.
+pub const MAX_NODES: usize = 500_000;
+pub const ROOT: usize = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Edge {
+    pub node: usize,
+    pub output: usize,
+}
+
+impl Edge {
+    const DONE: usize = usize::MAX;
+
+    pub fn first(node: usize) -> Self {
+        Self { node, output: 0 }
+    }
+
+    /// Carries no value, and only waits for the node.
+    pub fn done(node: usize) -> Self {
+        Self { node, output: Self::DONE }
+    }
+}
+
+pub type Compute = dyn Fn(&mut Call) -> Result<Vec<Item>> + Send + Sync;
+
+/// Decides what a branch or a loop does next. It gets the node's inputs, and then the results of each scope.
+pub type Controller = Box<dyn FnMut(&mut Call) -> Result<Next> + Send>;
+
+pub enum Next {
+    /// Runs one of the node's scopes, with these parameters.
+    Enter(usize, Vec<Item>),
+    Finish(Vec<Item>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// With constant inputs, it is run once.
+    Pure,
+    /// It reads or changes state, or checks something.
+    Effect,
+    /// Its outputs are dead unless its second input chooses them.
+    Switch,
+    /// It runs on dead inputs too.
+    Merge,
+}
+
+#[derive(Clone)]
+pub enum Kernel {
+    Input,
+    Constant(Item),
+    /// One of the values that its scope is entered with.
+    Parameter(usize),
+    Op(Kind, Arc<Compute>),
+    Control(Arc<dyn Fn() -> Controller + Send + Sync>),
+}
+
+#[derive(Clone)]
+pub struct Node {
+    pub name: String,
+    pub op: String,
+    pub scope: usize,
+    pub inputs: Vec<Option<Edge>>,
+    /// What it waits for besides its inputs, and dies with.
+    pub after: Vec<Edge>,
+    /// One for each output, which is cast to it. `None` if that is no tensor.
+    pub types: Vec<Option<DType>>,
+    pub kernel: Kernel,
+    /// The scopes that it owns.
+    pub scopes: Vec<usize>,
+}
+
+impl Node {
+    pub fn new(name: String, op: &str, scope: usize, kernel: Kernel, types: Vec<Option<DType>>) -> Self {
+        Self { name, op: op.into(), scope, inputs: Vec::new(), after: Vec::new(), types, kernel, scopes: Vec::new() }
+    }
+
+    pub fn is(&self, wanted: Kind) -> bool {
+        matches!(self.kernel, Kernel::Op(kind, _) if kind == wanted)
+    }
+
+    pub fn edges(&self) -> impl Iterator<Item = Edge> {
+        self.inputs.iter().flatten().chain(&self.after).copied()
+    }
+
+    pub fn describe(&self) -> String {
+        format!("node '{}' ({})", self.name, self.op)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Scope {
+    pub owner: Option<usize>,
+    pub results: Vec<Edge>,
+    /// What must run even if no result needs it.
+    pub after: Vec<Edge>,
+}
+
+#[derive(Clone)]
+pub struct ModelGraph {
+    pub nodes: Vec<Node>,
+    pub scopes: Vec<Scope>,
+    node_names: HashMap<String, usize>,
+    /// ONNX names values as well as nodes.
+    pub value_names: HashMap<String, Edge>,
+}
+
+impl Default for ModelGraph {
+    fn default() -> Self {
+        Self { nodes: Vec::new(), scopes: vec![Scope::default()], node_names: HashMap::new(), value_names: HashMap::new() }
+    }
+}
+
+impl ModelGraph {
+    /// A name that is taken gets a suffix.
+    pub fn add(&mut self, mut node: Node) -> Result<usize> {
+        let number = self.nodes.len();
+        ensure!(number < MAX_NODES, Model, "the graph has more than {MAX_NODES} nodes once its functions are inlined");
+        if self.node_names.contains_key(&node.name) {
+            node.name = format!("{}#{number}", node.name);
+        }
+        self.node_names.insert(node.name.clone(), number);
+        self.nodes.push(node);
+        Ok(number)
+    }
+
+    pub fn add_scope(&mut self, owner: usize) -> usize {
+        self.nodes[owner].scopes.push(self.scopes.len());
+        self.scopes.push(Scope { owner: Some(owner), ..Scope::default() });
+        self.scopes.len() - 1
+    }
+
+    pub fn dtype(&self, edge: Edge) -> Option<DType> {
+        *self.nodes[edge.node].types.get(edge.output)?
+    }
+
+    /// The node, then the owner of its scope, and so on.
+    pub fn enclosing(&self, node: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(node), |&node| self.scopes[self.nodes[node].scope].owner)
+    }
+
+    /// The scope, and those around it.
+    pub fn visible_scopes(&self, scope: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(scope), |&scope| Some(self.nodes[self.scopes[scope].owner?].scope))
+    }
+
+    pub fn find_node(&self, name: &str) -> Option<usize> {
+        self.node_names.get(name).copied().or_else(|| Some(self.value_names.get(name)?.node))
+    }
+
+    /// A value's name, a node's name, or `node:output`.
+    pub fn find_edge(&self, name: &str) -> Result<Edge> {
+        let numbered = || {
+            let (node, output) = name.rsplit_once(':')?;
+            Some(Edge { node: *self.node_names.get(node)?, output: output.parse().ok()? })
+        };
+        let named = self.value_names.get(name).copied().or_else(|| self.find_node(name).map(Edge::first));
+        match named.or_else(numbered).filter(|edge| edge.output < self.nodes[edge.node].types.len()) {
+            Some(edge) => Ok(edge),
+            None => bail!(InvalidArgument, "the model has no value named '{name}'"),
+        }
+    }
+
+    pub fn edge_name(&self, Edge { node, output }: Edge) -> String {
+        let name = &self.nodes[node].name;
+        if output == 0 { name.clone() } else { format!("{name}:{output}") }
+    }
+
+    /// What must run before a node can finish.
+    pub fn dependencies(&self, node: usize) -> impl Iterator<Item = Edge> {
+        let scopes = self.nodes[node].scopes.iter().map(|&scope| &self.scopes[scope]);
+        self.nodes[node].edges().chain(scopes.flat_map(|scope| scope.results.iter().chain(&scope.after)).copied())
+    }
+
+    /// Checks that every edge leads to an output that exists and is in scope, and gives all nodes in an order
+    /// in which they could run.
+    pub fn check(&self) -> Result<Vec<usize>> {
+        let of_nodes = self.nodes.iter().flat_map(|node| node.edges().map(move |edge| (node, node.scope, edge)));
+        let of_scopes = self.scopes.iter().enumerate().flat_map(|(number, scope)| {
+            let owner = scope.owner.map(|owner| &self.nodes[owner]);
+            scope.results.iter().chain(&scope.after).filter_map(move |&edge| Some((owner?, number, edge)))
+        });
+        for (user, scope, edge) in of_nodes.chain(of_scopes) {
+            let source = &self.nodes[edge.node];
+            let exists = edge.output < source.types.len() || edge.output == Edge::DONE;
+            ensure!(exists, Model, "{} uses output {} of {}, which has none such", user.describe(), edge.output, source.describe());
+            ensure!(
+                self.visible_scopes(scope).any(|visible| visible == source.scope),
+                Model,
+                "{} is inside a branch or a loop, and {} is outside that scope",
+                source.describe(),
+                user.describe()
+            );
+        }
+        let mut members = vec![Vec::new(); self.scopes.len()];
+        self.nodes.iter().enumerate().for_each(|(number, node)| members[node.scope].push(number));
+        let needs = |node: usize| {
+            let inner = self.nodes[node].scopes.iter().flat_map(|&scope| &members[scope]).copied();
+            Ok(self.dependencies(node).map(|edge| edge.node).chain(inner).collect())
+        };
+        sort(self.nodes.len(), members[ROOT].clone(), needs, |node| &self.nodes[node].name)
+    }
+}
+
+/// The nodes that the roots need, each after those that it needs. A chain of any length fits the stack.
+pub fn sort<'a>(
+    count: usize,
+    roots: Vec<usize>,
+    mut needs: impl FnMut(usize) -> Result<Vec<usize>>,
+    name: impl Fn(usize) -> &'a str,
+) -> Result<Vec<usize>> {
+    let (mut is_open, mut is_sorted, mut order) = (vec![false; count], vec![false; count], Vec::new());
+    let mut stack = vec![(None, roots.into_iter())];
+    while let Some((node, pending)) = stack.last_mut() {
+        if let Some(next) = pending.find(|&next| !is_sorted[next]) {
+            ensure!(!is_open[next], Model, "the graph has a cycle through node '{}'", name(next));
+            is_open[next] = true;
+            stack.push((Some(next), needs(next)?.into_iter()));
+        } else {
+            node.iter().for_each(|&node| is_sorted[node] = true);
+            order.extend(*node);
+            stack.pop();
+        }
+    }
+    Ok(order)
+}

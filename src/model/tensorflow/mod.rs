@@ -1,0 +1,224 @@
+//! TensorFlow SavedModels: TensorFlow 1 graphs, and the functions that TensorFlow 2 and Keras export.
+
+mod build;
+mod bundle;
+mod control;
+mod ops;
+mod proto;
+mod state;
+mod values;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
+
+use build::{Builder, node_name};
+use bundle::Bundle;
+use parking_lot::Mutex;
+use prost::Message;
+use prost::bytes::Bytes;
+
+use super::graph::{Edge, ROOT};
+use super::item::Resource;
+use super::lowering::refuse_problems;
+use super::strings::Strings;
+use super::{Dialect, Folder, Pause, Port, Program, Request, Signature};
+use crate::engine::Engine;
+use crate::error::{Code, Error, Result, bail, ensure};
+
+const FILE: &str = "saved_model.pb";
+const INIT_SIGNATURE: &str = "__saved_model_init_op";
+const INIT_COLLECTIONS: [&str; 2] = ["saved_model_main_op", "legacy_init_op"];
+
+pub fn op_names() -> Vec<&'static str> {
+    let special = ["Const Placeholder PlaceholderV2", control::OPS, state::READERS, state::WRITERS];
+    special.into_iter().flat_map(str::split_whitespace).chain(ops::names()).collect()
+}
+
+pub struct MetaGraphInfo {
+    pub tags: Vec<String>,
+    pub signatures: BTreeMap<String, Signature>,
+}
+
+/// Variables and tables by name.
+#[derive(Default)]
+pub struct Resources(Mutex<HashMap<String, Arc<Resource>>>);
+
+/// The variables of the models that are loaded, so that signatures of one model share them.
+#[derive(Default)]
+pub struct Loaded(Mutex<HashMap<u64, Weak<Resources>>>);
+
+impl Loaded {
+    fn variables(&self, fingerprint: u64) -> Arc<Resources> {
+        let mut known = self.0.lock();
+        known.retain(|_, variables| variables.strong_count() > 0);
+        let variables = known.get(&fingerprint).and_then(Weak::upgrade).unwrap_or_default();
+        known.insert(fingerprint, Arc::downgrade(&variables));
+        variables
+    }
+}
+
+/// All that lowering reads.
+pub struct Source<'a> {
+    folder: &'a Folder,
+    graph: &'a proto::Graph,
+    functions: HashMap<&'a str, &'a proto::Function>,
+    /// The nodes that stand for the paths of assets.
+    assets: HashMap<&'a str, String>,
+    /// An error only matters if a variable is needed.
+    bundle: Arc<Result<Bundle>>,
+    variables: Arc<Resources>,
+    own_resources: Resources,
+}
+
+fn corrupt(cause: prost::DecodeError) -> Error {
+    Error::new(Code::Model, format!("{FILE} is truncated or corrupt: {cause}"))
+}
+
+fn parse(folder: &Folder) -> Result<(Bytes, Vec<proto::MetaGraph>)> {
+    let file = match (folder.open(FILE), folder) {
+        (Err(_), Folder::Disk(path)) if !path.join(FILE).exists() => {
+            bail!(Io, "There is no {FILE} file in the directory: {}", path.display());
+        }
+        (file, _) => file?.read_all()?,
+    };
+    let meta_graphs = proto::SavedModel::decode(file.clone()).map_err(corrupt)?.meta_graphs;
+    ensure!(!meta_graphs.is_empty(), Model, "{FILE} is truncated or corrupt: it has no graph");
+    Ok((file, meta_graphs))
+}
+
+fn signature_of(signature: &proto::Signature) -> Signature {
+    let port = |(key, proto::TensorInfo { name, dtype, shape }): (&String, &proto::TensorInfo)| Port {
+        key: key.clone(),
+        name: name.clone(),
+        type_number: *dtype,
+        shape: (!shape.unknown_rank).then(|| shape.dims.iter().map(|dim| (dim.size, dim.name.clone())).collect()),
+    };
+    Signature { inputs: signature.inputs.iter().map(port).collect(), outputs: signature.outputs.iter().map(port).collect() }
+}
+
+fn public_signatures(meta: &proto::MetaGraph) -> impl Iterator<Item = (&String, &proto::Signature)> {
+    meta.signatures.iter().filter(|(name, _)| *name != INIT_SIGNATURE)
+}
+
+pub fn describe(folder: &Folder) -> Result<Vec<MetaGraphInfo>> {
+    let info = |meta: &proto::MetaGraph| MetaGraphInfo {
+        tags: meta.info.tags.clone(),
+        signatures: public_signatures(meta).map(|(name, signature)| (name.clone(), signature_of(signature))).collect(),
+    };
+    Ok(parse(folder)?.1.iter().map(info).collect())
+}
+
+/// The program for one signature, and the variables that it shares for as long as they are held.
+pub fn load(engine: &Engine, loaded: &Loaded, folder: &Folder, tags: &[String], signature: &str) -> Result<(Arc<Program>, Arc<Resources>)> {
+    let (file, meta_graphs) = parse(folder)?;
+    let set = |tags: &[String]| tags.iter().cloned().collect::<HashSet<_>>();
+    let Some(number) = meta_graphs.iter().position(|meta| set(&meta.info.tags) == set(tags)) else {
+        bail!(Model, "The SavedModel does not have tags: {}", tags.join(","));
+    };
+    let meta = &meta_graphs[number];
+    let Some(signature) = public_signatures(meta).find(|(name, _)| *name == signature).map(|(_, found)| signature_of(found)) else {
+        bail!(Model, "The SavedModel does not have signature: {signature}");
+    };
+    // The index has each variable's checksum, so a model that was saved again gets variables of its own.
+    let mut fingerprint = DefaultHasher::new();
+    let path = if let Folder::Disk(path) = folder { Some(path) } else { None };
+    (path, number, file, folder.open(bundle::INDEX).and_then(|index| index.read_all()).ok()).hash(&mut fingerprint);
+
+    let graph = &proto::Graph::decode(meta.graph.clone()).map_err(corrupt)?;
+    let source = Source {
+        folder,
+        graph,
+        functions: graph.library.functions.iter().map(|function| (&function.header.name[..], function)).collect(),
+        assets: meta.assets.iter().map(|asset| (node_name(&asset.tensor.name), format!("assets/{}", asset.file_name))).collect(),
+        bundle: Arc::new(Bundle::open(folder)),
+        variables: loaded.variables(fingerprint.finish()),
+        own_resources: Resources::default(),
+    };
+    Ok((source.lower(engine, meta, signature)?, source.variables))
+}
+
+impl<'a> Source<'a> {
+    fn function(&self, name: &str) -> Result<&'a proto::Function> {
+        self.functions.get(name).copied().ok_or_else(|| Error::new(Code::Model, format!("there is no function '{name}'")))
+    }
+
+    fn lower(&self, engine: &Engine, meta: &proto::MetaGraph, signature: Signature) -> Result<Arc<Program>> {
+        let ports = || signature.inputs.iter().chain(&signature.outputs);
+        if let Some(port) = ports().find(|port| port.name.is_empty()) {
+            bail!(Unsupported, "'{}' is a sparse or ragged tensor, which Tenon does not support", port.key);
+        }
+        let mut strings = Strings::default();
+        let mut builder = Builder::new(engine, self, &mut strings, !self.changes_state(meta));
+        builder.build_root(&ports().map(|port| &port.name[..]).collect::<Vec<_>>())?;
+        refuse_problems(&builder.problems)?;
+        let Builder { graph, resources, .. } = builder;
+
+        let in_signature = meta.signatures.get(INIT_SIGNATURE).into_iter().flat_map(|init| init.outputs.values().map(|op| &op.name));
+        let in_collection = INIT_COLLECTIONS.iter().filter_map(|name| meta.collections.get(*name)?.nodes.names.first());
+        let init_op = in_signature.chain(in_collection).next();
+        let mut strings = self.set_up(engine, strings, &meta.saver.restore_op, &resources, false)?;
+        if let Some(init_op) = init_op {
+            strings = self.set_up(engine, strings, init_op, &resources, true)?;
+        }
+        if let Some(empty) = resources.iter().find(|resource| resource.contents.lock().is_none()) {
+            bail!(Model, "the model gives no value to the variable or table '{}'", empty.name);
+        }
+        Program::new(graph, signature, Dialect::Tfjs, Arc::new(strings))
+    }
+
+    /// Runs the parts of the restore op or the init op that fill the needed resources.
+    fn set_up(&self, engine: &Engine, mut strings: Strings, op: &str, needed: &[Arc<Resource>], in_order: bool) -> Result<Strings> {
+        let empty: HashSet<_> = needed.iter().filter(|resource| resource.contents.lock().is_none()).map(Arc::as_ptr).collect();
+        if op.is_empty() || empty.is_empty() {
+            return Ok(strings);
+        }
+        let mut builder = Builder::new(engine, self, &mut strings, false);
+        builder.build_root(&[&format!("^{}", node_name(op))])?;
+        let mut graph = builder.graph;
+        // A node that is not supported fails only if it runs, so it has whichever outputs are asked of it.
+        let used: Vec<_> = (0..graph.nodes.len()).flat_map(|node| graph.dependencies(node)).collect();
+        for edge in used.into_iter().filter(|edge| edge.output < ops::MAX_OUTPUTS) {
+            let types = &mut graph.nodes[edge.node].types;
+            types.resize(types.len().max(edge.output + 1), None);
+        }
+        if !in_order {
+            graph.nodes.iter_mut().for_each(|node| node.after.clear());
+        }
+        let fills = |&node: &usize| {
+            let is_writer = state::is_writer(&graph.nodes[node].op) && graph.nodes[node].scope == ROOT;
+            is_writer && state::target(&graph, node).is_some_and(|resource| empty.contains(&Arc::as_ptr(resource)))
+        };
+        let request = Request { fetches: (0..graph.nodes.len()).filter(fills).map(Edge::done).collect(), ..Request::default() };
+        let program = Program::new(graph, Signature::default(), Dialect::Exact, Arc::new(strings))?;
+        let mut run = program.start(engine.guest(None), &request, 0)?;
+        let deadline = std::time::Instant::now() + super::MAX_SET_UP_TIME;
+        match run.advance(Some(deadline), &AtomicBool::new(false))? {
+            Pause::Done(_) => Ok(run.strings),
+            _ => bail!(Model, "the op '{op}' still loops after {:?}", super::MAX_SET_UP_TIME),
+        }
+    }
+
+    /// Whether any signature may write to a variable.
+    fn changes_state(&self, meta: &proto::MetaGraph) -> bool {
+        let nodes: HashMap<_, _> = self.graph.nodes.iter().map(|node| (&node.name[..], node)).collect();
+        let (mut seen_nodes, mut seen_functions) = (HashSet::new(), HashSet::new());
+        let mut find = |reference: &str| nodes.get(node_name(reference)).copied().filter(|node| seen_nodes.insert(&node.name));
+        let outputs = public_signatures(meta).flat_map(|(_, signature)| signature.outputs.values());
+        let mut pending: Vec<_> = outputs.filter_map(|output| Some((find(&output.name)?, true))).collect();
+        while let Some((node, is_top_level)) = pending.pop() {
+            if state::is_writer(&node.op) {
+                return true;
+            }
+            if is_top_level {
+                pending.extend(node.inputs.iter().filter_map(|input| Some((find(input)?, true))));
+            }
+            let listed = node.attributes.values().flat_map(|value| value.function.iter().chain(value.list.iter().flat_map(|list| &list.functions)));
+            for name in listed.map(|function| &function.name).chain([&node.op]).filter(|name| seen_functions.insert(*name)) {
+                pending.extend(self.functions.get(&name[..]).into_iter().flat_map(|function| &function.nodes).map(|node| (node, false)));
+            }
+        }
+        false
+    }
+}

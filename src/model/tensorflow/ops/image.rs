@@ -1,0 +1,208 @@
+//! Decoding, resizing, and choosing boxes.
+
+use super::prelude::*;
+use crate::image::{self, JpegOptions};
+use crate::kernels::math::Binary;
+use crate::model::common::movement::int_tensor;
+use crate::ops::cast::{cast, float};
+use crate::ops::elementwise::with_scalar;
+use crate::ops::nms::Suppression;
+use crate::ops::pad::pad;
+use crate::ops::resample::{Filter, Interpolation, cubic, resample, triangle};
+use crate::ops::resize::{Resize, crop_and_resize, image_dims};
+use crate::ops::warp::{Border, transform};
+
+pub const OPS: &[Entry] = &[
+    ("DecodeImage DecodeJpeg DecodePng DecodeGif DecodeBmp", decode),
+    ("EncodePng", |s| {
+        let compression = s.int("compression", -1).clamp(-1, 9) as i32;
+        let encode = move |g: &dyn Graph, c: &mut Call| {
+            let x = cast(g, &c.tensor(0)?, DType::U8)?;
+            c.strings.tensor(g, &[], [image::encode_png(g.read(&x)?.of(), x.dims("the image")?, compression)?])
+        };
+        s.require(s.input(0) != Some(DType::U16), || "uint16".into());
+        op(encode).typed([DType::String])
+    }),
+    ("ResizeBilinear ResizeNearestNeighbor", |s| {
+        let rule = resize_rule(s);
+        let dtype = if rule.interpolate { Some(DType::F32) } else { s.input(0) };
+        op(move |g, c| rule.apply(g, &c.tensor(0)?, exactly(&c.sizes(1)?)?)).typed([dtype])
+    }),
+    ("ResizeBilinearGrad", |s| {
+        let rule = resize_rule(s);
+        op(move |g, c| rule.gradient(g, &c.tensor(1)?, &c.tensor(0)?)).typed([s.input(1)])
+    }),
+    ("ResizeBicubic", bicubic),
+    ("ResizeArea", area),
+    ("ScaleAndTranslate", scale_and_translate),
+    ("CropAndResize", |s| {
+        let (interpolate, outside) = (s.choice("method", &[("bilinear", true), ("nearest", false)]), s.real("extrapolation_value", 0.0));
+        let crop = move |g: &dyn Graph, c: &mut Call| {
+            crop_and_resize(g, [&c.tensor(0)?, &c.tensor(1)?, &c.tensor(2)?], exactly(&c.sizes(3)?)?, interpolate, outside)
+        };
+        op(crop).typed([DType::F32])
+    }),
+    ("ImageProjectiveTransformV2 ImageProjectiveTransformV3", |s| {
+        use Border::{Constant, Nearest, Reflect, Wrap};
+        let interpolate = s.choice("interpolation", &[("NEAREST", false), ("BILINEAR", true)]);
+        let border = s.choice("fill_mode", &[("CONSTANT", Constant), ("REFLECT", Reflect), ("WRAP", Wrap), ("NEAREST", Nearest)]);
+        op(move |g, c| {
+            let fill = c.optional(3, Call::real)?.unwrap_or(0.0);
+            transform(g, [&c.tensor(0)?, &c.tensor(1)?], exactly(&c.sizes(2)?)?, interpolate, border, fill)
+        })
+    }),
+    ("NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5", suppress),
+    ("CombinedNonMaxSuppression", |s| {
+        let flags = [s.flag("pad_per_class", false), s.flag("clip_boxes", true)];
+        op(move |g, c| suppress_classes(g, c, flags)).typed([DType::F32, DType::F32, DType::F32, DType::I32])
+    }),
+];
+
+fn decode(s: &Site) -> Lowered {
+    use image::Entry::{Bmp, FirstFrame, Gif, Image, Still};
+    let any = if s.flag("expand_animations", true) { Image } else { FirstFrame };
+    let entry = s.variant(&[("Image", any), ("Gif", Gif), ("Bmp", Bmp), ("", Still)]);
+    let (channels, dtype) = (s.size("channels", 0), type_attribute(s, "dtype", Some(DType::U8)));
+    s.require(matches!(dtype, Some(DType::U8 | DType::F32)), || "16-bit samples".into());
+    let jpeg = JpegOptions {
+        ratio: s.size("ratio", 1),
+        fancy_upscaling: s.flag("fancy_upscaling", true),
+        recover_truncated: s.flag("try_recover_truncated", false),
+        acceptable_fraction: s.real("acceptable_fraction", 1.0),
+    };
+    let lowered = op(move |g, c| {
+        let threads = g.context().cpu.threads.clone();
+        let (file, options) = (c.text(0)?, image::Options { entry, channels, auto_orient: false, max_pixels: c.max_image_pixels, jpeg, threads });
+        let plan = image::probe(&file, &options)?;
+        let pixels = g.build(&plan.shape(), DType::U8, |out| plan.decode_into(out))?;
+        if dtype == Some(DType::U8) { Ok(pixels) } else { with_scalar(g, Binary::Mul, &pixels, 1.0 / 255.0) }
+    });
+    lowered.typed([dtype])
+}
+
+fn resize_rule(s: &Site) -> Resize {
+    let interpolate = !s.op.contains("Nearest");
+    Resize { interpolate, align_corners: s.flag("align_corners", false), half_pixel_centers: s.flag("half_pixel_centers", false) }
+}
+
+/// Resizes the height and then the width. `along` gets the images, the axis, and its old and new size.
+fn separable(along: impl Fn(&Call, &Tensor, usize, [usize; 2]) -> Result<Tensor> + Send + Sync + 'static) -> Lowered {
+    let resize = move |_: &dyn Graph, c: &mut Call| {
+        let (x, size) = (c.tensor(0)?, exactly::<2>(&c.sizes(1)?)?);
+        let dims = image_dims(&x)?;
+        [1, 2].into_iter().try_fold(x, |x, axis| along(c, &x, axis, [dims[axis], size[axis - 1]]))
+    };
+    op(resize).typed([DType::F32])
+}
+
+fn bicubic(s: &Site) -> Lowered {
+    /// TensorFlow looks the weights up in a table with this many steps between two pixels.
+    const STEPS: f32 = 1024.0;
+    let rule = resize_rule(s);
+    let (slope, shift) = if rule.half_pixel_centers { (-0.5, 0.5) } else { (-0.75, 0.0) };
+    separable(move |c, x, axis, [input, output]| {
+        let locate = &|index: usize| {
+            let at = (index as f32 + shift) * rule.scale(input, output) - shift;
+            at.floor() + ((at - at.floor()) * STEPS).round_ties_even() / STEPS
+        };
+        let kernel = &|distance| cubic(slope, distance);
+        Interpolation { locate, kernel, radius: 2.0, stretch: 1.0, exclude_outside: rule.half_pixel_centers }.apply(c.g, x, axis, output)
+    })
+}
+
+fn area(s: &Site) -> Lowered {
+    let rule = resize_rule(s);
+    separable(move |c, x, axis, [input, output]| {
+        let scale = rule.scale(input, output);
+        let weigh = &|index: usize, weights: &mut [f32]| {
+            let (start, end) = (index as f32 * scale, (index + 1) as f32 * scale);
+            for (pixel, weight) in (start as i64..).zip(weights) {
+                *weight = (end.min(pixel as f32 + 1.0) - start.max(pixel as f32)).max(0.0) / scale;
+            }
+            start as i64
+        };
+        resample(c.g, x, axis, output, Filter { width: (scale.ceil() as usize).min(input) + 1, weigh })
+    })
+}
+
+fn scale_and_translate(s: &Site) -> Lowered {
+    fn lanczos<const RADIUS: u8>(distance: f32) -> f32 {
+        let (x, radius) = (distance.abs() * std::f32::consts::PI, f32::from(RADIUS));
+        match distance.abs() {
+            ..=1e-3 => 1.0,
+            near if near <= radius => radius * x.sin() * (x / radius).sin() / (x * x),
+            _ => 0.0,
+        }
+    }
+    let kernels: [(_, (fn(f32) -> f32, _)); 5] = [
+        ("lanczos3", (lanczos::<3>, 3.0)),
+        ("lanczos1", (lanczos::<1>, 1.0)),
+        ("lanczos5", (lanczos::<5>, 5.0)),
+        ("triangle", (triangle, 1.0)),
+        ("keyscubic", (|distance| cubic(-0.5, distance), 2.0)),
+    ];
+    let ((kernel, radius), antialias) = (s.choice("kernel_type", &kernels), s.flag("antialias", true));
+    separable(move |c, x, axis, [input, output]| {
+        let (scales, shifts) = (c.reals(2)?, c.reals(3)?);
+        ensure!([scales.len(), shifts.len()] == [2; 2], Shape, "the scale and the translation must be two numbers each");
+        let (step, shift) = (1.0 / scales[axis - 1] as f32, shifts[axis - 1] as f32);
+        // A centre outside the image gives zero, as one far from it does.
+        let locate = &|index: usize| match (index as f32 + 0.5 - shift) * step {
+            centre if (0.0..=input as f32).contains(&centre) => centre - 0.5,
+            _ => f32::MIN,
+        };
+        let stretch = if antialias { step.max(1.0) } else { 1.0 };
+        Interpolation { locate, kernel: &kernel, radius, stretch, exclude_outside: true }.apply(c.g, x, axis, output)
+    })
+}
+
+fn suppress(s: &Site) -> Lowered {
+    let (pads, has_scores) = (s.flag("pad_to_max_output_size", false), s.op.ends_with('5'));
+    let lowered = op(move |g, c| {
+        let (max_boxes, min_score) = (c.size(2)?, c.optional(4, Call::real)?.unwrap_or(f64::NEG_INFINITY));
+        let rule = Suppression { max_boxes, max_overlap: c.real(3)?, min_score, sigma: c.optional(5, Call::real)?.unwrap_or(0.0) };
+        let chosen = rule.apply(g, &c.tensor(0)?, &c.tensor(1)?)?;
+        let (count, kept) = (chosen[0].len(), &chosen[..1 + usize::from(has_scores)]);
+        let padded = kept.iter().map(|x| pad(g, x, &[[0, if pads { max_boxes - count } else { 0 }]], 0.0));
+        padded.chain([int_tensor(g, &[], [count])]).collect::<Result<Vec<_>>>()
+    });
+    let int = Some(DType::I32);
+    lowered.typed(s.variant::<&[_]>(&[("V5", &[int, s.input(1), int]), ("V4", &[int, int]), ("", &[int])]).to_vec())
+}
+
+/// The best boxes of each image over all classes: their corners, scores and classes, padded, and their count.
+fn suppress_classes(g: &dyn Graph, c: &Call, [pads_per_class, clips]: [bool; 2]) -> Result<[Tensor; 4]> {
+    let (boxes, scores) = (float(g, &c.tensor(0)?)?, float(g, &c.tensor(1)?)?);
+    let [batch, count, classes] = scores.dims("the scores")?;
+    let [_, _, kinds, _] = boxes.dims("the boxes")?;
+    let fits = boxes.shape() == [batch, count, kinds, 4] && (kinds == 1 || kinds == classes);
+    ensure!(fits, Shape, "boxes of shape {:?} do not suit scores of shape {:?}", boxes.shape(), scores.shape());
+    let rule = Suppression { max_boxes: c.size(2)?, max_overlap: c.real(4)?, min_score: c.real(5)?, sigma: 0.0 };
+    let room = c.size(3)?.min(if pads_per_class { rule.max_boxes * classes } else { usize::MAX });
+    let (boxes, scores) = (g.read(&boxes)?.of::<[f32; 4]>(), g.read(&scores)?.of::<f32>());
+    let mut valid = g.allocate(DType::I32, batch)?;
+    // Each row is four corners, a score and a class.
+    let rows = g.build(&[batch, room, 6], DType::F32, |out: &mut [[f32; 6]]| {
+        out.fill([0.0; 6]);
+        for (image, valid) in valid.of_mut::<i32>().iter_mut().enumerate() {
+            let mut found = Vec::new();
+            for class in (0..classes).take_while(|_| count > 0) {
+                let members = || image * count..(image + 1) * count;
+                let corners: Vec<_> = members().map(|at| boxes[at * kinds + class % kinds]).collect();
+                let (chosen, scores) = rule.choose(&corners, &members().map(|at| scores[at * classes + class]).collect::<Vec<_>>());
+                found.extend(chosen.into_iter().zip(scores).map(|(at, score)| {
+                    let [a, b, c, d] = corners[at as usize].map(|corner| if clips { corner.clamp(0.0, 1.0) } else { corner });
+                    [a, b, c, d, score, class as f32]
+                }));
+            }
+            found.sort_by(|a, b| b[4].total_cmp(&a[4]));
+            found.truncate(room);
+            out[image * room..][..found.len()].copy_from_slice(&found);
+            *valid = found.len() as i32;
+        }
+        Ok(())
+    })?;
+    let columns = |first, width| crate::ops::view::slice(g, &rows, &[0, 0, first], &[batch, room, width]);
+    let column = |at| columns(at, 1)?.reshape(&[batch, room]);
+    Ok([columns(0, 4)?, column(4)?, column(5)?, g.constant(&[batch], DType::I32, valid.of::<i32>())?])
+}

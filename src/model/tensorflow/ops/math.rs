@@ -1,0 +1,170 @@
+//! Elementwise ops, reductions, products and random numbers.
+
+use super::prelude::*;
+use crate::kernels::math::{Binary, Unary};
+use crate::model::common::equation::einsum;
+use crate::model::common::math::*;
+use crate::model::common::movement::{narrow, pad};
+use crate::ops::cast::cast;
+use crate::ops::compare::{self, Comparison, Logic, Predicate, select};
+use crate::ops::elementwise::{binary, unary, with_scalar};
+use crate::ops::integer::{Bitwise, bitwise};
+use crate::ops::reduce::{Reduction, scan};
+use crate::ops::{complex, create, random};
+
+pub const OPS: &[Entry] = &[
+    (
+        "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Expm1 Floor Log Log1p Neg Reciprocal Round \
+         Rsqrt Selu Sigmoid Sin Sinh Softplus Sqrt Tan Tanh",
+        |s| unary_op(s.namesake(&UNARY).expect("listed in both places")),
+    ),
+    ("Inv Rint Square", |s| unary_op(s.variant(&[("Inv", Unary::Reciprocal), ("Rint", Unary::Round), ("", Unary::Square)]))),
+    ("Erfc", |_| map(|g, x| binary(g, Binary::Sub, &number_like(g, x, 1.0)?, &unary(g, Unary::Erf, x)?))),
+    ("Sign", |_| map(sign)),
+    ("Softsign", |_| map(softsign)),
+    ("Relu", |_| clamp_op(0.0, f64::INFINITY)),
+    ("Relu6", |_| clamp_op(0.0, 6.0)),
+    ("LeakyRelu", |s| {
+        let alpha = s.real("alpha", 0.2);
+        map(move |g, x| with_scalar(g, Binary::Prelu, x, alpha))
+    }),
+    ("ClipByValue", |_| op(|g, c| clip(g, c.view(0)?, [Some(c.view(1)?), Some(c.view(2)?)]))),
+    ("Cast", |s| cast_op(type_attribute(s, "DstT", None).unwrap_or(DType::F32))),
+    ("Atan2 EluGrad Maximum Minimum Mul Pow SquaredDifference Sub FloorDiv TruncateDiv TruncateMod", |s| {
+        use Binary::*;
+        let all = [Atan2, EluGrad, Maximum, Minimum, Mul, Pow, SquaredDifference, Sub, FloorDiv, TruncateDiv, TruncateMod];
+        binary_op(s.namesake(&all).expect("listed in both places"))
+    }),
+    ("Add AddV2", |s| {
+        if s.input(0) == Some(DType::String) { super::text::join(String::new()) } else { binary_op(Binary::Add) }
+    }),
+    ("FloorMod Mod", |s| binary_op(s.variant(&[("Floor", Binary::Mod), ("", Binary::TruncateMod)]))),
+    ("Div RealDiv", |s| binary_op(if s.input(0).is_some_and(DType::is_integer) { Binary::TruncateDiv } else { Binary::Div })),
+    ("DivNoNan MulNoNan Xdivy Xlogy", zero_where_zero),
+    ("AddN", |_| op(|g, c| combine_all(g, Binary::Add, &c.all_views()?))),
+    ("Equal NotEqual Less LessEqual Greater GreaterEqual", |s| {
+        use Comparison::*;
+        comparison_op(s.namesake(&[Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual]).expect("listed in both places"))
+    }),
+    ("LogicalAnd LogicalOr", |s| {
+        let logic = s.variant(&[("And", Logic::And), ("Or", Logic::Or)]);
+        zip(move |g, [a, b]| compare::logical(g, logic, a, b))
+    }),
+    ("IsFinite IsInf IsNan LogicalNot", |s| {
+        use Predicate::*;
+        let predicate = s.namesake(&[IsFinite, IsInf, IsNan]).unwrap_or(IsZero);
+        map(move |g, x| compare::test(g, predicate, x)).typed([DType::Bool])
+    }),
+    ("BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift", |s| {
+        use Bitwise::*;
+        let kind = s.variant(&[("And", And), ("Or", Or), ("Xor", Xor), ("Left", ShiftLeft), ("Right", ShiftRight)]);
+        zip(move |g, [a, b]| bitwise(g, kind, a, b))
+    }),
+    ("Invert", |_| map(invert_bits)),
+    ("SelectV2", |s| zip(|g, [condition, a, b]| select(g, condition, a, b)).typed([s.input(1)])),
+    ("Select", |s| {
+        // A vector of conditions chooses whole rows.
+        let choose = |g: &dyn Graph, c: &mut Call| {
+            let (condition, then) = (c.tensor(0)?, c.tensor(1)?);
+            let mut shape = Shape::from(condition.shape());
+            shape.resize(then.rank().max(shape.len()), 1);
+            select(g, &condition.reshape(&shape)?, &then, &c.tensor(2)?)
+        };
+        op(choose).typed([s.input(1)])
+    }),
+    ("All Any Max Mean Min Prod Sum", |s| {
+        use Reduction::*;
+        let kind = s.namesake(&[All, Any, Max, Mean, Min, Prod, Sum]).expect("listed in both places");
+        let keep = s.flag("keep_dims", false);
+        op(move |g, c| reduce(g, kind, c.view(0)?, &axes_of(c.view(0)?, &c.ints(1)?)?, keep))
+    }),
+    ("ArgMax ArgMin", |s| {
+        let largest = s.op == "ArgMax";
+        let find = move |g: &dyn Graph, c: &mut Call| {
+            let axis = c.view(0)?.axis(c.int(1)?)?;
+            arg_extreme(g, c.view(0)?, axis, largest)?.squeezed(&[axis])
+        };
+        op(find).typed(index_type(s, "output_type", DType::I64))
+    }),
+    ("Cumsum Cumprod", |s| {
+        let kind = s.variant(&[("sum", Reduction::Sum), ("", Reduction::Prod)]);
+        let (exclusive, reverse) = (s.flag("exclusive", false), s.flag("reverse", false));
+        op(move |g, c| {
+            let x = c.view(0)?;
+            let axis = x.stored_axis(x.axis(c.int(1)?)?);
+            x.map(|x| scan(g, kind, x, axis, exclusive, reverse))
+        })
+    }),
+    ("Softmax", |_| op(|g, c| softmax(g, c.view(0)?, c.view(0)?.axis(-1)?))),
+    ("LogSoftmax", |_| op(|g, c| log_softmax(g, c.view(0)?, c.view(0)?.axis(-1)?))),
+    ("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3", |s| {
+        let flags = if s.op == "MatMul" { ["transpose_a", "transpose_b"] } else { ["adj_x", "adj_y"] }.map(|name| s.flag(name, false));
+        op(move |g, c| matmul(g, [c.view(0)?, c.view(1)?], flags)).typed([type_attribute(s, "Tout", s.input(0))])
+    }),
+    ("Einsum", |s| {
+        let equation = s.text("equation", "");
+        op(move |g, c| einsum(g, &equation, &c.all_tensors()?))
+    }),
+    ("Range", |_| op(|_, c| range(c))),
+    ("LinSpace", |_| {
+        op(|g, c| {
+            let (start, stop, count) = (c.real(0)?, c.real(1)?, c.size(2)?);
+            create::sequence(g, count, DType::F64, start, (stop - start) / (count.max(2) - 1) as f64)
+        })
+    }),
+    ("Complex", |_| zip(|g, [real, imaginary]| complex::complex(g, real, imaginary)).typed([DType::Complex64])),
+    ("Real", |_| map(complex::real).typed([DType::F32])),
+    ("Imag", |_| map(complex::imaginary).typed([DType::F32])),
+    ("ComplexAbs", |_| unary_op(Unary::Abs).typed([DType::F32])),
+    ("Conj", |_| map(|g, x| complex::complex(g, &complex::real(g, x)?, &unary(g, Unary::Neg, &complex::imaginary(g, x)?)?))),
+    ("FFT IFFT", |s| {
+        let inverse = s.op == "IFFT";
+        op(move |g, c| complex::fft(g, &c.tensor(0)?, inverse))
+    }),
+    ("RFFT", |s| op(real_fft).typed([type_attribute(s, "Tcomplex", Some(DType::Complex64))])),
+    ("RandomUniform RandomStandardNormal", |s| {
+        let draw = s.variant::<fn() -> f32>(&[("Uniform", fastrand::f32), ("Normal", standard_normal)]);
+        let lowered = op(move |g, c| {
+            g.build(&c.sizes(0)?, DType::F32, |out| {
+                out.fill_with(draw);
+                Ok(())
+            })
+        });
+        lowered.kind(Kind::Effect).typed([type_attribute(s, "dtype", None)])
+    }),
+    ("Multinomial", |s| {
+        let lowered = op(|g, c| random::multinomial(g, &c.tensor(0)?, c.size(1)?, fastrand::f64(), false));
+        lowered.kind(Kind::Effect).typed(index_type(s, "output_dtype", DType::I64))
+    }),
+    ("CheckNumerics", |s| {
+        let message = s.text("message", "");
+        op(move |g, c| {
+            let finite = compare::test(g, Predicate::IsFinite, c.view(0)?.stored())?;
+            ensure!(!g.read(&finite)?.of::<u8>().contains(&0), InvalidArgument, "{message}: a value is not finite");
+            c.view(0).cloned()
+        })
+    }),
+];
+
+fn standard_normal() -> f32 {
+    (-2.0 * (1.0 - fastrand::f32()).ln()).sqrt() * (std::f32::consts::TAU * fastrand::f32()).cos()
+}
+
+/// The ops that give zero wherever one of their inputs is zero, whatever the other is.
+fn zero_where_zero(s: &Site) -> Lowered {
+    let (decider, takes_log) = (usize::from(!s.op.starts_with('X')), s.op == "Xlogy");
+    let function = s.variant(&[("Div", Binary::Div), ("div", Binary::Div), ("", Binary::Mul)]);
+    zip(move |g, sides: &[Tensor; 2]| {
+        let right = if takes_log { &unary(g, Unary::Log, &sides[1])? } else { &sides[1] };
+        let result = binary(g, function, &sides[0], right)?;
+        select(g, &cast(g, &sides[decider], DType::Bool)?, &result, &number_like(g, &result, 0.0)?)
+    })
+}
+
+fn real_fft(g: &dyn Graph, c: &mut Call) -> Result<View> {
+    let (x, len) = (c.view(0)?, c.size(1)?);
+    let (last, mut amounts) = (x.axis(-1)?, vec![[0, 0]; x.rank()]);
+    amounts[last][1] = len.saturating_sub(x.shape()[last]);
+    let signal = narrow(g, &pad(g, x, &amounts, None)?, last, 0, len)?;
+    narrow(g, &complex::fft(g, &signal.plain(g)?, false)?.into(), last, 0, len / 2 + 1)
+}

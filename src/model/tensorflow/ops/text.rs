@@ -1,0 +1,91 @@
+//! The string ops that signatures use on their way in and out.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::alphabet::URL_SAFE;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+
+use super::prelude::*;
+use crate::model::common::movement::int_tensor;
+use crate::ops::elementwise::broadcast_shapes;
+use crate::ops::view::broadcast;
+
+pub const OPS: &[Entry] = &[
+    ("StringJoin", |s| join(s.text("separator", ""))),
+    ("StringLength", |s| {
+        s.choice("unit", &[("BYTE", ())]);
+        op(|g, c| int_tensor(g, &c.view(0)?.shape(), c.texts(0)?.iter().map(|text| text.len()))).typed([DType::I32])
+    }),
+    ("StringLower StringUpper", |s| {
+        s.choice("encoding", &[("", ())]);
+        let convert = if s.op == "StringLower" { <[u8]>::to_ascii_lowercase } else { <[u8]>::to_ascii_uppercase };
+        each(move |_, text| Ok(convert(text)))
+    }),
+    ("StringStrip", |_| each(|_, text| Ok(text.trim_ascii().to_vec()))),
+    ("Substr", |s| {
+        s.choice("unit", &[("BYTE", ())]);
+        each(|c, text| {
+            let (position, len) = (c.int(1)?, c.int(2)?);
+            let Some(rest) = text.get((if position < 0 { position + text.len() as i64 } else { position }) as usize..) else {
+                bail!(OutOfRange, "position {position} is outside a string of {} bytes", text.len());
+            };
+            Ok(rest[..rest.len().min(len as usize)].to_vec())
+        })
+    }),
+    ("DecodeBase64", |_| {
+        const WEB_SAFE: GeneralPurpose =
+            GeneralPurpose::new(&URL_SAFE, GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent));
+        each(|_, text| WEB_SAFE.decode(text).or_else(|cause| bail!(InvalidArgument, "the input is not web-safe base64: {cause}")))
+    }),
+    ("AsString", |s| {
+        let is_plain = s.int("width", -1) == -1 && s.input(0).is_some_and(|dtype| (DType::U8..=DType::I64).contains(&dtype));
+        s.require(is_plain, || "other than a plain integer".into());
+        let print = |g: &dyn Graph, c: &mut Call| {
+            let (shape, numbers) = (c.view(0)?.shape(), c.ints(0)?);
+            c.strings.tensor(g, &shape, numbers.iter().map(i64::to_string))
+        };
+        op(print).typed([DType::String])
+    }),
+    ("StringToNumber", |s| {
+        let dtype = type_attribute(s, "out_type", Some(DType::F32));
+        op(if dtype.is_some_and(DType::is_integer) { |_: &dyn Graph, c: &mut Call| parse::<i64>(c, DType::I64) } else { |_: &dyn Graph, c: &mut Call| parse::<f64>(c, DType::F64) })
+            .typed([dtype])
+    }),
+];
+
+fn each(convert: impl Fn(&Call, &[u8]) -> Result<Vec<u8>> + Send + Sync + 'static) -> Lowered {
+    op(move |g, c| {
+        let shape = c.view(0)?.shape();
+        let mut budget = g.context().pool.usage().limit;
+        let texts = c.texts(0)?.iter().map(|text| spend(&mut budget, text.len()).and_then(|()| convert(c, text))).collect::<Result<Vec<_>>>()?;
+        c.strings.tensor(g, &shape, texts)
+    })
+}
+
+/// A tensor can name one long string millions of times, so copies are counted before they are made.
+fn spend(budget: &mut usize, bytes: usize) -> Result<()> {
+    ensure!(bytes <= *budget, OutOfMemory, "the strings would pass the memory limit");
+    *budget -= bytes;
+    Ok(())
+}
+
+pub fn join(separator: String) -> Lowered {
+    op(move |g, c| {
+        let parts = c.all_tensors()?;
+        let shape = parts.iter().try_fold(Shape::new(), |shape, part| broadcast_shapes(&shape, part.shape()))?;
+        let columns = parts.iter().map(|part| c.strings.read(g, &broadcast(g, part, &shape)?)).collect::<Result<Vec<_>>>()?;
+        let bytes = columns.iter().flatten().map(|text| text.len() + separator.len()).sum();
+        spend(&mut g.context().pool.usage().limit, bytes)?;
+        let row = |at: usize| columns.iter().map(|column| column[at].clone()).collect::<Vec<Arc<[u8]>>>().join(separator.as_bytes());
+        c.strings.tensor(g, &shape, (0..columns[0].len()).map(row))
+    })
+}
+
+fn parse<T: std::str::FromStr + bytemuck::Pod>(c: &Call, dtype: DType) -> Result<Tensor> {
+    let number = |text: &Arc<[u8]>| {
+        let text = String::from_utf8_lossy(text);
+        text.trim().parse::<T>().or_else(|_| bail!(InvalidArgument, "'{text}' is not a number"))
+    };
+    c.g.constant(&c.view(0)?.shape(), dtype, &c.texts(0)?.iter().map(number).collect::<Result<Vec<_>>>()?)
+}

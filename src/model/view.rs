@@ -1,0 +1,159 @@
+//! Tensors whose axes may be stored in another order than the model sees them in.
+//!
+//! Ops are channels-last and many models are not. A transposition here only notes the new order, and ops that
+//! do not care about it pass it on, so data moves only where the order shows.
+
+use crate::error::{Result, bail, ensure};
+use crate::ops::Graph;
+use crate::ops::view::transpose;
+use crate::tensor::{DType, Shape, Tensor};
+
+#[derive(Clone)]
+pub struct View {
+    stored: Tensor,
+    /// Which of the model's axes each stored axis is.
+    order: Shape,
+}
+
+pub fn plain_order(rank: usize) -> Shape {
+    (0..rank).collect()
+}
+
+/// The order that takes `[batch, channels, ..]` to `[batch, .., channels]`.
+pub fn channels_last(rank: usize) -> Shape {
+    axis_last(rank, 1)
+}
+
+pub fn axis_last(rank: usize, axis: usize) -> Shape {
+    (0..rank).filter(|&other| other != axis).chain((axis < rank).then_some(axis)).collect()
+}
+
+impl From<Tensor> for View {
+    fn from(stored: Tensor) -> Self {
+        Self { order: plain_order(stored.rank()), stored }
+    }
+}
+
+impl View {
+    pub fn new(stored: Tensor, order: &[usize]) -> Self {
+        assert_eq!(stored.rank(), order.len());
+        Self { stored, order: order.into() }
+    }
+
+    pub fn stored(&self) -> &Tensor {
+        &self.stored
+    }
+
+    pub fn order(&self) -> &[usize] {
+        &self.order
+    }
+
+    pub fn rank(&self) -> usize {
+        self.order.len()
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.stored.dtype()
+    }
+
+    pub fn shape(&self) -> Shape {
+        (0..self.rank()).map(|axis| self.stored.shape()[self.stored_axis(axis)]).collect()
+    }
+
+    /// One of the model's axes, which counts from the end if it is negative.
+    pub fn axis(&self, axis: i64) -> Result<usize> {
+        resolve_axis(axis, self.rank())
+    }
+
+    pub fn stored_axis(&self, axis: usize) -> usize {
+        self.order.iter().position(|&own| own == axis).expect("an axis below the rank")
+    }
+
+    /// Reorders a list that has an item for each of the model's axes.
+    pub fn to_stored<T: Copy>(&self, items: &[T]) -> Result<Vec<T>> {
+        let shape = self.shape();
+        ensure!(items.len() == self.rank(), Shape, "{} values do not suit the axes of shape {shape:?}", items.len());
+        Ok(self.order.iter().map(|&axis| items[axis]).collect())
+    }
+
+    /// The result of an op that keeps every axis in its place.
+    pub fn map(&self, op: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        Ok(Self::new(op(&self.stored)?, &self.order))
+    }
+
+    /// Axis `i` of the result is axis `axes[i]` of this.
+    pub fn transposed(&self, axes: &[usize]) -> Result<Self> {
+        let order: Option<Shape> = self.order.iter().map(|own| axes.iter().position(|axis| axis == own)).collect();
+        match order.filter(|_| axes.len() == self.rank()) {
+            Some(order) => Ok(Self { stored: self.stored.clone(), order }),
+            None => bail!(InvalidArgument, "{axes:?} does not reorder the axes of shape {:?}", self.shape()),
+        }
+    }
+
+    /// Drops axes of size 1.
+    pub fn squeezed(&self, axes: &[usize]) -> Result<Self> {
+        let shape = self.shape();
+        ensure!(axes.iter().all(|&axis| shape[axis] == 1), Shape, "axes {axes:?} of shape {shape:?} are not all 1");
+        let kept = || self.order.iter().filter(|axis| !axes.contains(axis));
+        let order = kept().map(|axis| kept().filter(|other| *other < axis).count()).collect();
+        Ok(Self { stored: self.stored.reshape(&kept().map(|&axis| shape[axis]).collect::<Shape>())?, order })
+    }
+
+    /// The data with its axes in the given order.
+    pub fn in_order(&self, g: &dyn Graph, order: &[usize]) -> Result<Tensor> {
+        if order == &self.order[..] {
+            return Ok(self.stored.clone());
+        }
+        ensure!(order.len() == self.rank(), Shape, "shape {:?} does not have rank {}", self.shape(), order.len());
+        let (x, axes) = (&self.stored, order.iter().map(|&axis| self.stored_axis(axis)).collect::<Shape>());
+        let shape: Shape = axes.iter().map(|&axis| x.shape()[axis]).collect();
+        if x.is_empty() || axes.iter().filter(|&&axis| x.shape()[axis] > 1).is_sorted() {
+            return x.reshape(&shape);
+        }
+        if !x.value().is_ready() {
+            return transpose(g, x, &axes);
+        }
+        // It may be a weight, which the next run will want in the same order.
+        g.derive(x, ("transposed", &[x.shape(), &axes].concat()), &shape, || transpose(g, x, &axes))
+    }
+
+    pub fn plain(&self, g: &dyn Graph) -> Result<Tensor> {
+        self.in_order(g, &plain_order(self.rank()))
+    }
+
+    /// The result of an op that needs the axes in the given order, and keeps them in their places.
+    pub fn map_in(&self, g: &dyn Graph, order: &[usize], op: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        Ok(Self::new(op(&self.in_order(g, order)?)?, order))
+    }
+
+    /// The result of an op that works along the last axis, applied along this one.
+    pub fn map_along(&self, g: &dyn Graph, axis: usize, op: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        let order: Shape = self.order.iter().copied().filter(|&own| own != axis).chain([axis]).collect();
+        self.map_in(g, &order, op)
+    }
+
+    /// Adds axes of size 1 in front.
+    fn with_rank(&self, rank: usize) -> Result<Self> {
+        let added = rank - self.rank();
+        let shape: Shape = std::iter::repeat_n(1, added).chain(self.stored.shape().iter().copied()).collect();
+        let order = (0..added).chain(self.order.iter().map(|axis| axis + added)).collect();
+        Ok(Self { stored: self.stored.reshape(&shape)?, order })
+    }
+}
+
+pub fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
+    let count = rank as i64;
+    ensure!((-count..count).contains(&axis), InvalidArgument, "a tensor of rank {rank} has no axis {axis}");
+    Ok(axis.rem_euclid(count) as usize)
+}
+
+/// Brings operands into one rank and one order: that of the largest, which then need not move.
+pub fn align(g: &dyn Graph, views: &[&View]) -> Result<(Vec<Tensor>, Shape)> {
+    let rank = views.iter().map(|view| view.rank()).max().unwrap_or(0);
+    if views.iter().all(|view| view.order.is_sorted()) {
+        return Ok((views.iter().map(|view| view.stored.clone()).collect(), plain_order(rank)));
+    }
+    let views = views.iter().map(|view| view.with_rank(rank)).collect::<Result<Vec<_>>>()?;
+    let leader = views.iter().max_by_key(|view| (view.stored.len(), !view.order.is_sorted())).expect("not all sorted");
+    Ok((views.iter().map(|view| view.in_order(g, &leader.order)).collect::<Result<_>>()?, leader.order.clone()))
+}
