@@ -13,6 +13,8 @@ use crate::tensor::DType;
 
 /// Counted after inlining, where a few functions that call each other twice could make billions.
 pub const MAX_NODES: usize = 500_000;
+/// Names grow with every level of inlining.
+const MAX_NAME_BYTES: usize = 256 << 20;
 pub const ROOT: usize = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -114,12 +116,14 @@ pub struct ModelGraph {
     pub scopes: Vec<Scope>,
     node_names: HashMap<String, usize>,
     /// ONNX names values as well as nodes.
-    pub value_names: HashMap<String, Edge>,
+    value_names: HashMap<String, Edge>,
+    edge_names: HashMap<Edge, String>,
+    name_bytes: usize,
 }
 
 impl Default for ModelGraph {
     fn default() -> Self {
-        Self { nodes: Vec::new(), scopes: vec![Scope::default()], node_names: HashMap::new(), value_names: HashMap::new() }
+        Self { nodes: Vec::new(), scopes: vec![Scope::default()], node_names: HashMap::new(), value_names: HashMap::new(), edge_names: HashMap::new(), name_bytes: 0 }
     }
 }
 
@@ -128,12 +132,24 @@ impl ModelGraph {
     pub fn add(&mut self, mut node: Node) -> Result<usize> {
         let number = self.nodes.len();
         ensure!(number < MAX_NODES, Model, "the graph has more than {MAX_NODES} nodes once its functions are inlined");
+        self.name_bytes += node.name.len() * node.types.len().max(1);
+        ensure!(self.name_bytes <= MAX_NAME_BYTES, Model, "the names of the nodes pass the limit of {MAX_NAME_BYTES} bytes");
         if self.node_names.contains_key(&node.name) {
             node.name = format!("{}#{number}", node.name);
         }
         self.node_names.insert(node.name.clone(), number);
         self.nodes.push(node);
         Ok(number)
+    }
+
+    /// Branches may reuse a name. Then the main graph's value keeps it, or else the first.
+    pub fn name_value(&mut self, name: String, edge: Edge, is_main: bool) {
+        if is_main || !self.value_names.contains_key(&name) {
+            if let Some(displaced) = self.value_names.insert(name.clone(), edge) {
+                self.edge_names.remove(&displaced);
+            }
+            self.edge_names.insert(edge, name);
+        }
     }
 
     pub fn add_scope(&mut self, owner: usize) -> usize {
@@ -173,9 +189,11 @@ impl ModelGraph {
         }
     }
 
-    pub fn edge_name(&self, Edge { node, output }: Edge) -> String {
-        let name = &self.nodes[node].name;
-        if output == 0 { name.clone() } else { format!("{name}:{output}") }
+    pub fn edge_name(&self, edge: Edge) -> String {
+        match (self.edge_names.get(&edge), &self.nodes[edge.node].name, edge.output) {
+            (Some(name), ..) | (None, name, 0) => name.clone(),
+            (None, name, output) => format!("{name}:{output}"),
+        }
     }
 
     /// What must run before a node can finish.

@@ -6,7 +6,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use super::call::Call;
-use super::graph::{Kernel, Kind};
+use super::graph::{Controller, Kernel, Kind, Next};
 use super::item::{Item, Outputs};
 use crate::error::{Code, Error, Result, bail, ensure};
 use crate::ops::Graph;
@@ -169,6 +169,26 @@ pub fn constant(value: Tensor) -> Lowered {
 
 pub fn identity() -> Lowered {
     op(|_, call| Ok::<Vec<Item>, _>(std::mem::take(&mut call.args)))
+}
+
+pub fn parameter(index: usize, dtype: Option<DType>) -> Lowered {
+    Lowered { kernel: Kernel::Parameter(index), types: Some(vec![dtype]) }
+}
+
+/// A branch or a loop, which gets its types from its scopes.
+pub fn controlled(start: impl Fn() -> Controller + Send + Sync + 'static) -> Lowered {
+    Lowered { kernel: Kernel::Control(Arc::new(start)), types: Some(Vec::new()) }
+}
+
+/// Runs the one scope that `choose` picks.
+pub fn branching(choose: impl Fn(&Call) -> Result<usize> + Copy + Send + Sync + 'static) -> Lowered {
+    controlled(move || {
+        let mut has_run = false;
+        Box::new(move |c| match std::mem::replace(&mut has_run, true) {
+            false => Ok(Next::Enter(choose(c)?, Vec::new())),
+            true => Ok(Next::Finish(std::mem::take(&mut c.args))),
+        })
+    })
 }
 
 /// Stands in for an op that is not supported, until the model is refused.

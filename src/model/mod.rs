@@ -16,6 +16,7 @@ mod run;
 mod strings;
 pub mod tensorflow;
 mod view;
+mod wire;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -6,7 +6,7 @@
 use crate::error::{Result, bail, ensure};
 use crate::ops::Graph;
 use crate::ops::view::transpose;
-use crate::tensor::{DType, Shape, Tensor};
+use crate::tensor::{DType, Shape, Tensor, element_count};
 
 #[derive(Clone)]
 pub struct View {
@@ -97,6 +97,37 @@ impl View {
         let kept = || self.order.iter().filter(|axis| !axes.contains(axis));
         let order = kept().map(|axis| kept().filter(|other| *other < axis).count()).collect();
         Ok(Self { stored: self.stored.reshape(&kept().map(|&axis| shape[axis]).collect::<Shape>())?, order })
+    }
+
+    /// The same elements under another shape. Data moves only if axes that are merged or split lie apart, and
+    /// then the others keep their order: an image that is flattened to tokens stays channels last.
+    pub fn reshaped(&self, g: &dyn Graph, new: &[usize]) -> Result<Self> {
+        let old = self.shape();
+        if self.order.is_sorted() || self.stored.is_empty() || element_count(new)? != self.stored.len() {
+            return Ok(self.plain(g)?.reshape(new)?.into());
+        }
+        let real_axes = |shape: &[usize]| (0..shape.len()).filter(|&axis| shape[axis] > 1).collect::<Shape>().into_iter();
+        let (mut sides, mut blocks) = ([real_axes(&old), real_axes(new)], Vec::new());
+        // A block is the fewest old and new axes that hold the same elements.
+        while sides[0].len() > 0 {
+            let (mut block, mut counts) = ([Shape::new(), Shape::new()], [1, 1]);
+            while block[0].is_empty() || counts[0] != counts[1] {
+                let side = usize::from(counts[1] < counts[0]);
+                let axis = sides[side].next().expect("both shapes hold as many elements");
+                counts[side] *= [&old[..], new][side][axis];
+                block[side].push(axis);
+            }
+            blocks.push(block);
+        }
+        if blocks.is_sorted_by_key(|[axes, _]| axes.iter().map(|&axis| self.stored_axis(axis)).max()) {
+            return Ok(self.plain(g)?.reshape(new)?.into());
+        }
+        blocks.sort_by_key(|[axes, _]| axes.iter().map(|&axis| self.stored_axis(axis)).max());
+        let [from, to] = [(0, &old[..]), (1, new)].map(|(side, shape)| {
+            let ones = (0..shape.len()).filter(|&axis| shape[axis] == 1);
+            ones.chain(blocks.iter().flat_map(|block| block[side].clone())).collect::<Shape>()
+        });
+        Ok(Self::new(self.in_order(g, &from)?.reshape(&to.iter().map(|&axis| new[axis]).collect::<Shape>())?, &to))
     }
 
     /// The data with its axes in the given order.

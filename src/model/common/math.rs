@@ -2,7 +2,7 @@
 
 use crate::error::{Result, bail, ensure};
 use crate::kernels::math::{Binary, Unary};
-use crate::model::lowering::{Lowered, op};
+use crate::model::lowering::{Lowered, Site, op};
 use crate::model::view::{View, align, plain_order};
 use crate::ops::cast::cast;
 use crate::ops::compare::{self, Comparison};
@@ -163,5 +163,24 @@ pub fn range(c: &crate::model::call::Call) -> Result<Tensor> {
     g.build(&[len], DType::I64, |out: &mut [i64]| {
         out.iter_mut().zip(0..).for_each(|(out, index)| *out = (start + index * step) as i64);
         Ok(())
+    })
+}
+
+/// Draws from the standard normal distribution, or uniformly from 0 to 1.
+pub fn noise(g: &dyn Graph, shape: &[usize], is_normal: bool) -> Result<Tensor> {
+    let normal = || (-2.0 * (1.0 - fastrand::f32()).ln()).sqrt() * (std::f32::consts::TAU * fastrand::f32()).cos();
+    g.build(shape, DType::F32, |out| {
+        out.fill_with(|| if is_normal { normal() } else { fastrand::f32() });
+        Ok(())
+    })
+}
+
+/// Running sums or products along the axis that the second input names.
+pub fn cumulative(s: &Site, kind: Reduction) -> Lowered {
+    let (exclusive, reverse) = (s.flag("exclusive", false), s.flag("reverse", false));
+    op(move |g, c| {
+        let x = c.view(0)?;
+        let axis = x.stored_axis(x.axis(c.int(1)?)?);
+        x.map(|x| reduce::scan(g, kind, x, axis, exclusive, reverse))
     })
 }

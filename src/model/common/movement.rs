@@ -20,21 +20,21 @@ pub fn int_vector(g: &dyn Graph, values: &[usize]) -> Result<Tensor> {
 }
 
 /// One size may be -1, for whatever the others leave.
-pub fn reshape(x: &Tensor, sizes: &[i64]) -> Result<Tensor> {
+pub fn infer_shape(old: &[usize], sizes: &[i64]) -> Result<Shape> {
     let known = sizes.iter().map(|&each| if each == -1 { Ok(1) } else { size(each) });
     let mut shape = known.collect::<Result<Shape>>()?;
-    let count = element_count(&shape)?;
+    let (count, len) = (element_count(&shape)?, element_count(old)?);
     let unknown: Shape = (0..sizes.len()).filter(|&axis| sizes[axis] == -1).collect();
     match unknown[..] {
-        [] if count == x.len() => {}
-        [axis] if count > 0 && x.len().is_multiple_of(count) => shape[axis] = x.len() / count,
-        [axis] if x.is_empty() => {
+        [] if count == len => {}
+        [axis] if count > 0 && len.is_multiple_of(count) => shape[axis] = len / count,
+        [axis] if len == 0 => {
             let nonzero = |sizes: &[usize]| sizes.iter().map(|&size| size.max(1)).product::<usize>();
-            shape[axis] = nonzero(x.shape()) / nonzero(&shape);
+            shape[axis] = nonzero(old) / nonzero(&shape);
         }
-        _ => bail!(Shape, "cannot reshape {:?} to {sizes:?}", x.shape()),
+        _ => bail!(Shape, "cannot reshape {old:?} to {sizes:?}"),
     }
-    x.reshape(&shape)
+    Ok(shape)
 }
 
 /// Adds axes of size 1 at these places of the result.

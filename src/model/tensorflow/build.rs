@@ -14,8 +14,6 @@ use crate::ops::Graph;
 
 /// How deep calls, branches and loops may nest.
 pub const MAX_DEPTH: usize = 64;
-/// Names grow with every level of inlining.
-const MAX_NAME_BYTES: usize = 256 << 20;
 
 pub struct Builder<'a> {
     pub g: &'a dyn Graph,
@@ -32,7 +30,6 @@ pub struct Builder<'a> {
     /// The functions being inlined.
     calls: Vec<&'a str>,
     seen_nodes: usize,
-    name_bytes: usize,
 }
 
 /// The top-level graph, or one call of a function.
@@ -115,7 +112,6 @@ impl<'a> Builder<'a> {
             matters: Vec::new(),
             calls: Vec::new(),
             seen_nodes: 0,
-            name_bytes: 0,
         }
     }
 
@@ -225,8 +221,6 @@ impl<'a> Builder<'a> {
     }
 
     pub fn add(&mut self, op: &str, Place { name, scope, after }: Place, inputs: &[Edge], lowered: Lowered) -> Result<usize> {
-        self.name_bytes += name.len();
-        ensure!(self.name_bytes <= MAX_NAME_BYTES, Model, "the names of the nodes pass the limit of {MAX_NAME_BYTES} bytes");
         let types = lowered.types.unwrap_or_else(|| vec![inputs.first().and_then(|&edge| self.graph.dtype(edge))]);
         let inputs = inputs.iter().copied().map(Some).collect();
         let node = self.graph.add(Node { inputs, after, ..Node::new(name, op, scope, lowered.kernel, types) })?;

@@ -1,15 +1,13 @@
 //! Calls, branches and loops: TensorFlow 2's functional ones, and TensorFlow 1's, which are made of switches.
 
-use std::sync::Arc;
-
 use super::build::{Body, Builder, MAX_DEPTH, Place, node_name};
 use super::proto;
 use crate::error::{Result, bail, ensure};
 use crate::model::call::Call;
 use crate::model::common::movement::int_tensor;
-use crate::model::graph::{Controller, Edge, Kernel, Kind, Next};
+use crate::model::graph::{Edge, Kind, Next};
 use crate::model::item::Item;
-use crate::model::lowering::{Lowered, Site, identity, op};
+use crate::model::lowering::{Lowered, Site, branching, controlled, identity, op, parameter};
 use crate::tensor::DType;
 
 pub const OPS: &str = "PartitionedCall StatefulPartitionedCall If StatelessIf Case StatelessCase While StatelessWhile \
@@ -25,14 +23,6 @@ pub struct Frame<'a> {
 }
 
 pub type Frames<'a> = Vec<Frame<'a>>;
-
-fn parameter(index: usize, dtype: Option<DType>) -> Lowered {
-    Lowered { kernel: Kernel::Parameter(index), types: Some(vec![dtype]) }
-}
-
-fn controlled(start: impl Fn() -> Controller + Send + Sync + 'static) -> Lowered {
-    Lowered { kernel: Kernel::Control(Arc::new(start)), types: Some(Vec::new()) }
-}
 
 impl<'a> Builder<'a> {
     /// `None` for any other op.
@@ -106,14 +96,7 @@ impl<'a> Builder<'a> {
         let (Some((selector, arguments)), 1..) = (inputs.split_first(), count) else {
             bail!(Model, "node '{}' has no condition, or no branches", place.name);
         };
-        let lowered = controlled(move || {
-            let mut has_run = false;
-            Box::new(move |c| match std::mem::replace(&mut has_run, true) {
-                false => Ok(Next::Enter(choose(c, count)?, Vec::new())),
-                true => Ok(Next::Finish(std::mem::take(&mut c.args))),
-            })
-        });
-        let owner = self.add(site.op, place, &[*selector], lowered)?;
+        let owner = self.add(site.op, place, &[*selector], branching(move |c| choose(c, count)))?;
         let arguments: Vec<_> = arguments.iter().copied().map(Some).collect();
         for (label, function) in branches {
             let scope = self.add_scope(owner, [label, function], &arguments)?;

@@ -16,14 +16,13 @@ use std::sync::{Arc, Weak};
 use build::{Builder, node_name};
 use bundle::Bundle;
 use parking_lot::Mutex;
-use prost::Message;
 use prost::bytes::Bytes;
 
 use super::graph::{Edge, ROOT};
 use super::item::Resource;
 use super::lowering::refuse_problems;
 use super::strings::Strings;
-use super::{Dialect, Folder, Pause, Port, Program, Request, Signature};
+use super::{Dialect, Folder, Pause, Port, Program, Request, Signature, wire};
 use crate::engine::Engine;
 use crate::error::{Code, Error, Result, bail, ensure};
 
@@ -72,10 +71,6 @@ pub struct Source<'a> {
     own_resources: Resources,
 }
 
-fn corrupt(cause: prost::DecodeError) -> Error {
-    Error::new(Code::Model, format!("{FILE} is truncated or corrupt: {cause}"))
-}
-
 fn parse(folder: &Folder) -> Result<(Bytes, Vec<proto::MetaGraph>)> {
     let file = match (folder.open(FILE), folder) {
         (Err(_), Folder::Disk(path)) if !path.join(FILE).exists() => {
@@ -83,7 +78,7 @@ fn parse(folder: &Folder) -> Result<(Bytes, Vec<proto::MetaGraph>)> {
         }
         (file, _) => file?.read_all()?,
     };
-    let meta_graphs = proto::SavedModel::decode(file.clone()).map_err(corrupt)?.meta_graphs;
+    let meta_graphs = wire::decode::<proto::SavedModel>(FILE, file.clone())?.meta_graphs;
     ensure!(!meta_graphs.is_empty(), Model, "{FILE} is truncated or corrupt: it has no graph");
     Ok((file, meta_graphs))
 }
@@ -126,7 +121,7 @@ pub fn load(engine: &Engine, loaded: &Loaded, folder: &Folder, tags: &[String], 
     let path = if let Folder::Disk(path) = folder { Some(path) } else { None };
     (path, number, file, folder.open(bundle::INDEX).and_then(|index| index.read_all()).ok()).hash(&mut fingerprint);
 
-    let graph = &proto::Graph::decode(meta.graph.clone()).map_err(corrupt)?;
+    let graph = &wire::decode::<proto::Graph>(FILE, meta.graph.clone())?;
     let source = Source {
         folder,
         graph,

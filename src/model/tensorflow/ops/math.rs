@@ -9,7 +9,7 @@ use crate::ops::cast::cast;
 use crate::ops::compare::{self, Comparison, Logic, Predicate, select};
 use crate::ops::elementwise::{binary, unary, with_scalar};
 use crate::ops::integer::{Bitwise, bitwise};
-use crate::ops::reduce::{Reduction, scan};
+use crate::ops::reduce::Reduction;
 use crate::ops::{complex, create, random};
 
 pub const OPS: &[Entry] = &[
@@ -86,15 +86,7 @@ pub const OPS: &[Entry] = &[
         };
         op(find).typed(index_type(s, "output_type", DType::I64))
     }),
-    ("Cumsum Cumprod", |s| {
-        let kind = s.variant(&[("sum", Reduction::Sum), ("", Reduction::Prod)]);
-        let (exclusive, reverse) = (s.flag("exclusive", false), s.flag("reverse", false));
-        op(move |g, c| {
-            let x = c.view(0)?;
-            let axis = x.stored_axis(x.axis(c.int(1)?)?);
-            x.map(|x| scan(g, kind, x, axis, exclusive, reverse))
-        })
-    }),
+    ("Cumsum Cumprod", |s| cumulative(s, s.variant(&[("sum", Reduction::Sum), ("", Reduction::Prod)]))),
     ("Softmax", |_| op(|g, c| softmax(g, c.view(0)?, c.view(0)?.axis(-1)?))),
     ("LogSoftmax", |_| op(|g, c| log_softmax(g, c.view(0)?, c.view(0)?.axis(-1)?))),
     ("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3", |s| {
@@ -123,13 +115,8 @@ pub const OPS: &[Entry] = &[
     }),
     ("RFFT", |s| op(real_fft).typed([type_attribute(s, "Tcomplex", Some(DType::Complex64))])),
     ("RandomUniform RandomStandardNormal", |s| {
-        let draw = s.variant::<fn() -> f32>(&[("Uniform", fastrand::f32), ("Normal", standard_normal)]);
-        let lowered = op(move |g, c| {
-            g.build(&c.sizes(0)?, DType::F32, |out| {
-                out.fill_with(draw);
-                Ok(())
-            })
-        });
+        let is_normal = s.op.ends_with("Normal");
+        let lowered = op(move |g, c| noise(g, &c.sizes(0)?, is_normal));
         lowered.kind(Kind::Effect).typed([type_attribute(s, "dtype", None)])
     }),
     ("Multinomial", |s| {
@@ -145,10 +132,6 @@ pub const OPS: &[Entry] = &[
         })
     }),
 ];
-
-fn standard_normal() -> f32 {
-    (-2.0 * (1.0 - fastrand::f32()).ln()).sqrt() * (std::f32::consts::TAU * fastrand::f32()).cos()
-}
 
 /// The ops that give zero wherever one of their inputs is zero, whatever the other is.
 fn zero_where_zero(s: &Site) -> Lowered {

@@ -1,0 +1,162 @@
+//! Branches and loops.
+
+use std::mem::take;
+
+use super::build::{Attributes, Body, Builder};
+use super::proto;
+use crate::error::{Result, bail, ensure};
+use crate::model::call::Call;
+use crate::model::common::movement::{int_tensor, unstack};
+use crate::model::graph::{Controller, Edge, Next};
+use crate::model::item::{Item, List};
+use crate::model::lowering::{Site, branching, controlled, parameter};
+use crate::model::view::resolve_axis;
+use crate::ops::concat::stack;
+use crate::ops::create::fill;
+use crate::tensor::{DType, Shape, Tensor};
+
+pub const OPS: &str = "If Loop Scan";
+
+impl<'a> Builder<'a> {
+    pub fn lower_control(&mut self, body: &Body<'a, '_>, name: String, site: &Site, inputs: Vec<Option<Edge>>, attributes: &Attributes<'a>) -> Result<usize> {
+        let subgraph = |label: &str| {
+            site.ignore(&[label]);
+            match attributes.get(label).and_then(|attribute| attribute.graph.as_deref()) {
+                Some(graph) => Ok(graph),
+                None => bail!(Model, "node '{name}' has no {label}"),
+            }
+        };
+        let (lowered, graphs, parameters) = match site.op {
+            "If" => (branching(|c| Ok(usize::from(!c.flag(0)?))), vec![subgraph("then_branch")?, subgraph("else_branch")?], Vec::new()),
+            "Loop" => {
+                let (graph, carried) = (subgraph("body")?, site.inputs.get(2..).unwrap_or_default());
+                ensure!(graph.outputs.len() > carried.len(), Model, "the body of '{name}' has too few outputs");
+                let (count, logs) = (carried.len(), logs(site, &graph.outputs[1 + carried.len()..]));
+                let parameters = [&[Some(DType::I64), Some(DType::Bool)], carried].concat();
+                (controlled(move || repeat(count, logs.clone())), vec![graph], parameters)
+            }
+            _ => {
+                site.require(site.opset >= 9, || "opset 8".into());
+                let (graph, scanned) = (subgraph("body")?, site.size("num_scan_inputs", 0));
+                let carried = site.inputs.len().saturating_sub(scanned);
+                let fits = (1..=site.inputs.len()).contains(&scanned) && graph.outputs.len() >= carried;
+                ensure!(fits, Model, "the inputs and outputs of '{name}' do not add up");
+                let (ways, logs) = (ways(site, "input", scanned), logs(site, &graph.outputs[carried..]));
+                (controlled(move || scan(carried, ways.clone(), logs.clone())), vec![graph], site.inputs.clone())
+            }
+        };
+        let owner = self.add(body, name.clone(), site.op, inputs, lowered)?;
+        for graph in graphs {
+            let mut inner = body.inner(self.graph.add_scope(owner));
+            let (scope, count) = (inner.scope, parameters.len());
+            // Old exporters list initializers after the true inputs.
+            ensure!(graph.inputs.len() >= count || site.opset < 9, Model, "the body of '{name}' must take {count} inputs");
+            for (index, (input, &dtype)) in graph.inputs.iter().zip(&parameters).enumerate() {
+                self.add_value(&mut inner, &input.name, "Input", parameter(index, dtype))?;
+            }
+            let results = self.build_graph(inner, graph)?;
+            let outputs = results.iter().skip(usize::from(site.op == "Loop"));
+            self.graph.nodes[owner].types = outputs.map(|&edge| self.graph.dtype(edge)).collect();
+            self.graph.scopes[scope].results = results;
+        }
+        Ok(owner)
+    }
+}
+
+/// The axis that a loop steps along, and whether from its end.
+type Way = (i64, bool);
+
+fn ways(site: &Site, side: &str, count: usize) -> Vec<Way> {
+    let [axes, directions] = ["axes", "directions"].map(|what| site.ints(&format!("scan_{side}_{what}")).unwrap_or_default());
+    (0..count).map(|at| (axes.get(at).copied().unwrap_or(0), directions.get(at) == Some(&1))).collect()
+}
+
+/// An output that stacks a value from every turn.
+#[derive(Clone)]
+struct Log {
+    way: Way,
+    /// For a loop that makes no turn.
+    declared: Shape,
+    entries: Vec<Tensor>,
+}
+
+fn logs(site: &Site, outputs: &[proto::ValueInfo]) -> Vec<Log> {
+    let log = |(output, way): (&proto::ValueInfo, Way)| {
+        let dims = output.tensor_type().into_iter().flat_map(|tensor| &tensor.shape).flat_map(|shape| &shape.dims);
+        Log { way, declared: dims.map(|dim| dim.size.unwrap_or(0).max(0) as usize).collect(), entries: Vec::new() }
+    };
+    outputs.iter().zip(ways(site, "output", outputs.len())).map(log).collect()
+}
+
+/// Takes the results from number `first` on out of the call.
+fn record(c: &mut Call, first: usize, logs: &mut [Log]) -> Result<()> {
+    for (index, log) in (first..).zip(logs) {
+        List::check_len(log.entries.len() + 1)?;
+        log.entries.push(c.tensor(index)?);
+    }
+    c.args.truncate(first);
+    Ok(())
+}
+
+fn finish(c: &Call, mut outputs: Vec<Item>, logs: Vec<Log>) -> Result<Next> {
+    for Log { way: (axis, reversed), mut declared, mut entries } in logs {
+        let axis = resolve_axis(axis, 1 + entries.first().map_or(declared.len(), Tensor::rank))?;
+        if reversed {
+            entries.reverse();
+        }
+        outputs.push(Item::from(if entries.is_empty() {
+            declared.insert(axis, 0);
+            fill(c.g, &declared, DType::F32, 0.0)?
+        } else {
+            stack(c.g, &entries, axis)?
+        }));
+    }
+    Ok(Next::Finish(outputs))
+}
+
+fn repeat(carried: usize, mut logs: Vec<Log>) -> Controller {
+    let (mut turn, mut limit) = (0, i64::MAX);
+    Box::new(move |c| {
+        if turn == 0 {
+            limit = c.optional(0, Call::int)?.unwrap_or(limit);
+            c.args.resize(carried + 2, Item::Nothing);
+            c.args.remove(0);
+        } else {
+            record(c, 1 + carried, &mut logs)?;
+        }
+        let goes_on = turn < limit && c.optional(0, Call::flag)?.unwrap_or(true);
+        let state = c.args.split_off(1);
+        if !goes_on {
+            return finish(c, state, take(&mut logs));
+        }
+        let head = [int_tensor(c.g, &[], [turn as usize])?, fill(c.g, &[], DType::Bool, 1.0)?];
+        turn += 1;
+        Ok(Next::Enter(0, head.into_iter().map(Item::from).chain(state).collect()))
+    })
+}
+
+fn scan(carried: usize, ways: Vec<Way>, mut logs: Vec<Log>) -> Controller {
+    // The slices that each input has left, last first.
+    let mut pending: Vec<Vec<Tensor>> = Vec::new();
+    Box::new(move |c| {
+        if pending.is_empty() {
+            for (index, &(axis, reversed)) in (carried..).zip(&ways) {
+                let mut slices = unstack(c.g, c.view(index)?, c.view(index)?.axis(axis)?)?;
+                if !reversed {
+                    slices.reverse();
+                }
+                pending.push(slices);
+            }
+            ensure!(pending.iter().all(|slices| slices.len() == pending[0].len()), Shape, "the scanned inputs differ in length");
+            c.args.truncate(carried);
+        } else {
+            record(c, carried, &mut logs)?;
+        }
+        let mut state = take(&mut c.args);
+        if pending[0].is_empty() {
+            return finish(c, state, take(&mut logs));
+        }
+        state.extend(pending.iter_mut().filter_map(Vec::pop).map(Item::from));
+        Ok(Next::Enter(0, state))
+    })
+}

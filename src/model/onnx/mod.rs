@@ -1,0 +1,58 @@
+//! ONNX models.
+
+mod build;
+mod control;
+mod ops;
+mod proto;
+mod values;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use build::Builder;
+use prost::bytes::Bytes;
+
+use super::lowering::refuse_problems;
+use super::{Dialect, Folder, Port, Program, Signature, wire};
+use crate::error::{Result, bail, ensure};
+use crate::ops::Graph;
+
+/// The last version of the standard whose ops are known to mean what they do here.
+const MAX_OPSET: i64 = 26;
+
+pub fn op_names() -> Vec<&'static str> {
+    control::OPS.split_whitespace().chain(ops::names()).collect()
+}
+
+/// External data comes from `folder`.
+pub fn load(g: &dyn Graph, file: Bytes, folder: &Folder) -> Result<Arc<Program>> {
+    let model: proto::Model = wire::decode("The model", file)?;
+    let (Some(graph), false) = (&model.graph, model.opsets.is_empty()) else {
+        bail!(Model, "The model is truncated or corrupt: it has no graph, or names no opset");
+    };
+    ensure!(!graph.outputs.is_empty(), Model, "The model has no outputs");
+    let initialized: HashSet<_> = graph.initializers.iter().map(|tensor| &tensor.name).collect();
+    let inputs: Vec<_> = graph.inputs.iter().filter(|input| !initialized.contains(&input.name)).collect();
+
+    let mut builder = Builder::new(g, &model, folder);
+    let results = builder.build_root(graph, &inputs)?;
+    let declared: Vec<_> = graph.outputs.iter().map(|output| builder.port_type(output)).collect();
+    refuse_problems(&builder.problems)?;
+    for ((output, edge), declared) in graph.outputs.iter().zip(results).zip(declared) {
+        if let Some((declared, given)) = declared.zip(builder.graph.dtype(edge)) {
+            ensure!(declared == given, Model, "the output '{}' is declared {declared}, but is {given}", output.name);
+        }
+    }
+    let signature = Signature { inputs: inputs.into_iter().map(port).collect(), outputs: graph.outputs.iter().map(port).collect() };
+    Program::new(builder.graph, signature, Dialect::Exact, Arc::new(builder.strings))
+}
+
+fn port(value: &proto::ValueInfo) -> Port {
+    let dims = value.tensor_type().and_then(|tensor| tensor.shape.as_ref()).map(|shape| &shape.dims);
+    Port {
+        key: value.name.clone(),
+        name: value.name.clone(),
+        type_number: value.tensor_type().map_or(0, |tensor| tensor.dtype),
+        shape: dims.map(|dims| dims.iter().map(|dim| (dim.size.unwrap_or(-1).max(-1), dim.name.clone())).collect()),
+    }
+}

@@ -1,0 +1,96 @@
+//! Normalisation layers, and dropout.
+
+use super::prelude::*;
+use super::reduce::sum_between;
+use crate::model::common::math::{axes_of, combine, reduce};
+use crate::model::view::channels_last;
+use crate::ops::create::fill;
+use crate::ops::elementwise::clamp;
+use crate::ops::normalize::{LocalResponse, batch_norm};
+use crate::ops::reduce::Reduction;
+
+pub const OPS: &[Entry] = &[
+    ("BatchNormalization", |s| {
+        s.ignore(&["momentum", "is_test"]);
+        s.require(!s.flag("training_mode", false), || "training_mode".into());
+        s.require(s.flag("spatial", true), || "spatial = 0".into());
+        let epsilon = s.real("epsilon", 1e-5);
+        op(move |g, c| {
+            let ([scale, offset, mean, variance], x) = ([1, 2, 3, 4].map(|at| c.tensor(at)), c.view(0)?);
+            let (scale, offset, mean, variance) = (scale?, offset?, mean?, variance?);
+            let fits = [&scale, &offset, &mean, &variance].iter().all(|each| each.rank() == 1) && x.rank() > 0;
+            ensure!(fits, Shape, "the statistics do not suit shape {:?}", x.shape());
+            x.map_in(g, &channels_last(x.rank()), |x| batch_norm(g, x, [&mean, &variance], [Some(&scale), Some(&offset)], epsilon))
+        })
+    }),
+    ("InstanceNormalization GroupNormalization", groups),
+    ("LayerNormalization RMSNormalization", |s| {
+        let (axis, epsilon, centres) = (s.int("axis", -1), s.real("epsilon", 1e-5), s.op.starts_with("Layer"));
+        let statistic = type_attribute(s, "stash_type").or(Some(DType::F32));
+        let lowered = op(move |g, c| {
+            let x = c.view(0)?;
+            let [standard, mean, factor] = standardize(g, x, &(x.axis(axis)?..x.rank()).collect::<Shape>(), epsilon, centres)?;
+            let scaled = combine(g, Binary::Mul, &standard, c.view(1)?)?;
+            Ok([if c.has(2) { combine(g, Binary::Add, &scaled, c.view(2)?)? } else { scaled }, mean, factor])
+        });
+        lowered.typed([s.input(1), statistic, statistic])
+    }),
+    ("MeanVarianceNormalization", |s| {
+        let axes = s.ints("axes").unwrap_or_else(|| vec![0, 2, 3]);
+        op(move |g, c| Ok(standardize(g, c.view(0)?, &axes_of(c.view(0)?, &axes)?, 1e-18, true)?[0].clone()))
+    }),
+    ("LpNormalization", |s| {
+        let (axis, p) = (s.int("axis", -1), s.int("p", 2));
+        s.require(matches!(p, 1 | 2), || format!("p = {p}"));
+        let functions = if p == 1 { [Some(Unary::Abs), None] } else { [Some(Unary::Square), Some(Unary::Sqrt)] };
+        op(move |g, c| {
+            let norm = sum_between(g, functions, c.view(0)?, &[c.view(0)?.axis(axis)?])?;
+            combine(g, Binary::Div, c.view(0)?, &norm.map(|norm| clamp(g, norm, f32::MIN_POSITIVE.into(), f64::INFINITY))?)
+        })
+    }),
+    ("LRN", |s| {
+        let size = s.size("size", 0);
+        s.require(size % 2 == 1, || format!("size = {size}"));
+        let alpha = s.real("alpha", 1e-4) / size as f64;
+        let rule = LocalResponse { radius: size / 2, bias: s.real("bias", 1.0), alpha, beta: s.real("beta", 0.75) };
+        op(move |g, c| c.view(0)?.map_in(g, &channels_last(c.view(0)?.rank()), |x| rule.apply(g, x)))
+    }),
+    ("Dropout", |s| {
+        s.ignore(&["ratio", "seed", "is_test"]);
+        let mask = if s.opset < 10 { s.input(0) } else { Some(DType::Bool) };
+        let lowered = op(|g, c| {
+            let drops = c.optional(2, Call::flag)? == Some(true) && c.optional(1, Call::real)? != Some(0.0);
+            ensure!(!drops, Unsupported, "Dropout (training_mode) is not supported");
+            Ok([c.view(0)?.clone(), fill(g, &c.view(0)?.shape(), DType::Bool, 1.0)?.into()])
+        });
+        lowered.typed([s.input(0), mask])
+    }),
+];
+
+/// The standard scores along some axes, the mean, and the reciprocal of the deviation.
+fn standardize(g: &dyn Graph, x: &View, axes: &[usize], epsilon: f64, centres: bool) -> Result<[View; 3]> {
+    let mean = reduce(g, Reduction::Mean, x, axes, true)?;
+    let centred = if centres { &combine(g, Binary::Sub, x, &mean)? } else { x };
+    let variance = reduce(g, Reduction::Mean, &centred.map(|x| unary(g, Unary::Square, x))?, axes, true)?;
+    let factor = variance.map(|variance| unary(g, Unary::Rsqrt, &with_scalar(g, Binary::Add, variance, epsilon)?))?;
+    Ok([combine(g, Binary::Mul, centred, &factor)?, mean, factor])
+}
+
+fn groups(s: &Site) -> Lowered {
+    s.ignore(&["stash_type"]);
+    let (epsilon, count) = (s.real("epsilon", 1e-5), s.has("num_groups").then(|| s.size("num_groups", 0)));
+    op(move |g, c| {
+        let x = c.view(0)?;
+        let (shape, order) = (x.shape(), channels_last(x.rank()));
+        let (channels, pixels) = (shape[x.axis(1)?], shape[2..].iter().product());
+        let count = count.unwrap_or(channels);
+        ensure!(count > 0 && channels % count == 0, Shape, "shape {shape:?} does not have {count} groups");
+        x.map_in(g, &order, |stored| {
+            let grouped = stored.reshape(&[shape[0], pixels, count, channels / count])?;
+            let standard = standardize(g, &grouped.into(), &[1, 3], epsilon, true)?[0].plain(g)?;
+            // Before opset 21 there was one for each group, and since then one for each channel.
+            let weights = |at: usize| c.tensor(at)?.reshape(&[count, c.view(at)?.stored().len() / count]);
+            binary(g, Binary::Add, &binary(g, Binary::Mul, &standard, &weights(1)?)?, &weights(2)?)?.reshape(stored.shape())
+        })
+    })
+}

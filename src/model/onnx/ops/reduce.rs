@@ -1,0 +1,123 @@
+//! Ops that sum up, rank or score along axes.
+
+use super::prelude::*;
+use super::select::gather_elements;
+use crate::model::common::math::{arg_extreme, axes_of, combine, cumulative, invert_bits, log_softmax, number_like, reduce, softmax};
+use crate::model::common::movement::one_hot;
+use crate::model::view::{axis_last, plain_order};
+use crate::ops::compare::{Comparison, Predicate, compare, select, test};
+use crate::ops::gather::{gather, take};
+use crate::ops::reduce::Reduction;
+use crate::ops::search::top_k;
+use crate::ops::view::reverse;
+
+pub const OPS: &[Entry] = &[
+    ("ReduceSum ReduceMean ReduceProd ReduceMax ReduceMin", |s| {
+        use Reduction::*;
+        let kind = s.variant(&[("Sum", Sum), ("Mean", Mean), ("Prod", Prod), ("Max", Max), ("Min", Min)]);
+        over_axes(s, move |g, x, axes| reduce(g, kind, x, axes, true))
+    }),
+    ("ReduceL1", |s| over_axes(s, |g, x, axes| sum_between(g, [Some(Unary::Abs), None], x, axes))),
+    ("ReduceL2", |s| over_axes(s, |g, x, axes| sum_between(g, [Some(Unary::Square), Some(Unary::Sqrt)], x, axes))),
+    ("ReduceSumSquare", |s| over_axes(s, |g, x, axes| sum_between(g, [Some(Unary::Square), None], x, axes))),
+    ("ReduceLogSum", |s| over_axes(s, |g, x, axes| sum_between(g, [None, Some(Unary::Log)], x, axes))),
+    ("ReduceLogSumExp", |s| {
+        over_axes(s, |g, x, axes| {
+            let finite = |top: &Tensor| select(g, &test(g, Predicate::IsFinite, top)?, top, &number_like(g, top, 0.0)?);
+            let top = reduce(g, Reduction::Max, x, axes, true)?.map(finite)?;
+            let rest = sum_between(g, [Some(Unary::Exp), Some(Unary::Log)], &combine(g, Binary::Sub, x, &top)?, axes)?;
+            combine(g, Binary::Add, &rest, &top)
+        })
+    }),
+    ("ArgMax ArgMin", |s| {
+        let (largest, axis) = (s.op == "ArgMax", s.int("axis", 0));
+        let (keep, takes_last) = (s.flag("keepdims", true), s.flag("select_last_index", false));
+        let find = move |g: &dyn Graph, c: &mut Call| {
+            let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
+            let found = if takes_last {
+                let from_end = arg_extreme(g, &x.map(|stored| reverse(g, stored, &[x.stored_axis(axis)]))?, axis, largest)?;
+                from_end.map(|at| binary(g, Binary::Sub, &number_like(g, at, x.shape()[axis] as f64 - 1.0)?, at))?
+            } else {
+                arg_extreme(g, x, axis, largest)?
+            };
+            if keep { Ok(found) } else { found.squeezed(&[axis]) }
+        };
+        op(find).typed([DType::I64])
+    }),
+    ("CumSum CumProd", |s| cumulative(s, s.variant(&[("Sum", Reduction::Sum), ("", Reduction::Prod)]))),
+    ("Softmax LogSoftmax Hardmax", |s| {
+        let function = s.variant::<fn(&dyn Graph, &View, usize) -> _>(&[("Log", log_softmax), ("Soft", softmax), ("", hardmax)]);
+        // They once worked on all the axes from the given one on.
+        let flattens = s.opset < 13;
+        let axis = s.int("axis", if flattens { 1 } else { -1 });
+        op(move |g, c| {
+            let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
+            if !flattens || x.shape()[axis + 1..].iter().all(|&size| size == 1) {
+                return function(g, x, axis);
+            }
+            let [outer, len, inner] = c.tensor(0)?.around(axis)?;
+            let rows = function(g, &c.tensor(0)?.reshape(&[outer, len * inner])?.into(), 1)?;
+            Ok(rows.plain(g)?.reshape(&x.shape())?.into())
+        })
+    }),
+    ("TopK", |s| {
+        s.ignore(&["sorted"]);
+        let (axis, largest, k) = (s.int("axis", -1), s.flag("largest", true), s.size("k", 0));
+        let best = move |g: &dyn Graph, c: &mut Call| {
+            let order = axis_last(c.view(0)?.rank(), c.view(0)?.axis(axis)?);
+            let (x, last) = (c.view(0)?.in_order(g, &order)?, order.len() - 1);
+            let keys = match (largest, x.dtype().is_integer()) { (true, _) => x.clone(), (false, true) => invert_bits(g, &x)?, (false, false) => unary(g, Unary::Neg, &x)? };
+            let [_, indices] = top_k(g, &keys, c.optional(1, Call::size)?.unwrap_or(k))?;
+            Ok([take(g, &x, &indices, last, last)?, indices].map(|result| View::new(result, &order)))
+        };
+        op(best).typed([s.input(0), Some(DType::I64)])
+    }),
+    ("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", loss),
+];
+
+/// `function` keeps the axes that it reduces.
+fn over_axes(s: &Site, function: impl Fn(&dyn Graph, &View, &[usize]) -> Result<View> + Send + Sync + 'static) -> Lowered {
+    let (axes, keep, none_is_none) = (int_list(s, "axes", 1), s.flag("keepdims", true), s.flag("noop_with_empty_axes", false));
+    op(move |g, c| {
+        let (x, axes) = (c.view(0)?, axes(c)?.unwrap_or_default());
+        let axes = if axes.is_empty() && !none_is_none { plain_order(x.rank()) } else { axes_of(x, &axes)? };
+        let result = function(g, x, &axes)?;
+        if keep { Ok(result) } else { result.squeezed(&axes) }
+    })
+}
+
+/// A sum, with a function before it and one after.
+pub fn sum_between(g: &dyn Graph, [before, after]: [Option<Unary>; 2], x: &View, axes: &[usize]) -> Result<View> {
+    let apply = |function: Option<Unary>, x: &View| function.map_or(Ok(x.clone()), |function| x.map(|x| unary(g, function, x)));
+    apply(after, &reduce(g, Reduction::Sum, &apply(before, x)?, axes, true)?)
+}
+
+fn hardmax(g: &dyn Graph, x: &View, axis: usize) -> Result<View> {
+    let winners = arg_extreme(g, x, axis, true)?.squeezed(&[axis])?.plain(g)?;
+    one_hot(g, &winners, x.shape()[axis], axis as i64, [&g.scalar(0.0)?, &g.scalar(1.0)?])
+}
+
+fn loss(s: &Site) -> Lowered {
+    let (takes_logits, ignored) = (s.op.starts_with("Softmax"), s.maybe_int("ignore_index"));
+    let summary = s.choice("reduction", &[("mean", Some(true)), ("sum", Some(false)), ("none", None)]);
+    let lowered = op(move |g, c| {
+        let classes = c.view(0)?.axis(1)?;
+        let scores = if takes_logits { log_softmax(g, c.view(0)?, classes)? } else { c.view(0)?.clone() };
+        let (labels, zero) = (cast(g, &c.tensor(1)?, DType::I64)?, number_like(g, scores.stored(), 0.0)?);
+        let counts = compare(g, Comparison::NotEqual, &labels, &g.constant(&[], DType::I64, &[ignored.unwrap_or(i64::MIN)])?)?;
+        let labels = binary(g, Binary::Mul, &labels, &counts)?;
+        let weights = c.optional(2, |c, at| gather(g, &c.tensor(at)?, &labels, 0, 0))?;
+        let weights = select(g, &counts, &weights.map_or_else(|| g.scalar(1.0), Ok)?, &zero)?;
+        let places = crate::model::common::movement::unsqueeze(&labels.clone().into(), &[1])?.plain(g)?;
+        let picked = gather_elements(g, &scores.plain(g)?, &places, classes)?.reshape(labels.shape())?;
+        let losses = select(g, &counts, &binary(g, Binary::Mul, &unary(g, Unary::Neg, &picked)?, &weights)?, &zero)?;
+        let total = |x: Tensor| reduce(g, Reduction::Sum, &x.into(), &plain_order(labels.rank()), false);
+        let loss = match summary {
+            Some(true) => combine(g, Binary::Div, &total(losses)?, &total(weights)?)?,
+            Some(false) => total(losses)?,
+            None => losses.into(),
+        };
+        Ok([loss, scores])
+    });
+    lowered.typed([s.input(0); 2])
+}

@@ -1,0 +1,124 @@
+//! Ops that pick or place by index. A negative index counts from the end.
+
+use super::prelude::*;
+use crate::model::common::movement::{gather_nd, int_tensor, one_hot};
+use crate::ops::cast::integers;
+use crate::ops::gather::{gather, locate_elements, take};
+use crate::ops::nms::Suppression;
+use crate::ops::reduce::Reduction;
+use crate::ops::scatter::{scatter_rows, scatter_update};
+use crate::ops::search::nonzero;
+
+pub const OPS: &[Entry] = &[
+    ("Gather", |s| {
+        let axis = s.int("axis", 0);
+        op(move |g, c| {
+            let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
+            let indices = from_start(g, &c.tensor(1)?, &[x.shape()[axis]])?;
+            if indices.rank() > 1 {
+                return Ok(gather(g, &x.plain(g)?, &indices, axis, 0)?.into());
+            }
+            let picked = x.map(|stored| gather(g, stored, &indices.reshape(&[indices.len()])?, x.stored_axis(axis), 0))?;
+            if indices.rank() == 0 { picked.squeezed(&[axis]) } else { Ok(picked) }
+        })
+    }),
+    ("GatherElements", |s| {
+        let axis = s.int("axis", 0);
+        op(move |g, c| gather_elements(g, &c.tensor(0)?, &c.tensor(1)?, c.view(0)?.axis(axis)?))
+    }),
+    ("GatherND", |s| {
+        let batch_axes = s.size("batch_dims", 0);
+        op(move |g, c| gather_nd(g, &c.tensor(0)?, &coordinates(c, batch_axes)?, batch_axes))
+    }),
+    ("Scatter ScatterElements", |s| {
+        let (axis, combine) = (s.int("axis", 0), reduction(s));
+        op(move |g, c| {
+            let (x, axis) = (c.tensor(0)?, c.view(0)?.axis(axis)?);
+            let places = locate_elements(g, &from_start(g, &c.tensor(1)?, &[x.shape()[axis]])?, x.shape(), axis)?;
+            scatter_rows(g, &x.reshape(&[x.len()])?, &places, &c.tensor(2)?, combine)?.reshape(x.shape())
+        })
+    }),
+    ("ScatterND", |s| {
+        let combine = reduction(s);
+        op(move |g, c| scatter_update(g, &c.tensor(0)?, &coordinates(c, 0)?, &c.tensor(2)?, combine))
+    }),
+    ("OneHot", |s| {
+        let axis = s.int("axis", -1);
+        let lowered = op(move |g, c| {
+            let (depth, values) = (c.size(1)?, c.tensor(2)?);
+            let indices = from_start(g, &cast(g, &c.tensor(0)?, DType::I64)?, &[depth])?;
+            let value = |at| crate::model::common::movement::element(g, &values, at);
+            one_hot(g, &indices, depth, axis, [&value(0)?, &value(1)?])
+        });
+        lowered.typed([s.input(2)])
+    }),
+    ("NonZero", |_| op(|g, c| Ok(View::new(nonzero(g, &c.tensor(0)?)?, &[1, 0]))).typed([DType::I64])),
+    ("Compress", |s| {
+        let axis = s.maybe_int("axis");
+        op(move |g, c| {
+            let (x, chosen) = (c.tensor(0)?, nonzero(g, &c.tensor(1)?)?);
+            let x = if axis.is_some() { x } else { x.reshape(&[x.len()])? };
+            gather(g, &x, &chosen.reshape(&[chosen.len()])?, axis.map_or(Ok(0), |axis| c.view(0)?.axis(axis))?, 0)
+        })
+    }),
+    ("NonMaxSuppression", |s| {
+        let is_centred = s.flag("center_point_box", false);
+        op(move |g, c| suppress(g, c, is_centred)).typed([DType::I64])
+    }),
+];
+
+fn reduction(s: &Site) -> Option<Reduction> {
+    use Reduction::{Max, Min, Prod, Sum};
+    s.choice("reduction", &[("none", None), ("add", Some(Sum)), ("mul", Some(Prod)), ("max", Some(Max)), ("min", Some(Min))])
+}
+
+/// Resolves negative indices into axes of these sizes, taken in turn. One that is out of range stays as it is.
+fn from_start(g: &dyn Graph, indices: &Tensor, sizes: &[usize]) -> Result<Tensor> {
+    let indices = integers(g, indices, "the indices")?;
+    let values = g.read(&indices)?.of::<i32>();
+    if values.iter().all(|&index| index >= 0) || sizes.is_empty() {
+        return Ok(indices);
+    }
+    g.build(indices.shape(), DType::I32, |out: &mut [i32]| {
+        for ((out, &index), &size) in out.iter_mut().zip(values).zip(sizes.iter().cycle()) {
+            *out = if (-(size as i32)..0).contains(&index) { index + size as i32 } else { index };
+        }
+        Ok(())
+    })
+}
+
+/// The second input, as places in the first after its batch axes.
+fn coordinates(c: &Call, batch_axes: usize) -> Result<Tensor> {
+    let (shape, indices) = (c.view(0)?.shape(), c.tensor(1)?);
+    let depth = indices.shape().last().copied().unwrap_or(0);
+    from_start(c.g, &indices, shape.get(batch_axes..batch_axes + depth).unwrap_or_default())
+}
+
+pub fn gather_elements(g: &dyn Graph, x: &Tensor, indices: &Tensor, axis: usize) -> Result<Tensor> {
+    let places = locate_elements(g, &from_start(g, indices, &[x.shape()[axis]])?, x.shape(), axis)?;
+    take(g, &x.reshape(&[x.len()])?, &places, 0, 0)
+}
+
+/// A row of image, class and box for each box that remains.
+fn suppress(g: &dyn Graph, c: &Call, is_centred: bool) -> Result<Tensor> {
+    let (boxes, scores) = (float(g, &c.tensor(0)?)?, float(g, &c.tensor(1)?)?);
+    let [batch, classes, count] = scores.dims("the scores")?;
+    ensure!(boxes.shape() == [batch, count, 4], Shape, "boxes of shape {:?} do not suit scores of shape {:?}", boxes.shape(), scores.shape());
+    let rule = Suppression {
+        max_boxes: c.optional(2, Call::int)?.unwrap_or(0).clamp(0, count as i64) as usize,
+        // A box goes only if its overlap is above the threshold.
+        max_overlap: (c.optional(3, Call::real)?.unwrap_or(0.0) as f32).next_up().into(),
+        min_score: c.optional(4, Call::real)?.unwrap_or(f64::NEG_INFINITY),
+        sigma: 0.0,
+    };
+    let corners = |&[x, y, width, height]: &[f32; 4]| match is_centred {
+        true => [y - height / 2.0, x - width / 2.0, y + height / 2.0, x + width / 2.0],
+        false => [x, y, width, height],
+    };
+    let (boxes, mut rows) = (g.read(&boxes)?.of().iter().map(corners).collect::<Vec<_>>(), Vec::new());
+    for (at, scores) in g.read(&scores)?.of::<f32>().chunks_exact(count.max(1)).enumerate() {
+        let (chosen, _) = rule.choose(&boxes[at / classes * count..][..count], scores);
+        rows.extend(chosen.into_iter().flat_map(|index| [at / classes, at % classes, index as usize]));
+    }
+    int_tensor(g, &[rows.len() / 3, 3], rows)
+}
