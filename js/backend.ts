@@ -2,9 +2,9 @@
 
 import * as tf from '@tensorflow/tfjs';
 import { tenonError } from './errors';
-import { type Argument, dtypeNumber, Frame } from './frame';
+import { type Argument, dtypeNumber, Frame, type Output } from './frame';
 import type { Inputs, Kernel } from './kernels/types';
-import type { NumericArray } from './native';
+import { NATIVE_DTYPES } from './native';
 import type { Runtime } from './runtime';
 import { version } from './version';
 
@@ -17,6 +17,8 @@ type Values = tf.backend_util.BackendValues;
 interface Storage {
   contents: number | Uint8Array[];
   dtype: tf.DataType;
+  /** TF.js knows it as int32. */
+  isInt64: boolean;
   size: number;
   users: number;
 }
@@ -40,6 +42,15 @@ const LAYOUTS = {
   float32: { Type: Float32Array, small: new Float32Array(staging) },
 };
 
+const INT64 = NATIVE_DTYPES.indexOf('int64');
+/** What TF.js knows each native dtype as. Decoded images are uint8. */
+const DTYPES = NATIVE_DTYPES.map((name) => (name.includes('int') ? 'int32' : name) as tf.DataType);
+
+/** Servers await inside startScope() and endScope(). Should the event loop turn there, their scopes would mix. */
+export function isInScope(): boolean {
+  return tf.engine().state.activeScope != null;
+}
+
 function isShape(shape: unknown): boolean {
   return Array.isArray(shape) && shape.every((size) => Number.isInteger(size) && size >= 0);
 }
@@ -52,6 +63,12 @@ function sizeOf(shape: number[]): number {
 
 function arrayLength(size: number, dtype: tf.DataType): number {
   return dtype === 'complex64' ? 2 * size : size;
+}
+
+function arrayFor({ dtype, isInt64, size }: Storage): tf.TypedArray {
+  // tfjs-node too hands TF.js an array that its types do not allow for.
+  if (isInt64) return new BigInt64Array(size) as unknown as Int32Array;
+  return new (layoutOf(dtype).Type)(arrayLength(size, dtype));
 }
 
 export class TenonBackend extends tf.KernelBackend {
@@ -117,9 +134,18 @@ export class TenonBackend extends tf.KernelBackend {
    * Takes charge of a new native handle.
    * @internal
    */
-  adopt(handle: number, shape: number[], dtype: tf.DataType): tf.TensorInfo {
+  adopt({ handle, shape, dtype }: Output): tf.TensorInfo {
     this.#runtime.noteActivity();
-    return this.#name({ contents: handle, dtype, size: sizeOf(shape), users: 0 }, shape);
+    const size = sizeOf(shape);
+    return this.#name(
+      { contents: handle, dtype: DTYPES[dtype], isInt64: dtype === INT64, size, users: 0 },
+      shape,
+    );
+  }
+
+  /** @internal */
+  isInt64({ dataId }: tf.TensorInfo): boolean {
+    return this.#data.get(dataId)?.storage.isInt64 === true;
   }
 
   /**
@@ -152,23 +178,23 @@ export class TenonBackend extends tf.KernelBackend {
   }
 
   override readSync(dataId: DataId): Values {
-    const { contents, dtype, size } = this.#find(dataId).storage;
+    const { storage } = this.#find(dataId);
+    const { contents, dtype, size } = storage;
     if (typeof contents !== 'number') return contents.slice();
-    const { Type, small } = layoutOf(dtype);
+    const { small } = layoutOf(dtype);
     const length = arrayLength(size, dtype);
-    const out = length <= small.length ? small : new Type(length);
+    const out = length <= small.length && !storage.isInt64 ? small : arrayFor(storage);
     this.#runtime.session.read(contents, out);
     return out === small ? small.slice(0, length) : out;
   }
 
   override async read(dataId: DataId): Promise<Values> {
-    const { contents, dtype, size } = this.#find(dataId).storage;
-    // Servers await inside startScope() and endScope(). Should the event loop turn there, their scopes would mix.
-    const mustNotYield = tf.engine().state.activeScope != null;
-    if (typeof contents !== 'number' || mustNotYield || this.#runtime.session.isReady(contents)) {
+    const { storage } = this.#find(dataId);
+    const { contents } = storage;
+    if (typeof contents !== 'number' || isInScope() || this.#runtime.session.isReady(contents)) {
       return this.readSync(dataId);
     }
-    return this.#runtime.readLater(contents, new (layoutOf(dtype).Type)(arrayLength(size, dtype)));
+    return this.#runtime.readLater(contents, arrayFor(storage));
   }
 
   override incRef(dataId: DataId): void {
@@ -232,8 +258,7 @@ export class TenonBackend extends tf.KernelBackend {
   }
 
   #nextOutput(): tf.TensorInfo {
-    const { handle, shape, dtype } = this.#frame.nextOutput();
-    return this.adopt(handle, shape, dtype);
+    return this.adopt(this.#frame.nextOutput());
   }
 
   #name(storage: Storage, shape: number[]): tf.TensorInfo {
@@ -254,17 +279,26 @@ export class TenonBackend extends tf.KernelBackend {
       const strings = values as (Uint8Array | string | undefined)[];
       const encode = (item: Uint8Array | string = '') =>
         typeof item === 'string' ? tf.util.encodeString(item) : item;
-      return { contents: Array.from(strings, encode), dtype, size, users: 0 };
+      return { contents: Array.from(strings, encode), dtype, isInt64: false, size, users: 0 };
     }
     const { Type, small } = layoutOf(dtype);
-    let array = values as NumericArray;
+    let array = values as tf.TypedArray;
     // The declared dtype decides: other backends can label an Int32Array float32.
+    const given: unknown = values;
+    if (given instanceof BigInt64Array)
+      array = Int32Array.from(given, (value) => Number(BigInt.asIntN(32, value)));
     if (length <= small.length || array[Symbol.toStringTag] !== Type.name) {
       const converted = length <= small.length ? small : new Type(length);
       converted.set(dtype === 'bool' ? Array.from(array, (value) => (value ? 1 : 0)) : array);
       array = converted;
     }
-    return { contents: this.#runtime.session.write(dtypeNumber(dtype), size, array), dtype, size, users: 0 };
+    return {
+      contents: this.#runtime.session.write(dtypeNumber(dtype), size, array),
+      dtype,
+      isInt64: false,
+      size,
+      users: 0,
+    };
   }
 
   /** @internal */

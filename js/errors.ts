@@ -13,7 +13,8 @@ export type ErrorCode =
   | 'ERR_TENON_MODEL'
   | 'ERR_TENON_BACKEND'
   | 'ERR_TENON_UNSUPPORTED'
-  | 'ERR_TENON_INTERNAL';
+  | 'ERR_TENON_INTERNAL'
+  | 'ABORT_ERR';
 
 export interface TenonError extends Error {
   code: ErrorCode;

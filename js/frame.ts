@@ -2,6 +2,7 @@
 
 import type { DataType, TensorInfo } from '@tensorflow/tfjs';
 import { tenonError } from './errors';
+import { NATIVE_DTYPES } from './native';
 
 export type Argument = number | boolean | TensorInfo | Optional | readonly Argument[];
 
@@ -12,17 +13,17 @@ export class Optional {
 
 export interface Output {
   handle: number;
-  dtype: DataType;
+  /** In the native numbering. */
+  dtype: number;
   shape: number[];
 }
 
-/** By native number. The second is one byte a sample, as decoded images are stored. */
-const DTYPES: readonly DataType[] = ['bool', 'int32', 'int32', 'float32', 'complex64'];
+const NUMBERS = new Map<string, number>(NATIVE_DTYPES.map((name, number) => [name, number]));
 
 export function dtypeNumber(dtype: DataType): number {
-  const number = DTYPES.lastIndexOf(dtype);
-  if (number < 0) throw tenonError('ERR_TENON_DTYPE', `${dtype} tensors are not supported here`);
-  return number;
+  const number = NUMBERS.get(dtype);
+  if (number !== undefined && dtype !== 'string') return number;
+  throw tenonError('ERR_TENON_DTYPE', `${dtype} tensors are not supported here`);
 }
 
 export class Frame {
@@ -41,7 +42,7 @@ export class Frame {
   nextOutput(): Output {
     const { numbers } = this;
     const handle = numbers[this.#read++];
-    const dtype = DTYPES[numbers[this.#read++]];
+    const dtype = numbers[this.#read++] | 0;
     const shape: number[] = [];
     // Sizes fit 31 bits. As small integers, they keep the shape the kind of array that TF.js is compiled for.
     for (let rank = numbers[this.#read++]; rank > 0; rank--) shape.push(numbers[this.#read++] | 0);

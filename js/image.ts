@@ -3,10 +3,13 @@
 import { inspect, types } from 'node:util';
 import * as tf from '@tensorflow/tfjs';
 import type { TenonBackend } from './backend';
+import { isInScope } from './backend';
 import { tenonError } from './errors';
-import { runJob } from './image_jobs';
-import { addon, type DecodedImage, type DecodeRequest, type ImageJob } from './native';
-import { currentBackend, runtime } from './register';
+import { dtypeNumber } from './frame';
+import { runJob } from './jobs';
+import { addon, type DecodedImage, type DecodeRequest, type Job } from './native';
+import { currentBackend } from './register';
+import { runtime } from './runtime';
 
 export enum ImageType {
   JPEG = 'jpeg',
@@ -50,7 +53,7 @@ export async function decodeImageAsync(
 ): Promise<tf.Tensor3D | tf.Tensor4D> {
   const backend = currentBackend();
   const job = runtime.session.beginDecode(anyImageRequest(checkOptions(options)), checkBytes(content));
-  await runJob(job);
+  await runJob(job, isInScope());
   return toTensor(backend, runtime.session.finishDecode(job));
 }
 
@@ -165,11 +168,13 @@ function decode<T extends tf.Tensor>(content: Uint8Array, what: DecodeRequest): 
 }
 
 function toTensor<T extends tf.Tensor>(backend: TenonBackend, { handle, shape }: DecodedImage): T {
-  return tf.engine().makeTensorFromTensorInfo(backend.adopt(handle, shape, 'int32'), backend) as T;
+  return tf
+    .engine()
+    .makeTensorFromTensorInfo(backend.adopt({ handle, shape, dtype: dtypeNumber('int32') }), backend) as T;
 }
 
-async function encode(job: ImageJob): Promise<Uint8Array> {
-  await runJob(job);
+async function encode(job: Job): Promise<Uint8Array> {
+  await runJob(job, isInScope());
   runtime.noteActivity();
   const file = new Uint8Array(job.fileLength());
   job.takeFile(file);

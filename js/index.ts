@@ -1,5 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
 import { registerProgressBar } from './callbacks';
+import { teachTensorsToPrintInt64 } from './int64';
 import { registerRouters } from './io';
 import './register';
 import { TFJS_NODE_VERSION } from './version';
@@ -9,10 +10,14 @@ export type { TenonBackend } from './backend';
 export type { ErrorCode, TenonError } from './errors';
 export type { DecodeOptions } from './image';
 export { io } from './io';
+export type { ModelNode } from './model/native';
+export type { Hook, HookInfo, RunOptions } from './model/runner';
 export { node } from './node';
+export type { TFSavedModel } from './saved_model';
 export { type Info, type Settings, type Stats, tenon } from './tenon';
 
 export const version = { ...tf.version, 'tfjs-node': TFJS_NODE_VERSION };
 
 registerRouters();
+teachTensorsToPrintInt64();
 registerProgressBar();

@@ -2,9 +2,28 @@
 
 import path from 'node:path';
 import { tenonError } from './errors';
+import type { ModelSession } from './model/native';
 import { addonFileName } from './platform';
 
-export type NumericArray = Float32Array | Int32Array | Uint8Array;
+export type NumericArray = NodeJS.TypedArray;
+
+/** By their number in src/tensor/dtype.rs. */
+export const NATIVE_DTYPES = [
+  'bool',
+  'uint8',
+  'int8',
+  'int16',
+  'uint16',
+  'int32',
+  'uint32',
+  'int64',
+  'uint64',
+  'float16',
+  'float32',
+  'float64',
+  'complex64',
+  'string',
+] as const;
 
 export interface Stats {
   /** Stored tensors that JavaScript can name. A reshape shares its input's handle. */
@@ -55,7 +74,7 @@ export interface DecodedImage {
   shape: number[];
 }
 
-export interface ImageJob {
+export interface Job {
   runNow(): void;
   runLater(): Promise<void> | null;
   fileLength(): number;
@@ -68,7 +87,7 @@ export interface PendingRead {
 }
 
 /** An array that a method writes to must be the caller's own, and not shared with another thread. */
-export interface Session {
+export interface Session extends ModelSession {
   configure(threads: number, simd: string, defer: boolean, memoryLimit: number): void;
   write(dtype: number, length: number, data: NumericArray): number;
   run(op: number, length: number, frame: Float64Array): void;
@@ -77,10 +96,10 @@ export interface Session {
   dispose(handle: number): void;
   beginRead(handle: number): PendingRead;
   decodeImage(request: DecodeRequest, bytes: Uint8Array): DecodedImage;
-  beginDecode(request: DecodeRequest, bytes: Uint8Array): ImageJob;
-  finishDecode(job: ImageJob): DecodedImage;
-  beginJpeg(handle: number, shape: number[], request: JpegRequest): ImageJob;
-  beginPng(handle: number, shape: number[], compression: number): ImageJob;
+  beginDecode(request: DecodeRequest, bytes: Uint8Array): Job;
+  finishDecode(job: Job): DecodedImage;
+  beginJpeg(handle: number, shape: number[], request: JpegRequest): Job;
+  beginPng(handle: number, shape: number[], compression: number): Job;
   flush(): void;
   start(): void;
   trimIfIdle(): boolean;
@@ -91,6 +110,8 @@ export interface Session {
 export interface Addon {
   Session: new () => Session;
   opNames(): string[];
+  savedModelOps(): string[];
+  onnxOps(): string[];
   imageFormat(bytes: Uint8Array): string;
   availableSimd(): string[];
   availableThreads(): number;

@@ -4,23 +4,21 @@ import * as tf from '@tensorflow/tfjs';
 import { BACKEND_NAME, TenonBackend } from './backend';
 import { tenonError } from './errors';
 import { registerKernels } from './kernels';
-import { Runtime } from './runtime';
+import { type Runtime, runtime } from './runtime';
 
 const RUNTIME = Symbol.for('tfjs-tenon.runtime');
 /** Above the CPU (1) and WebGL and WASM (2) backends. */
 const PRIORITY = 3;
 
 function install(): Runtime {
-  const runtime = new Runtime();
   registerKernels();
   tf.registerBackend(BACKEND_NAME, () => new TenonBackend(runtime), PRIORITY);
   return runtime;
 }
 
-// Copies of TF.js share one engine, so a second copy of this package finds the first one's runtime there.
+// Copies of TF.js share one engine, so a second copy of this package finds that the first has installed.
 const engine: ReturnType<typeof tf.engine> & { [RUNTIME]?: Runtime } = tf.engine();
 engine[RUNTIME] ??= install();
-export const runtime: Runtime = engine[RUNTIME];
 
 // The factory is synchronous, so the backend is set by the time this returns.
 void tf.setBackend(BACKEND_NAME);

@@ -71,3 +71,9 @@ export class Runtime {
     return result;
   }
 }
+
+const RUNTIME = Symbol.for('tfjs-tenon.runtime');
+const realm = globalThis as { [RUNTIME]?: Runtime };
+// A second copy of this package finds the first one's runtime, as copies of TF.js find one engine.
+realm[RUNTIME] ??= new Runtime();
+export const runtime: Runtime = realm[RUNTIME];

@@ -1,18 +1,13 @@
 // What Tenon adds to tfjs-node's API.
 
+import { controls, type EngineInfo } from './controls';
+import { int64 } from './int64';
 import { BRIDGED_KERNELS, NATIVE_KERNELS } from './kernels';
-import { addon, type Stats } from './native';
-import { runtime } from './register';
-import { changeSettings, type Settings } from './settings';
-import { version } from './version';
 
-export type { Settings, Stats };
+export type { Stats } from './native';
+export type { Settings } from './settings';
 
-export interface Info {
-  version: string;
-  simd: string;
-  availableSimd: string[];
-  threads: number;
+export interface Info extends EngineInfo {
   /** TF.js kernels that run in Rust. */
   nativeKernels: string[];
   /** TF.js kernels that run on TF.js's JavaScript CPU backend. */
@@ -20,25 +15,12 @@ export interface Info {
 }
 
 export const tenon = {
+  ...controls,
+
   info(): Info {
-    const { simd, threads } = runtime.settings;
-    const kernels = { nativeKernels: [...NATIVE_KERNELS], bridgedKernels: [...BRIDGED_KERNELS] };
-    return { version, simd, availableSimd: addon.availableSimd(), threads, ...kernels };
+    return { ...controls.info(), nativeKernels: [...NATIVE_KERNELS], bridgedKernels: [...BRIDGED_KERNELS] };
   },
 
-  /** This thread's native memory and queue. It runs nothing; call `flush()` first for settled figures. */
-  stats(): Stats {
-    return runtime.session.stats();
-  },
-
-  /** Runs what is queued, and waits. */
-  flush(): void {
-    runtime.session.flush();
-  },
-
-  /** Changes the given settings for this thread, after a flush, and returns all of them. */
-  configure(changes: Partial<Settings> = {}): Settings {
-    runtime.configure(changeSettings(runtime.settings, changes));
-    return { ...runtime.settings };
-  },
+  /** An exact int64 tensor, for a SavedModel. Its dtype reads `'int32'`, and its data is a `BigInt64Array`. */
+  int64,
 };

@@ -80,7 +80,9 @@ export const elementwiseKernels: Kernels = {
   },
   Select: (backend, { condition, t, e }) => backend.op('Select', condition, t, e),
   Cast: (backend, { x }, { dtype }: tf.CastAttrs) =>
-    x.dtype === dtype ? backend.reshape(x, x.shape) : backend.op('Cast', x, dtypeNumber(dtype)),
+    x.dtype === dtype && !backend.isInt64(x)
+      ? backend.reshape(x, x.shape)
+      : backend.op('Cast', x, dtypeNumber(dtype)),
 
   Relu: (backend, { x }) => activate(backend, x, { activation: 'relu' }),
   Relu6: (backend, { x }) => activate(backend, x, { activation: 'relu6' }),

@@ -1,7 +1,7 @@
 //! Access to JavaScript's typed arrays, which lasts no longer than the call that was given them.
 
 use bytemuck::Pod;
-use napi::bindgen_prelude::TypedArray;
+use napi::bindgen_prelude::{TypedArray, TypedArrayType};
 
 use crate::error::{Result, bail};
 use crate::tensor::{Buffer, DType};
@@ -28,13 +28,13 @@ pub fn elements_mut<'a, T: Pod>(array: &'a mut TypedArray) -> Result<&'a mut [T]
     }
 }
 
-/// Copies a buffer to the start of `out`. Image bytes widen to the int32 that TF.js knows them as.
+/// Copies a buffer to the start of `out`. Bytes widen for an `Int32Array`, since TF.js knows them as int32.
 pub fn copy_out(buffer: &Buffer, out: &mut TypedArray) -> Result<()> {
     let bytes = buffer.of::<u8>();
     if bytes.is_empty() {
         return Ok(());
     }
-    if buffer.dtype() == DType::U8 {
+    if buffer.dtype() == DType::U8 && out.typed_array_type == TypedArrayType::Int32 {
         let out = elements_mut::<i32>(out)?;
         prefix(out, bytes.len())?;
         out.iter_mut().zip(bytes).for_each(|(out, &byte)| *out = byte.into());

@@ -2,6 +2,8 @@
 //!
 //! A program must meet no panic, leak nothing, and give the same results with deferral on and off.
 
+use bytemuck::pod_read_unaligned;
+
 use super::args::{Role, Source};
 use super::registry::OPS;
 use crate::engine::Engine;
@@ -118,11 +120,15 @@ impl Program<'_> {
     fn read(&self, tensor: &Tensor) -> Event {
         let buffer = self.engine.read(tensor).map_err(|error| error.code)?;
         let mut bytes = buffer.of::<u8>().to_vec();
-        if tensor.dtype() >= DType::F32 {
-            // Which NaN comes out is up to the compiler.
-            let nans = bytes.as_chunks_mut().0.iter_mut().filter(|bits| f32::from_ne_bytes(**bits).is_nan());
-            nans.for_each(|bits| *bits = f32::NAN.to_ne_bytes());
-        }
+        // Which NaN comes out is up to the compiler.
+        let is_nan: fn(&[u8]) -> bool = match tensor.dtype() {
+            DType::F16 => |bits| pod_read_unaligned::<half::f16>(bits).is_nan(),
+            DType::F32 | DType::Complex64 => |bits| pod_read_unaligned::<f32>(bits).is_nan(),
+            DType::F64 => |bits| pod_read_unaligned::<f64>(bits).is_nan(),
+            _ => |_| false,
+        };
+        let size = if tensor.dtype() == DType::Complex64 { 4 } else { tensor.dtype().size() };
+        bytes.chunks_exact_mut(size).filter(|bits| is_nan(bits)).for_each(|bits| bits.fill(0xff));
         Ok((tensor.shape().into(), tensor.dtype(), bytes))
     }
 
@@ -185,7 +191,8 @@ impl Source for Program<'_> {
             let dtype = if self.below(2) == 0 {
                 DType::F32
             } else {
-                self.pick(&[DType::Bool, DType::U8, DType::I32, DType::I32, DType::Complex64])
+                let rare = self.pick(&DType::ALL);
+                self.pick(&[DType::Bool, DType::U8, DType::I32, DType::I32, DType::Complex64, rare])
             };
             let mut random = fastrand::Rng::with_seed(seed as u64);
             let mut number = |ordinary: fn(&mut fastrand::Rng) -> f64| match random.usize(..256) {
@@ -201,10 +208,11 @@ impl Source for Program<'_> {
                         .as_chunks_mut()
                         .0
                         .fill_with(|| (number(|random| random.f64() * 1.5) as i32).to_ne_bytes()),
-                    _ => bytes
+                    DType::F32 | DType::Complex64 => bytes
                         .as_chunks_mut()
                         .0
                         .fill_with(|| (number(|random| random.f64() * 2.0 - 0.5) as f32).to_ne_bytes()),
+                    _ => bytes.fill_with(|| number(|_| 0.0) as i64 as u8),
                 }
                 Ok(())
             })?

@@ -1,17 +1,14 @@
 //! Decoding and encoding images, at the call or on one of libuv's threads.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use napi::bindgen_prelude::{AsyncTask, TypedArray};
-use napi::{Env, Task};
+use napi::bindgen_prelude::TypedArray;
 use napi_derive::napi;
-use parking_lot::Mutex;
 
-use super::reads::Place;
+use super::jobs::Job;
 use super::{Session, arrays, entry};
 use crate::engine::Engine;
-use crate::error::{Code, Result, bail, guard};
+use crate::error::{Code, Result, bail};
 use crate::image::{self, DensityUnit, Entry, Format, JpegEncoding, JpegOptions, memory};
 use crate::ops::Graph;
 use crate::tensor::{Buffer, DType, Tensor, Value, element_count};
@@ -97,7 +94,7 @@ impl Session {
 
     /// The job has its own copy of `bytes`.
     #[napi]
-    pub fn begin_decode(&self, request: DecodeRequest, bytes: TypedArray) -> napi::Result<ImageJob, Code> {
+    pub fn begin_decode(&self, request: DecodeRequest, bytes: TypedArray) -> napi::Result<Job, Code> {
         entry(|| {
             let (options, file) = (request.options(&self.engine)?, memory::copy(&bytes.arraybuffer)?);
             let (scheduler, pool) = (self.engine.scheduler().clone(), self.engine.context().pool.clone());
@@ -108,25 +105,17 @@ impl Session {
                     pool.allocate(DType::U8, len)
                 })
             };
-            Ok(ImageJob::new(move || decode(&file, &options, allocate).map(Output::Pixels)))
+            Ok(Job::new(move || decode(&file, &options, allocate)))
         })
     }
 
     #[napi]
-    pub fn finish_decode(&mut self, job: &ImageJob) -> napi::Result<DecodedImage, Code> {
-        entry(|| match job.0.lock().output.take().transpose()? {
-            Some(Output::Pixels(pixels)) => self.adopt(pixels),
-            _ => bail!(InvalidArgument, "the job has no pixels"),
-        })
+    pub fn finish_decode(&mut self, job: &Job) -> napi::Result<DecodedImage, Code> {
+        entry(|| self.adopt(job.take()?))
     }
 
     #[napi]
-    pub fn begin_jpeg(
-        &self,
-        handle: f64,
-        shape: Vec<u32>,
-        request: JpegRequest,
-    ) -> napi::Result<ImageJob, Code> {
+    pub fn begin_jpeg(&self, handle: f64, shape: Vec<u32>, request: JpegRequest) -> napi::Result<Job, Code> {
         let JpegRequest { quality, progressive, optimize_size, chroma_downsampling, xmp, .. } = request;
         let density_unit = if request.per_centimetre { DensityUnit::Centimetre } else { DensityUnit::Inch };
         let density = (request.x_density, request.y_density);
@@ -147,7 +136,7 @@ impl Session {
     }
 
     #[napi]
-    pub fn begin_png(&self, handle: f64, shape: Vec<u32>, compression: i32) -> napi::Result<ImageJob, Code> {
+    pub fn begin_png(&self, handle: f64, shape: Vec<u32>, compression: i32) -> napi::Result<Job, Code> {
         entry(|| {
             self.begin_encode(handle, &shape, move |pixels, shape| {
                 image::encode_png(pixels, shape, compression)
@@ -168,16 +157,16 @@ impl Session {
         handle: f64,
         shape: &[u32],
         encode: impl FnOnce(&[u8], [usize; 3]) -> Result<Vec<u8>> + Send + 'static,
-    ) -> Result<ImageJob> {
+    ) -> Result<Job> {
         let &[height, width, channels] = shape else {
             bail!(Shape, "An image must have shape [height, width, channels], not {shape:?}");
         };
         let shape = [height, width, channels].map(|size| size as usize);
         let len = element_count(&shape)?;
         let (scheduler, value) = (self.engine.scheduler().clone(), self.handles.get(handle)?.clone());
-        Ok(ImageJob::new(move || {
+        Ok(Job::new(move || {
             scheduler.wait_for(&value);
-            encode(&samples(value.buffer()?, len)?, shape).map(Output::File)
+            encode(&samples(value.buffer()?, len)?, shape)
         }))
     }
 }
@@ -208,86 +197,5 @@ fn samples(buffer: &Buffer, len: usize) -> Result<Cow<'_, [u8]>> {
         DType::I32 => narrow(buffer.of(), len, |value: i32| value as u8),
         DType::F32 => narrow(buffer.of(), len, wrap_float),
         _ => bail!(DType, "An image must be float32, int32 or bool"),
-    }
-}
-
-enum Output {
-    Pixels(Tensor),
-    File(Vec<u8>),
-}
-
-struct Progress {
-    work: Option<Box<dyn FnOnce() -> Result<Output> + Send>>,
-    output: Option<Result<Output>>,
-}
-
-/// Running drops the job's input and taking drops its output, so no memory waits for the garbage collector.
-fn run(progress: &Mutex<Progress>) {
-    let Some(work) = progress.lock().work.take() else { return };
-    let output = guard(work);
-    progress.lock().output = Some(output);
-}
-
-/// A decode or an encode, which waits in JavaScript for its turn.
-#[napi]
-pub struct ImageJob(Arc<Mutex<Progress>>);
-
-impl ImageJob {
-    fn new(work: impl FnOnce() -> Result<Output> + Send + 'static) -> Self {
-        Self(Arc::new(Mutex::new(Progress { work: Some(Box::new(work)), output: None })))
-    }
-}
-
-#[napi]
-impl ImageJob {
-    #[napi]
-    pub fn run_now(&self) {
-        run(&self.0);
-    }
-
-    /// Does nothing, and gives `null`, if Tenon has its share of libuv's threads already.
-    #[napi]
-    pub fn run_later(&self) -> Option<AsyncTask<ImageTask>> {
-        Some(AsyncTask::new(ImageTask(Some((self.0.clone(), Place::take()?)))))
-    }
-
-    /// Throws the error of a job that failed.
-    #[napi]
-    pub fn file_length(&self) -> napi::Result<f64, Code> {
-        entry(|| match &self.0.lock().output {
-            Some(Ok(Output::File(file))) => Ok(file.len() as f64),
-            Some(Err(error)) => Err(error.clone()),
-            _ => bail!(InvalidArgument, "the job has no file"),
-        })
-    }
-
-    #[napi]
-    pub fn take_file(&self, mut out: TypedArray) -> napi::Result<(), Code> {
-        entry(|| {
-            let out = arrays::elements_mut::<u8>(&mut out)?;
-            match self.0.lock().output.take() {
-                Some(Ok(Output::File(file))) if file.len() == out.len() => out.copy_from_slice(&file),
-                _ => bail!(InvalidArgument, "the job has no file of {} bytes", out.len()),
-            }
-            Ok(())
-        })
-    }
-}
-
-pub struct ImageTask(Option<(Arc<Mutex<Progress>>, Place)>);
-
-impl Task for ImageTask {
-    type Output = ();
-    type JsValue = ();
-
-    fn compute(&mut self) -> napi::Result<()> {
-        if let Some((progress, _place)) = self.0.take() {
-            run(&progress);
-        }
-        Ok(())
-    }
-
-    fn resolve(&mut self, _: Env, (): ()) -> napi::Result<()> {
-        Ok(())
     }
 }

@@ -7,8 +7,13 @@ mod frame;
 pub mod fuzz;
 mod handles;
 pub mod image;
+pub mod jobs;
+pub mod models;
 mod reads;
 mod registry;
+pub mod runs;
+
+use std::sync::Arc;
 
 use napi::bindgen_prelude::TypedArray;
 use napi_derive::napi;
@@ -16,6 +21,7 @@ use napi_derive::napi;
 use crate::engine::Engine;
 use crate::error::{Code, Error, Result, ensure, guard};
 use crate::kernels::{Cpu, peak, simd_levels};
+use crate::model::tensorflow;
 use crate::ops::Graph;
 use crate::parallel::Threads;
 use crate::tensor::{DType, Value};
@@ -90,6 +96,7 @@ pub struct FusionCounts {
 pub struct Session {
     engine: Engine,
     handles: Handles,
+    saved_models: Arc<tensorflow::Loaded>,
     requests_at_last_look: u64,
 }
 
@@ -98,7 +105,12 @@ impl Session {
     #[napi(constructor)]
     #[allow(clippy::new_without_default, reason = "only JavaScript constructs one")]
     pub fn new() -> Self {
-        Self { engine: Engine::new(best_cpu(1)), handles: Handles::new(), requests_at_last_look: 0 }
+        Self {
+            engine: Engine::new(best_cpu(1)),
+            handles: Handles::new(),
+            saved_models: Arc::default(),
+            requests_at_last_look: 0,
+        }
     }
 
     #[napi]

@@ -14,7 +14,7 @@ use crate::engine::Scheduler;
 use crate::error::{Code, bail};
 use crate::tensor::Value;
 
-/// libuv's four threads serve `fs` and DNS for all workers. Reads and image jobs share this many.
+/// libuv's four threads serve `fs` and DNS for all workers. Reads and jobs share this many.
 const MAX_WAITING: usize = 2;
 
 static WAITING: AtomicUsize = AtomicUsize::new(0);

@@ -206,7 +206,8 @@ impl Product<'_> {
             let mut band = out.view_mut().split_at(Axis(0), done).1;
             let mut rows = band.outer_iter_mut().take(count).filter_map(|row| row.into_slice());
             let rows = std::array::from_fn(|_| rows.next().unwrap_or_default());
-            let tiles = Tiles { product: self, runs: &runs, packed, next_strip, left: first_channel + left, rows };
+            let tiles =
+                Tiles { product: self, runs: &runs, packed, next_strip, left: first_channel + left, rows };
             match (self.panels.vectors, count <= SHORT_TILE_ROWS) {
                 (1, false) => tiles.run::<S, 8, 1>(simd),
                 (1, true) => tiles.run::<S, 4, 1>(simd),

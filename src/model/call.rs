@@ -23,7 +23,11 @@ impl Call<'_> {
     }
 
     /// Applies one of the other accessors to an input that may be left out.
-    pub fn optional<'c, T>(&'c self, index: usize, get: impl FnOnce(&'c Self, usize) -> Result<T>) -> Result<Option<T>> {
+    pub fn optional<'c, T>(
+        &'c self,
+        index: usize,
+        get: impl FnOnce(&'c Self, usize) -> Result<T>,
+    ) -> Result<Option<T>> {
         self.has(index).then(|| get(self, index)).transpose()
     }
 
@@ -73,7 +77,12 @@ impl Call<'_> {
 
     fn single<T: bytemuck::Pod>(&self, index: usize, dtype: DType) -> Result<T> {
         let x = self.view(index)?;
-        ensure!(x.stored().len() == 1, Shape, "input {index} must be one value, but has shape {:?}", x.shape());
+        ensure!(
+            x.stored().len() == 1,
+            Shape,
+            "input {index} must be one value, but has shape {:?}",
+            x.shape()
+        );
         Ok(self.values(index, dtype)?[0])
     }
 

@@ -11,14 +11,21 @@ type Guards = BTreeSet<[usize; 3]>;
 
 /// A copy of the graph in which input number `index` of a node comes from `source`.
 pub fn rewire(graph: &ModelGraph, name: &str, index: usize, source_name: &str) -> Result<ModelGraph> {
-    let Some(number) = graph.find_node(name) else { bail!(InvalidArgument, "the model has no node named '{name}'") };
+    let Some(number) = graph.find_node(name) else {
+        bail!(InvalidArgument, "the model has no node named '{name}'")
+    };
     let (node, source) = (&graph.nodes[number], graph.find_edge(source_name)?);
     let Some(&Some(old)) = node.inputs.get(index) else {
         bail!(InvalidArgument, "{} has no input {index}", node.describe());
     };
     let describe = |dtype: Option<DType>| dtype.map_or("not a tensor".into(), |dtype| dtype.to_string());
     let [wanted, given] = [old, source].map(|edge| describe(graph.dtype(edge)));
-    ensure!(wanted == given, DType, "input {index} of {} is {wanted}, and '{source_name}' is {given}", node.describe());
+    ensure!(
+        wanted == given,
+        DType,
+        "input {index} of {} is {wanted}, and '{source_name}' is {given}",
+        node.describe()
+    );
 
     let mut edited = graph.clone();
     edited.nodes[number].inputs[index] = Some(source);
@@ -30,7 +37,12 @@ pub fn rewire(graph: &ModelGraph, name: &str, index: usize, source_name: &str) -
     }
     edited.check().map_err(|error| Error::new(Code::InvalidArgument, format!("with this edit, {error}")))?;
     let fits = if node.is(Kind::Merge) { after == before } else { after.is_subset(&all[number]) };
-    ensure!(fits, InvalidArgument, "'{source_name}' and input {index} of {} are not in the scope of one branch", node.describe());
+    ensure!(
+        fits,
+        InvalidArgument,
+        "'{source_name}' and input {index} of {} are not in the scope of one branch",
+        node.describe()
+    );
     Ok(edited)
 }
 
@@ -40,7 +52,8 @@ pub fn guards(graph: &ModelGraph) -> Result<Vec<Guards>> {
     for number in graph.check()? {
         let node = &graph.nodes[number];
         let each = node.edges().map(|edge| edge_guards(graph, &all, edge));
-        let combined = if node.is(Kind::Merge) { each.reduce(|a, b| &a & &b) } else { each.reduce(|a, b| &a | &b) };
+        let combined =
+            if node.is(Kind::Merge) { each.reduce(|a, b| &a & &b) } else { each.reduce(|a, b| &a | &b) };
         all[number] = combined.unwrap_or_default();
     }
     Ok(all)
@@ -48,8 +61,12 @@ pub fn guards(graph: &ModelGraph) -> Result<Vec<Guards>> {
 
 fn edge_guards(graph: &ModelGraph, all: &[Guards], edge: Edge) -> Guards {
     let (node, mut guards) = (&graph.nodes[edge.node], all[edge.node].clone());
-    if let (true, Some(&Some(mut predicate)), 0 | 1) = (node.is(Kind::Switch), node.inputs.get(1), edge.output) {
-        while let ("Identity", &[Some(inner)]) = (&graph.nodes[predicate.node].op[..], &graph.nodes[predicate.node].inputs[..]) {
+    if let (true, Some(&Some(mut predicate)), 0 | 1) =
+        (node.is(Kind::Switch), node.inputs.get(1), edge.output)
+    {
+        while let ("Identity", &[Some(inner)]) =
+            (&graph.nodes[predicate.node].op[..], &graph.nodes[predicate.node].inputs[..])
+        {
             predicate = inner;
         }
         guards.insert([predicate.node, predicate.output, edge.output]);

@@ -37,14 +37,26 @@ impl Folder {
     pub fn open(&self, name: &str) -> Result<ModelFile> {
         match self {
             Self::Disk(folder) => {
-                let stays_inside = Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-                ensure!(stays_inside, Model, "the model names the file '{name}', which is outside its folder");
+                let stays_inside = Path::new(name)
+                    .components()
+                    .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+                ensure!(
+                    stays_inside,
+                    Model,
+                    "the model names the file '{name}', which is outside its folder"
+                );
                 ModelFile::open(&folder.join(name))
             }
             Self::Memory(files, others) => match (files.get(name.trim_start_matches("./")), others) {
-                (Some(bytes), _) => Ok(ModelFile { name: name.into(), len: bytes.len() as u64, source: Opened::Memory(bytes.clone()) }),
+                (Some(bytes), _) => Ok(ModelFile {
+                    name: name.into(),
+                    len: bytes.len() as u64,
+                    source: Opened::Memory(bytes.clone()),
+                }),
                 (None, Some(others)) => others.open(name),
-                (None, None) => bail!(Io, "the model needs the file '{name}', and was not loaded from a folder"),
+                (None, None) => {
+                    bail!(Io, "the model needs the file '{name}', and was not loaded from a folder")
+                }
             },
         }
     }
@@ -63,7 +75,11 @@ impl ModelFile {
     pub fn check_range(&self, offset: u64, len: u64) -> Result<()> {
         let (name, has) = (&self.name, self.len);
         let fits = offset.checked_add(len).is_some_and(|end| end <= has);
-        ensure!(fits, Model, "{name} is truncated: it has {has} bytes, and {len} are needed from byte {offset} on");
+        ensure!(
+            fits,
+            Model,
+            "{name} is truncated: it has {has} bytes, and {len} are needed from byte {offset} on"
+        );
         Ok(())
     }
 

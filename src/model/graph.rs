@@ -86,7 +86,16 @@ pub struct Node {
 
 impl Node {
     pub fn new(name: String, op: &str, scope: usize, kernel: Kernel, types: Vec<Option<DType>>) -> Self {
-        Self { name, op: op.into(), scope, inputs: Vec::new(), after: Vec::new(), types, kernel, scopes: Vec::new() }
+        Self {
+            name,
+            op: op.into(),
+            scope,
+            inputs: Vec::new(),
+            after: Vec::new(),
+            types,
+            kernel,
+            scopes: Vec::new(),
+        }
     }
 
     pub fn is(&self, wanted: Kind) -> bool {
@@ -123,7 +132,14 @@ pub struct ModelGraph {
 
 impl Default for ModelGraph {
     fn default() -> Self {
-        Self { nodes: Vec::new(), scopes: vec![Scope::default()], node_names: HashMap::new(), value_names: HashMap::new(), edge_names: HashMap::new(), name_bytes: 0 }
+        Self {
+            nodes: Vec::new(),
+            scopes: vec![Scope::default()],
+            node_names: HashMap::new(),
+            value_names: HashMap::new(),
+            edge_names: HashMap::new(),
+            name_bytes: 0,
+        }
     }
 }
 
@@ -131,9 +147,17 @@ impl ModelGraph {
     /// A name that is taken gets a suffix.
     pub fn add(&mut self, mut node: Node) -> Result<usize> {
         let number = self.nodes.len();
-        ensure!(number < MAX_NODES, Model, "the graph has more than {MAX_NODES} nodes once its functions are inlined");
+        ensure!(
+            number < MAX_NODES,
+            Model,
+            "the graph has more than {MAX_NODES} nodes once its functions are inlined"
+        );
         self.name_bytes += node.name.len() * node.types.len().max(1);
-        ensure!(self.name_bytes <= MAX_NAME_BYTES, Model, "the names of the nodes pass the limit of {MAX_NAME_BYTES} bytes");
+        ensure!(
+            self.name_bytes <= MAX_NAME_BYTES,
+            Model,
+            "the names of the nodes pass the limit of {MAX_NAME_BYTES} bytes"
+        );
         if self.node_names.contains_key(&node.name) {
             node.name = format!("{}#{number}", node.name);
         }
@@ -199,13 +223,16 @@ impl ModelGraph {
     /// What must run before a node can finish.
     pub fn dependencies(&self, node: usize) -> impl Iterator<Item = Edge> {
         let scopes = self.nodes[node].scopes.iter().map(|&scope| &self.scopes[scope]);
-        self.nodes[node].edges().chain(scopes.flat_map(|scope| scope.results.iter().chain(&scope.after)).copied())
+        self.nodes[node]
+            .edges()
+            .chain(scopes.flat_map(|scope| scope.results.iter().chain(&scope.after)).copied())
     }
 
     /// Checks that every edge leads to an output that exists and is in scope, and gives all nodes in an order
     /// in which they could run.
     pub fn check(&self) -> Result<Vec<usize>> {
-        let of_nodes = self.nodes.iter().flat_map(|node| node.edges().map(move |edge| (node, node.scope, edge)));
+        let of_nodes =
+            self.nodes.iter().flat_map(|node| node.edges().map(move |edge| (node, node.scope, edge)));
         let of_scopes = self.scopes.iter().enumerate().flat_map(|(number, scope)| {
             let owner = scope.owner.map(|owner| &self.nodes[owner]);
             scope.results.iter().chain(&scope.after).filter_map(move |&edge| Some((owner?, number, edge)))
@@ -213,7 +240,14 @@ impl ModelGraph {
         for (user, scope, edge) in of_nodes.chain(of_scopes) {
             let source = &self.nodes[edge.node];
             let exists = edge.output < source.types.len() || edge.output == Edge::DONE;
-            ensure!(exists, Model, "{} uses output {} of {}, which has none such", user.describe(), edge.output, source.describe());
+            ensure!(
+                exists,
+                Model,
+                "{} uses output {} of {}, which has none such",
+                user.describe(),
+                edge.output,
+                source.describe()
+            );
             ensure!(
                 self.visible_scopes(scope).any(|visible| visible == source.scope),
                 Model,

@@ -93,7 +93,10 @@ impl Site<'_> {
     }
 
     pub fn tensor(&self, name: &str) -> Option<Tensor> {
-        self.get(name, |value| if let Attribute::Tensor(tensor) = value { Some(tensor.clone()) } else { None })
+        self.get(
+            name,
+            |value| if let Attribute::Tensor(tensor) = value { Some(tensor.clone()) } else { None },
+        )
     }
 
     fn one<T>(&self, name: &str, values: Option<Vec<T>>) -> Option<T> {
@@ -158,7 +161,9 @@ pub struct Lowered {
     pub types: Option<Vec<Option<DType>>>,
 }
 
-pub fn op<R: Outputs>(compute: impl Fn(&dyn Graph, &mut Call) -> Result<R> + Send + Sync + 'static) -> Lowered {
+pub fn op<R: Outputs>(
+    compute: impl Fn(&dyn Graph, &mut Call) -> Result<R> + Send + Sync + 'static,
+) -> Lowered {
     let compute = move |call: &mut Call| compute(call.g, call).map(R::into_items);
     Lowered { kernel: Kernel::Op(Kind::Pure, Arc::new(compute)), types: None }
 }
@@ -193,7 +198,8 @@ pub fn branching(choose: impl Fn(&Call) -> Result<usize> + Copy + Send + Sync + 
 
 /// Stands in for an op that is not supported, until the model is refused.
 pub fn refusal(problem: String) -> Lowered {
-    op(move |_, _| Err::<(), _>(Error::new(Code::Unsupported, format!("{problem} is not supported")))).kind(Kind::Effect)
+    op(move |_, _| Err::<(), _>(Error::new(Code::Unsupported, format!("{problem} is not supported"))))
+        .kind(Kind::Effect)
 }
 
 impl Lowered {

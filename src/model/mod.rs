@@ -22,8 +22,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use files::{Folder, ModelFile};
-pub use graph::ModelGraph;
 use graph::Kind;
+pub use graph::{Edge, ModelGraph, Node};
 use parking_lot::Mutex;
 use plan::Plan;
 pub use plan::Request;
@@ -96,7 +96,12 @@ pub struct Program {
 }
 
 impl Program {
-    fn new(graph: ModelGraph, signature: Signature, dialect: Dialect, strings: Arc<Strings>) -> Result<Arc<Self>> {
+    fn new(
+        graph: ModelGraph,
+        signature: Signature,
+        dialect: Dialect,
+        strings: Arc<Strings>,
+    ) -> Result<Arc<Self>> {
         graph.check()?;
         let has_switches = graph.nodes.iter().any(|node| node.is(Kind::Switch));
         Ok(Arc::new(Self { graph, signature, dialect, strings, has_switches, plans: Mutex::default() }))
@@ -104,7 +109,8 @@ impl Program {
 
     /// `hooks` are names of nodes or of ops.
     pub fn request(&self, feeds: &[String], fetches: &[String], hooks: &[String]) -> Result<Request> {
-        let edges = |names: &[String]| names.iter().map(|name| self.graph.find_edge(name)).collect::<Result<_>>();
+        let edges =
+            |names: &[String]| names.iter().map(|name| self.graph.find_edge(name)).collect::<Result<_>>();
         let mut hooks = hooks.iter().map(|hook| self.select(hook)).collect::<Result<Vec<_>>>()?.concat();
         hooks.sort_unstable();
         Ok(Request { feeds: edges(feeds)?, fetches: edges(fetches)?, hooks })
@@ -113,8 +119,13 @@ impl Program {
     /// The nodes that have this name or this op.
     pub fn select(&self, name_or_op: &str) -> Result<Vec<usize>> {
         let (named, nodes) = (self.graph.find_node(name_or_op), &self.graph.nodes);
-        let selected: Vec<_> = (0..nodes.len()).filter(|&node| Some(node) == named || nodes[node].op == name_or_op).collect();
-        ensure!(!selected.is_empty(), InvalidArgument, "the model has no node or op type named '{name_or_op}'");
+        let selected: Vec<_> =
+            (0..nodes.len()).filter(|&node| Some(node) == named || nodes[node].op == name_or_op).collect();
+        ensure!(
+            !selected.is_empty(),
+            InvalidArgument,
+            "the model has no node or op type named '{name_or_op}'"
+        );
         Ok(selected)
     }
 
@@ -127,7 +138,11 @@ impl Program {
     /// Begins a run on a guest engine, and folds constants unless it has for this request before.
     pub fn start(self: &Arc<Self>, engine: Engine, request: &Request, max_image_pixels: u64) -> Result<Run> {
         let known = self.plans.lock().iter().find(|plan| plan.request == *request).cloned();
-        let plan = known.map_or_else(|| Plan::new(&engine, self, request, max_image_pixels).map(Arc::new), Ok)?;
+        // On a queue of its own, so that an abort cannot leave a half-folded plan to later runs.
+        let plan = known.map_or_else(
+            || Plan::new(&engine.guest(None), self, request, max_image_pixels).map(Arc::new),
+            Ok,
+        )?;
         let mut plans = self.plans.lock();
         plans.retain(|plan| plan.request != *request);
         plans.push(plan.clone());

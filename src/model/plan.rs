@@ -66,11 +66,17 @@ impl Plan {
         let graph = &program.graph;
         // A value in a branch made of switches must die with that branch, so its node has to run.
         let guarded = if program.has_switches { guards(graph)? } else { Vec::new() };
-        let is_guarded = |edge: Edge| guarded.get(edge.node).is_some_and(|guards| !guards.is_empty()) || graph.nodes[edge.node].is(Kind::Switch);
+        let is_guarded = |edge: Edge| {
+            guarded.get(edge.node).is_some_and(|guards| !guards.is_empty())
+                || graph.nodes[edge.node].is(Kind::Switch)
+        };
         let fed = request.feeds.iter().copied().zip(0..);
         let mut planner = Planner {
             graph,
-            operands: fed.filter(|&(edge, _)| !is_guarded(edge)).map(|(edge, at)| (edge, Operand::Feed(at))).collect(),
+            operands: fed
+                .filter(|&(edge, _)| !is_guarded(edge))
+                .map(|(edge, at)| (edge, Operand::Feed(at)))
+                .collect(),
             blocks: graph.scopes.iter().map(|_| Block::default()).collect(),
             places: HashMap::new(),
             slots: Vec::new(),
@@ -84,7 +90,9 @@ impl Plan {
         let (blocks, slot_count) = planner.finish(request);
         // By now only the steps hold constants, so the ones in between fuse away.
         engine.scheduler().flush();
-        let operands = blocks.iter().flat_map(|block| block.steps.iter().flat_map(|step| &step.inputs).chain(&block.results));
+        let operands = blocks
+            .iter()
+            .flat_map(|block| block.steps.iter().flat_map(|step| &step.inputs).chain(&block.results));
         for operand in operands {
             if let Operand::Constant(Item::Tensor(view)) = operand {
                 view.stored().value().buffer()?;
@@ -124,9 +132,19 @@ impl Planner<'_> {
 
     fn add(&mut self, number: usize, request: &Request, call: &mut Call) -> Result<()> {
         let node = &self.graph.nodes[number];
-        ensure!(!matches!(node.kernel, Kernel::Input), InvalidArgument, "input '{}' is missing in the feeds", node.name);
+        ensure!(
+            !matches!(node.kernel, Kernel::Input),
+            InvalidArgument,
+            "input '{}' is missing in the feeds",
+            node.name
+        );
         let own = |edges: &[Edge]| -> Vec<_> {
-            edges.iter().zip(0..).filter(|(edge, _)| edge.node == number).map(|(edge, at)| (edge.output, at)).collect()
+            edges
+                .iter()
+                .zip(0..)
+                .filter(|(edge, _)| edge.node == number)
+                .map(|(edge, at)| (edge.output, at))
+                .collect()
         };
         let (overrides, is_hooked) = (own(&request.feeds), request.hooks.binary_search(&number).is_ok());
         if let Some(outputs) = (overrides.is_empty() && !is_hooked).then(|| self.fold(node, call)).flatten() {
@@ -136,7 +154,8 @@ impl Planner<'_> {
             return Ok(());
         }
         self.places.insert(number, self.blocks[node.scope].steps.len());
-        let step = Step { node: number, overrides, captures: own(&request.fetches), is_hooked, ..Step::default() };
+        let step =
+            Step { node: number, overrides, captures: own(&request.fetches), is_hooked, ..Step::default() };
         self.blocks[node.scope].steps.push(step);
         Ok(())
     }
@@ -151,7 +170,8 @@ impl Planner<'_> {
         match &node.kernel {
             Kernel::Constant(item) => Some(vec![item.clone()]),
             Kernel::Op(Kind::Pure, compute) => {
-                let inputs = node.inputs.iter().map(|edge| edge.as_ref().map_or(Some(Item::Nothing), constant));
+                let inputs =
+                    node.inputs.iter().map(|edge| edge.as_ref().map_or(Some(Item::Nothing), constant));
                 call.args = inputs.collect::<Option<_>>()?;
                 compute(call).and_then(|outputs| settle(call, node, outputs)).ok()
             }
@@ -166,7 +186,9 @@ impl Planner<'_> {
             for place in 0..self.blocks[scope].steps.len() {
                 let number = self.blocks[scope].steps[place].node;
                 let node = &graph.nodes[number];
-                let mut operand = |edge: Option<Edge>| edge.map_or(Operand::Constant(Item::Nothing), |edge| self.operand(edge, number));
+                let mut operand = |edge: Option<Edge>| {
+                    edge.map_or(Operand::Constant(Item::Nothing), |edge| self.operand(edge, number))
+                };
                 let inputs = node.inputs.iter().map(|&edge| operand(edge)).collect();
                 let after = node.after.iter().map(|&edge| operand(Some(edge))).collect();
                 for &inner in &node.scopes {
@@ -209,7 +231,13 @@ impl Planner<'_> {
 /// it stays float32 until it leaves the graph, so that such models fuse.
 pub fn settle(call: &mut Call, node: &Node, mut outputs: Vec<Item>) -> Result<Vec<Item>> {
     call.args.clear();
-    ensure!(outputs.len() >= node.types.len(), Model, "it gave {} outputs, not {}", outputs.len(), node.types.len());
+    ensure!(
+        outputs.len() >= node.types.len(),
+        Model,
+        "it gave {} outputs, not {}",
+        outputs.len(),
+        node.types.len()
+    );
     outputs.truncate(node.types.len());
     for (output, &dtype) in outputs.iter_mut().zip(&node.types) {
         if let (Item::Tensor(view), Some(dtype)) = (output, dtype)

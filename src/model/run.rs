@@ -83,7 +83,12 @@ impl Run {
         };
         let edge = Edge { node: self.step(&self.plan).expect("the held step").node, output };
         let (shape, name) = (view.shape(), self.program.graph.edge_name(edge));
-        ensure!(value.shape() == &shape[..], Shape, "'{name}' has shape {shape:?}, and its hook gave {:?}", value.shape());
+        ensure!(
+            value.shape() == &shape[..],
+            Shape,
+            "'{name}' has shape {shape:?}, and its hook gave {:?}",
+            value.shape()
+        );
         let admitted = self.admit(edge, &value)?;
         self.held.as_mut().expect("checked above")[output] = admitted.into();
         Ok(())
@@ -91,8 +96,15 @@ impl Run {
 
     fn admit(&self, edge: Edge, value: &Tensor) -> Result<Tensor> {
         let (name, given) = (|| self.program.graph.edge_name(edge), value.dtype());
-        let Some(dtype) = self.program.graph.dtype(edge) else { bail!(DType, "'{}' is not a tensor", name()) };
-        ensure!(self.program.dialect.admits(given, dtype), DType, "'{}' must be {dtype}, not {given}", name());
+        let Some(dtype) = self.program.graph.dtype(edge) else {
+            bail!(DType, "'{}' is not a tensor", name())
+        };
+        ensure!(
+            self.program.dialect.admits(given, dtype),
+            DType,
+            "'{}' must be {dtype}, not {given}",
+            name()
+        );
         cast(&self.engine, value, dtype)
     }
 
@@ -185,9 +197,13 @@ impl Run {
         self.release(&step.releases);
         let outputs = match &node.kernel {
             Kernel::Constant(item) => vec![item.clone()],
-            Kernel::Parameter(index) => self.frame().parameters.get_mut(*index).map(std::mem::take).into_iter().collect(),
+            Kernel::Parameter(index) => {
+                self.frame().parameters.get_mut(*index).map(std::mem::take).into_iter().collect()
+            }
             Kernel::Op(_, compute) => compute(&mut self.call(args))?,
-            Kernel::Input | Kernel::Control(_) => unreachable!("inputs are fed, and controls are handled above"),
+            Kernel::Input | Kernel::Control(_) => {
+                unreachable!("inputs are fed, and controls are handled above")
+            }
         };
         self.complete(step, node, outputs)
     }
@@ -198,7 +214,12 @@ impl Run {
         match next {
             Next::Enter(index, parameters) => {
                 self.frame().controller = Some(controller);
-                self.frames.push(Frame { scope: node.scopes[index], next_step: 0, parameters, controller: None });
+                self.frames.push(Frame {
+                    scope: node.scopes[index],
+                    next_step: 0,
+                    parameters,
+                    controller: None,
+                });
                 Ok(None)
             }
             Next::Finish(outputs) => {
@@ -225,7 +246,9 @@ impl Run {
 
     /// Ends a step. One that is dead has no outputs.
     fn store(&mut self, step: &Step, outputs: Option<Vec<Item>>) {
-        let item = |output: usize| outputs.as_ref().map_or(Item::Dead, |all| all.get(output).cloned().unwrap_or_default());
+        let item = |output: usize| {
+            outputs.as_ref().map_or(Item::Dead, |all| all.get(output).cloned().unwrap_or_default())
+        };
         step.stores.iter().for_each(|&(output, slot)| self.slots[slot] = item(output));
         for &(output, place) in step.captures.iter().filter(|(output, _)| !item(*output).is_dead()) {
             self.fetched[place] = item(output);
@@ -237,11 +260,19 @@ impl Run {
         let mut results = Vec::new();
         let items = std::mem::take(&mut self.fetched).into_iter().zip(direct);
         for ((captured, direct), &edge) in items.zip(&self.plan.request.fetches) {
-            let (item, name) = (if captured.is_dead() { direct } else { captured }, || self.program.graph.edge_name(edge));
-            ensure!(!item.is_dead(), InvalidArgument, "'{}' is in a branch or a loop that this run did not enter", name());
+            let (item, name) =
+                (if captured.is_dead() { direct } else { captured }, || self.program.graph.edge_name(edge));
+            ensure!(
+                !item.is_dead(),
+                InvalidArgument,
+                "'{}' is in a branch or a loop that this run did not enter",
+                name()
+            );
             // What is fetched only to make its node run has no value.
             if edge != Edge::done(edge.node) {
-                let Some(tensor) = self.export(edge, &item)? else { bail!(DType, "'{}' is not a tensor", name()) };
+                let Some(tensor) = self.export(edge, &item)? else {
+                    bail!(DType, "'{}' is not a tensor", name())
+                };
                 results.push(tensor);
             }
         }

@@ -47,12 +47,17 @@ impl Strings {
         let limit = g.context().pool.usage().limit.min(u32::MAX as usize);
         g.build(shape, DType::String, |numbers: &mut [u32]| {
             numbers.fill(0);
-            for (number, text) in numbers.iter_mut().zip(texts).filter(|(_, text)| !text.as_ref().is_empty()) {
+            for (number, text) in numbers.iter_mut().zip(texts).filter(|(_, text)| !text.as_ref().is_empty())
+            {
                 let text = text.as_ref();
                 *number = self.find(text).unwrap_or(0);
                 if *number == 0 {
                     self.bytes += text.len() + OVERHEAD;
-                    ensure!(self.bytes <= limit, OutOfMemory, "the model's strings pass the limit of {limit} bytes");
+                    ensure!(
+                        self.bytes <= limit,
+                        OutOfMemory,
+                        "the model's strings pass the limit of {limit} bytes"
+                    );
                     self.texts.push(text.into());
                     *number = (self.offset + self.texts.len()) as u32;
                     self.numbers.insert(self.texts[self.texts.len() - 1].clone(), *number);

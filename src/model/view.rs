@@ -72,7 +72,12 @@ impl View {
     /// Reorders a list that has an item for each of the model's axes.
     pub fn to_stored<T: Copy>(&self, items: &[T]) -> Result<Vec<T>> {
         let shape = self.shape();
-        ensure!(items.len() == self.rank(), Shape, "{} values do not suit the axes of shape {shape:?}", items.len());
+        ensure!(
+            items.len() == self.rank(),
+            Shape,
+            "{} values do not suit the axes of shape {shape:?}",
+            items.len()
+        );
         Ok(self.order.iter().map(|&axis| items[axis]).collect())
     }
 
@@ -83,7 +88,8 @@ impl View {
 
     /// Axis `i` of the result is axis `axes[i]` of this.
     pub fn transposed(&self, axes: &[usize]) -> Result<Self> {
-        let order: Option<Shape> = self.order.iter().map(|own| axes.iter().position(|axis| axis == own)).collect();
+        let order: Option<Shape> =
+            self.order.iter().map(|own| axes.iter().position(|axis| axis == own)).collect();
         match order.filter(|_| axes.len() == self.rank()) {
             Some(order) => Ok(Self { stored: self.stored.clone(), order }),
             None => bail!(InvalidArgument, "{axes:?} does not reorder the axes of shape {:?}", self.shape()),
@@ -93,7 +99,11 @@ impl View {
     /// Drops axes of size 1.
     pub fn squeezed(&self, axes: &[usize]) -> Result<Self> {
         let shape = self.shape();
-        ensure!(axes.iter().all(|&axis| shape[axis] == 1), Shape, "axes {axes:?} of shape {shape:?} are not all 1");
+        ensure!(
+            axes.iter().all(|&axis| shape[axis] == 1),
+            Shape,
+            "axes {axes:?} of shape {shape:?} are not all 1"
+        );
         let kept = || self.order.iter().filter(|axis| !axes.contains(axis));
         let order = kept().map(|axis| kept().filter(|other| *other < axis).count()).collect();
         Ok(Self { stored: self.stored.reshape(&kept().map(|&axis| shape[axis]).collect::<Shape>())?, order })
@@ -106,7 +116,8 @@ impl View {
         if self.order.is_sorted() || self.stored.is_empty() || element_count(new)? != self.stored.len() {
             return Ok(self.plain(g)?.reshape(new)?.into());
         }
-        let real_axes = |shape: &[usize]| (0..shape.len()).filter(|&axis| shape[axis] > 1).collect::<Shape>().into_iter();
+        let real_axes =
+            |shape: &[usize]| (0..shape.len()).filter(|&axis| shape[axis] > 1).collect::<Shape>().into_iter();
         let (mut sides, mut blocks) = ([real_axes(&old), real_axes(new)], Vec::new());
         // A block is the fewest old and new axes that hold the same elements.
         while sides[0].len() > 0 {
@@ -127,7 +138,10 @@ impl View {
             let ones = (0..shape.len()).filter(|&axis| shape[axis] == 1);
             ones.chain(blocks.iter().flat_map(|block| block[side].clone())).collect::<Shape>()
         });
-        Ok(Self::new(self.in_order(g, &from)?.reshape(&to.iter().map(|&axis| new[axis]).collect::<Shape>())?, &to))
+        Ok(Self::new(
+            self.in_order(g, &from)?.reshape(&to.iter().map(|&axis| new[axis]).collect::<Shape>())?,
+            &to,
+        ))
     }
 
     /// The data with its axes in the given order.
@@ -135,7 +149,13 @@ impl View {
         if order == &self.order[..] {
             return Ok(self.stored.clone());
         }
-        ensure!(order.len() == self.rank(), Shape, "shape {:?} does not have rank {}", self.shape(), order.len());
+        ensure!(
+            order.len() == self.rank(),
+            Shape,
+            "shape {:?} does not have rank {}",
+            self.shape(),
+            order.len()
+        );
         let (x, axes) = (&self.stored, order.iter().map(|&axis| self.stored_axis(axis)).collect::<Shape>());
         let shape: Shape = axes.iter().map(|&axis| x.shape()[axis]).collect();
         if x.is_empty() || axes.iter().filter(|&&axis| x.shape()[axis] > 1).is_sorted() {
@@ -153,12 +173,22 @@ impl View {
     }
 
     /// The result of an op that needs the axes in the given order, and keeps them in their places.
-    pub fn map_in(&self, g: &dyn Graph, order: &[usize], op: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Self> {
+    pub fn map_in(
+        &self,
+        g: &dyn Graph,
+        order: &[usize],
+        op: impl FnOnce(&Tensor) -> Result<Tensor>,
+    ) -> Result<Self> {
         Ok(Self::new(op(&self.in_order(g, order)?)?, order))
     }
 
     /// The result of an op that works along the last axis, applied along this one.
-    pub fn map_along(&self, g: &dyn Graph, axis: usize, op: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Self> {
+    pub fn map_along(
+        &self,
+        g: &dyn Graph,
+        axis: usize,
+        op: impl FnOnce(&Tensor) -> Result<Tensor>,
+    ) -> Result<Self> {
         let order: Shape = self.order.iter().copied().filter(|&own| own != axis).chain([axis]).collect();
         self.map_in(g, &order, op)
     }
@@ -185,6 +215,10 @@ pub fn align(g: &dyn Graph, views: &[&View]) -> Result<(Vec<Tensor>, Shape)> {
         return Ok((views.iter().map(|view| view.stored.clone()).collect(), plain_order(rank)));
     }
     let views = views.iter().map(|view| view.with_rank(rank)).collect::<Result<Vec<_>>>()?;
-    let leader = views.iter().max_by_key(|view| (view.stored.len(), !view.order.is_sorted())).expect("not all sorted");
-    Ok((views.iter().map(|view| view.in_order(g, &leader.order)).collect::<Result<_>>()?, leader.order.clone()))
+    let leader =
+        views.iter().max_by_key(|view| (view.stored.len(), !view.order.is_sorted())).expect("not all sorted");
+    Ok((
+        views.iter().map(|view| view.in_order(g, &leader.order)).collect::<Result<_>>()?,
+        leader.order.clone(),
+    ))
 }

@@ -14,7 +14,11 @@ const MAX_NESTING: usize = 100;
 /// `name` begins the error's message.
 pub fn decode<T: Message + Default>(name: &str, bytes: Bytes) -> Result<T> {
     let count = count_messages(&bytes, MAX_NESTING);
-    ensure!(count <= MAX_MESSAGES, Model, "{name} has more than the limit of {MAX_MESSAGES} messages and strings");
+    ensure!(
+        count <= MAX_MESSAGES,
+        Model,
+        "{name} has more than the limit of {MAX_MESSAGES} messages and strings"
+    );
     match T::decode(bytes) {
         Ok(message) => Ok(message),
         Err(cause) if cause.to_string().ends_with("recursion limit reached") => {

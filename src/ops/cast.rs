@@ -20,8 +20,12 @@ pub fn cast(g: &dyn Graph, x: &Tensor, dtype: DType) -> Result<Tensor> {
         (F32, F16) => map(g, x, F16, f16::from_f32),
         (F16, _) | (_, F16) => cast(g, &cast(g, x, F32)?, dtype),
         (F32 | F64, U8 | I8 | I16 | U16 | U32) => cast(g, &cast(g, x, dtype.widened())?, dtype),
-        (from, Bool) => convert(g, x, Bool, with_primitive!(from, T => converter!(|x: T| u8::from(x != 0 as T)))),
-        (from, to) => convert(g, x, to, with_primitive!(from, T => with_primitive!(to, U => converter!(|x: T| x as U)))),
+        (from, Bool) => {
+            convert(g, x, Bool, with_primitive!(from, T => converter!(|x: T| u8::from(x != 0 as T))))
+        }
+        (from, to) => {
+            convert(g, x, to, with_primitive!(from, T => with_primitive!(to, U => converter!(|x: T| x as U))))
+        }
     }
 }
 
@@ -30,7 +34,9 @@ type Converter = fn(&[u8], &mut [u8]);
 
 macro_rules! converter {
     ($function:expr) => {
-        |from, to| cast_slice_mut(to).iter_mut().zip(cast_slice(from)).for_each(|(out, &x)| *out = $function(x))
+        |from, to| {
+            cast_slice_mut(to).iter_mut().zip(cast_slice(from)).for_each(|(out, &x)| *out = $function(x))
+        }
     };
 }
 
@@ -39,7 +45,9 @@ use converter;
 fn convert(g: &dyn Graph, x: &Tensor, dtype: DType, converter: Converter) -> Result<Tensor> {
     let (from, to) = (x.dtype().size(), dtype.size());
     g.defer(&[x], x.shape(), dtype, move |cpu, inputs, out| {
-        cpu.threads.for_rows(out.of_mut(), 64 * to, 32, |line, out| converter(&inputs[0].of()[line * 64 * from..], out));
+        cpu.threads.for_rows(out.of_mut(), 64 * to, 32, |line, out| {
+            converter(&inputs[0].of()[line * 64 * from..], out)
+        });
     })
 }
 

@@ -3,8 +3,8 @@
 use super::cast::{cast, map, widen_both};
 use super::elementwise::{BLOCK, Zipped, broadcast_layouts, broadcast_shapes, zip, zipped};
 use super::prelude::*;
-use crate::tensor::with_number;
 use crate::tensor::with_element;
+use crate::tensor::with_number;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Comparison {
@@ -41,7 +41,9 @@ pub fn compare(g: &dyn Graph, op: Comparison, a: &Tensor, b: &Tensor) -> Result<
             Comparison::GreaterEqual => zipped!(|a, b| u8::from(a >= b)),
         }
     }
-    if let (DType::String, DType::String, Comparison::Equal | Comparison::NotEqual) = (a.dtype(), b.dtype(), op) {
+    if let (DType::String, DType::String, Comparison::Equal | Comparison::NotEqual) =
+        (a.dtype(), b.dtype(), op)
+    {
         return zip(g, a, b, DType::Bool, function::<i32>(op));
     }
     let [a, b] = widen_both(g, a, b)?;

@@ -135,10 +135,12 @@ pub fn grouped_conv(g: &dyn Graph, x: &Tensor, filter: &Tensor, sliding: &Slidin
     let window = sliding.over(x.shape(), sizes)?;
     let panels = Panels::new(&g.context().cpu, window.tap_count() * used, columns);
     let key = ("groups", &[groups, panels.depth, columns, panels.width()][..]);
-    let packed = derive(g, &filter, key, &[&[groups][..], &panels.shape()].concat(), move |cpu, filter, out| {
-        panels.pack(cpu, filter, |group, k| (k * groups + group) * columns, 1, out);
-    })?;
-    let work = Work::Producer(Box::new(GroupedConv { groups, each: Conv { window, channels: used, panels } }));
+    let packed =
+        derive(g, &filter, key, &[&[groups][..], &panels.shape()].concat(), move |cpu, filter, out| {
+            panels.pack(cpu, filter, |group, k| (k * groups + group) * columns, 1, out);
+        })?;
+    let work =
+        Work::Producer(Box::new(GroupedConv { groups, each: Conv { window, channels: used, panels } }));
     g.node(&[&float(g, x)?, &packed], &output_shape(&window, x.rank(), groups * columns), DType::F32, work)
 }
 
@@ -148,7 +150,13 @@ struct GroupedConv {
 }
 
 impl Producer for GroupedConv {
-    fn run(&self, Context { cpu, .. }: &Context, inputs: &[&Buffer], steps: &[Step], out: &mut [f32]) -> Result<()> {
+    fn run(
+        &self,
+        Context { cpu, .. }: &Context,
+        inputs: &[&Buffer],
+        steps: &[Step],
+        out: &mut [f32],
+    ) -> Result<()> {
         /// All groups pass over this many pixels while they are in cache: four tiles of six rows, or three of eight.
         const BAND: usize = 24;
         let Self { groups, each: Conv { window, channels, panels } } = *self;
@@ -158,7 +166,8 @@ impl Producer for GroupedConv {
         let rest = std::mem::take(&mut epilogue.rest);
         cpu.threads.for_rows(out, BAND * row_len, groups * panels.cost(BAND), |first, out| {
             for (top, band) in (first * BAND..).step_by(BAND).zip(out.chunks_mut(BAND * row_len)) {
-                let mut matrix = ArrayViewMut2::from_shape((band.len() / row_len, row_len), &mut *band).expect("whole rows");
+                let mut matrix = ArrayViewMut2::from_shape((band.len() / row_len, row_len), &mut *band)
+                    .expect("whole rows");
                 for (group, out) in matrix.axis_chunks_iter_mut(Axis(1), panels.columns).enumerate() {
                     let rows = &patches.group(group * channels, channels);
                     let packed = &inputs[1].of()[group * panels.packed_len()..];

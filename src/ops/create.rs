@@ -14,7 +14,9 @@ pub(super) fn element_bytes(dtype: DType, value: f64) -> [u8; 8] {
         DType::F16 => bytes[..2].copy_from_slice(&half::f16::from_f64(value).to_ne_bytes()),
         DType::Complex64 => return element_bytes(DType::F32, value),
         DType::String => {}
-        _ => with_primitive!(dtype, T => bytes[..size_of::<T>()].copy_from_slice(&(value as T).to_ne_bytes())),
+        _ => {
+            with_primitive!(dtype, T => bytes[..size_of::<T>()].copy_from_slice(&(value as T).to_ne_bytes()))
+        }
     }
     bytes
 }

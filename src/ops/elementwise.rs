@@ -28,13 +28,20 @@ pub fn unary(g: &dyn Graph, op: Unary, x: &Tensor) -> Result<Tensor> {
         DType::Complex64 => return complex::unary(g, op, x),
         DType::F32 | DType::String => None,
         DType::F64 => double::unary(op).map(|function| map(g, x, dtype, function)),
-        _ => with_integer!(dtype, T => integer::unary::<T>(op).map(|function| map(g, &widen(g, x)?, dtype, function))),
+        _ => {
+            with_integer!(dtype, T => integer::unary::<T>(op).map(|function| map(g, &widen(g, x)?, dtype, function)))
+        }
     };
     exact.unwrap_or_else(|| g.node(&[&readable(g, x)?], x.shape(), DType::F32, Work::Map(Map::Unary(op))))
 }
 
 pub fn binary(g: &dyn Graph, op: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    fn apply<T: Pod + Send + Sync>(g: &dyn Graph, a: &Tensor, b: &Tensor, function: Zipped<T, T>) -> Result<Tensor> {
+    fn apply<T: Pod + Send + Sync>(
+        g: &dyn Graph,
+        a: &Tensor,
+        b: &Tensor,
+        function: Zipped<T, T>,
+    ) -> Result<Tensor> {
         let [left, right] = widen_both(g, a, b)?;
         let result = zip(g, &left, &right, left.dtype(), function)?;
         if a.dtype().max(b.dtype()) == DType::Bool { cast(g, &result, DType::Bool) } else { Ok(result) }

@@ -24,13 +24,7 @@ pub fn gather(g: &dyn Graph, x: &Tensor, indices: &Tensor, axis: usize, batch_ax
 }
 
 /// [`gather`] for int32 indices that an op has made itself. One out of range gives zeros.
-pub fn take(
-    g: &dyn Graph,
-    x: &Tensor,
-    indices: &Tensor,
-    axis: usize,
-    batch_axes: usize,
-) -> Result<Tensor> {
+pub fn take(g: &dyn Graph, x: &Tensor, indices: &Tensor, axis: usize, batch_axes: usize) -> Result<Tensor> {
     let [_, len, inner] = x.around(axis)?;
     let picked = &indices.shape()[batch_axes..];
     let shape = [&x.shape()[..axis], picked, &x.shape()[axis + 1..]].concat();
@@ -97,7 +91,11 @@ pub fn locate_elements(g: &dyn Graph, indices: &Tensor, shape: &[usize], axis: u
     let (others, values) = (Layout::new(0, indices.shape(), &strides), g.read(&indices)?.of::<i32>());
     g.build(indices.shape(), DType::I32, |places: &mut [i32]| {
         for (number, (place, &index)) in places.iter_mut().zip(values).enumerate() {
-            ensure!((index as usize) < shape[axis], OutOfRange, "index {index} is outside axis {axis} of {shape:?}");
+            ensure!(
+                (index as usize) < shape[axis],
+                OutOfRange,
+                "index {index} is outside axis {axis} of {shape:?}"
+            );
             *place = (others.position(number) + index as usize * step) as i32;
         }
         Ok(())

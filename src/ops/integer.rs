@@ -64,7 +64,9 @@ fn div_mod<T: Integer>(a: T, b: T) -> (T, T) {
 
 fn floor_div_mod<T: Integer>(a: T, b: T) -> (T, T) {
     match div_mod(a, b) {
-        (quotient, rest) if rest != T::ZERO && (rest < T::ZERO) != (b < T::ZERO) => (quotient - T::ONE, rest + b),
+        (quotient, rest) if rest != T::ZERO && (rest < T::ZERO) != (b < T::ZERO) => {
+            (quotient - T::ONE, rest + b)
+        }
         exact => exact,
     }
 }

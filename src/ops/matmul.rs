@@ -58,7 +58,13 @@ fn upright(g: &dyn Graph, x: &Tensor, transposed: bool) -> Result<Tensor> {
 }
 
 /// For integers and doubles: float32 would lose the low bits of sums above 2^24.
-fn multiply_exactly<T: Number>(cpu: &Cpu, [rows, depth, columns]: [usize; 3], a: &[T], b: &[T], out: &mut [T]) {
+fn multiply_exactly<T: Number>(
+    cpu: &Cpu,
+    [rows, depth, columns]: [usize; 3],
+    a: &[T],
+    b: &[T],
+    out: &mut [T],
+) {
     cpu.threads.for_rows(out, columns, depth * columns / 2, |first, out| {
         out.fill(T::ZERO);
         for (row, out) in (first..).zip(out.chunks_exact_mut(columns)) {

@@ -7,10 +7,10 @@ use num_complex::Complex32;
 use super::cast::cast;
 use super::number::Number;
 use super::prelude::*;
-use crate::tensor::with_number;
 use crate::kernels::Cpu;
 use crate::kernels::reduce::{self as kernel, Fold};
 use crate::tensor::Buffer;
+use crate::tensor::with_number;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reduction {

@@ -19,7 +19,9 @@ pub fn resample(g: &dyn Graph, x: &Tensor, axis: usize, size: usize, filter: Fil
     element_count(&shape)?;
     let mut firsts = g.allocate(DType::I64, size)?;
     let weights = g.build(&[size, width], DType::F32, |weights| {
-        for (index, (weights, first)) in weights.chunks_exact_mut(width).zip(firsts.of_mut::<i64>()).enumerate() {
+        for (index, (weights, first)) in
+            weights.chunks_exact_mut(width).zip(firsts.of_mut::<i64>()).enumerate()
+        {
             *first = weigh(index, weights);
         }
         Ok(())

@@ -172,5 +172,10 @@ pub fn crop_and_resize(
         Grid { image, rows: taps(top, bottom, height, size[0]), columns: taps(left, right, width, size[1]) }
     });
     let work = Work::Sample(Sampling { grid, interpolate, outside: outside as f32 });
-    g.node(&[&readable(g, x)?, &float(g, boxes)?, &images], &sampled_shape(count, size, channels)?, DType::F32, work)
+    g.node(
+        &[&readable(g, x)?, &float(g, boxes)?, &images],
+        &sampled_shape(count, size, channels)?,
+        DType::F32,
+        work,
+    )
 }

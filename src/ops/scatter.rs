@@ -4,8 +4,8 @@ use super::cast::{cast, integers};
 use super::compare::{Comparison, compare, select};
 use super::create::{fill, sequence};
 use super::gather::locate_rows;
-use super::prelude::*;
 use super::number::Number;
+use super::prelude::*;
 use super::reduce::Reduction;
 use crate::tensor::{Buffer, with_element, with_number};
 
@@ -71,7 +71,13 @@ pub fn scatter_nd(g: &dyn Graph, indices: &Tensor, updates: &Tensor, shape: &[us
     sum_rows(g, &as_rows, &rows, updates)?.reshape(shape)
 }
 
-pub fn scatter_update(g: &dyn Graph, base: &Tensor, indices: &Tensor, updates: &Tensor, combine: Option<Reduction>) -> Result<Tensor> {
+pub fn scatter_update(
+    g: &dyn Graph,
+    base: &Tensor,
+    indices: &Tensor,
+    updates: &Tensor,
+    combine: Option<Reduction>,
+) -> Result<Tensor> {
     let (rows, as_rows) = locate_rows(g, indices, base.shape())?;
     scatter_rows(g, &base.reshape(&as_rows)?, &rows, updates, combine)?.reshape(base.shape())
 }
@@ -100,7 +106,8 @@ pub fn bincount(g: &dyn Graph, x: &Tensor, weights: &Tensor, bins: usize, binary
     })?;
     let dtype = weights.dtype().widened();
     let weights = if binary || weights.is_empty() { &fill(g, x.shape(), dtype, 1.0)? } else { weights };
-    let counts = scatter_rows(g, &fill(g, &flat, dtype, 0.0)?, &places, weights, (!binary).then_some(Reduction::Sum))?;
+    let counts =
+        scatter_rows(g, &fill(g, &flat, dtype, 0.0)?, &places, weights, (!binary).then_some(Reduction::Sum))?;
     counts.reshape(&[&x.shape()[..last], &[bins]].concat())
 }
 

@@ -8,8 +8,8 @@ use super::gather::take;
 use super::number::Number;
 use super::prelude::*;
 use super::view::transpose;
-use crate::tensor::with_number;
 use crate::kernels::math::Binary;
+use crate::tensor::with_number;
 
 /// The `k` largest values along the last axis, in order, and their indices. Ties go to the lower index.
 pub fn top_k(g: &dyn Graph, x: &Tensor, k: usize) -> Result<[Tensor; 2]> {

@@ -20,7 +20,8 @@ fn labels(term: &str, ellipsis_rank: impl FnOnce(usize) -> usize) -> Vec<usize> 
 
 pub fn einsum(g: &dyn Graph, equation: &str, operands: &[Tensor]) -> Result<Tensor> {
     let equation = equation.replace(' ', "");
-    let (left, right) = equation.split_once("->").map_or((&equation[..], None), |(left, right)| (left, Some(right)));
+    let (left, right) =
+        equation.split_once("->").map_or((&equation[..], None), |(left, right)| (left, Some(right)));
     let is_term = |term: &str| term.replacen("...", "", 1).bytes().all(|byte| byte.is_ascii_alphabetic());
     let fits = left.split(',').count() == operands.len() && left.split(',').chain(right).all(is_term);
     ensure!(fits, InvalidArgument, "the equation '{equation}' does not suit {} operands", operands.len());
@@ -35,11 +36,13 @@ pub fn einsum(g: &dyn Graph, equation: &str, operands: &[Tensor]) -> Result<Tens
     let output = match right {
         Some(right) => labels(right, |_| ELLIPSIS_END - ellipsis_start),
         None => {
-            let is_kept = |&label: &usize| label < ELLIPSIS_END || all().filter(|other| other.0 == label).count() == 1;
+            let is_kept =
+                |&label: &usize| label < ELLIPSIS_END || all().filter(|other| other.0 == label).count() == 1;
             (ellipsis_start..=usize::from(b'z')).filter(is_kept).collect()
         }
     };
-    let size_of = |label: &usize| all().find(|other| other.0 == *label && other.1 != 1).map_or(1, |other| other.1);
+    let size_of =
+        |label: &usize| all().find(|other| other.0 == *label && other.1 != 1).map_or(1, |other| other.1);
     let prepare = |(x, labels): &(Tensor, Vec<usize>)| {
         diagonals(g, broadcast(g, x, &labels.iter().map(size_of).collect::<Shape>())?, labels.clone())
     };
@@ -49,7 +52,9 @@ pub fn einsum(g: &dyn Graph, equation: &str, operands: &[Tensor]) -> Result<Tens
 
 /// Takes the diagonal for each label that is repeated.
 fn diagonals(g: &dyn Graph, mut x: Tensor, mut labels: Vec<usize>) -> Result<(Tensor, Vec<usize>)> {
-    while let Some(pair) = (0..labels.len()).find_map(|b| Some([labels[..b].iter().position(|&a| a == labels[b])?, b])) {
+    while let Some(pair) =
+        (0..labels.len()).find_map(|b| Some([labels[..b].iter().position(|&a| a == labels[b])?, b]))
+    {
         let others = (0..labels.len()).filter(|axis| !pair.contains(axis));
         let order: Shape = others.chain(pair).collect();
         let moved = View::from(x).in_order(g, &order)?;

@@ -16,8 +16,8 @@ use crate::tensor::{DType, Shape, Tensor};
 pub const UNARY: [Unary; 29] = {
     use Unary::*;
     [
-        Abs, Acos, Acosh, Asin, Asinh, Atan, Atanh, Ceil, Cos, Cosh, Elu, Erf, Exp, Expm1, Floor, Log, Log1p, Neg,
-        Reciprocal, Round, Rsqrt, Selu, Sigmoid, Sin, Sinh, Softplus, Sqrt, Tan, Tanh,
+        Abs, Acos, Acosh, Asin, Asinh, Atan, Atanh, Ceil, Cos, Cosh, Elu, Erf, Exp, Expm1, Floor, Log, Log1p,
+        Neg, Reciprocal, Round, Rsqrt, Selu, Sigmoid, Sin, Sinh, Softplus, Sqrt, Tan, Tanh,
     ]
 };
 
@@ -27,7 +27,9 @@ pub fn map(function: impl Fn(&dyn Graph, &Tensor) -> Result<Tensor> + Send + Syn
 }
 
 /// An elementwise op on `N` inputs, which broadcast.
-pub fn zip<const N: usize>(function: impl Fn(&dyn Graph, &[Tensor; N]) -> Result<Tensor> + Send + Sync + 'static) -> Lowered {
+pub fn zip<const N: usize>(
+    function: impl Fn(&dyn Graph, &[Tensor; N]) -> Result<Tensor> + Send + Sync + 'static,
+) -> Lowered {
     op(move |g, c| {
         let (operands, order) = align(g, &c.views(0..N)?)?;
         Ok(View::new(function(g, operands.first_chunk().expect("one for each view"))?, &order))
@@ -86,7 +88,9 @@ pub fn clip(g: &dyn Graph, x: &View, bounds: [Option<&View>; 2]) -> Result<View>
     let mut range = [f64::NEG_INFINITY, f64::INFINITY];
     for (limit, bound) in range.iter_mut().zip(bounds) {
         match bound.map(View::stored) {
-            Some(bound) if bound.len() == 1 && bound.rank() <= x.rank() && x.dtype().widened() == DType::F32 => {
+            Some(bound)
+                if bound.len() == 1 && bound.rank() <= x.rank() && x.dtype().widened() == DType::F32 =>
+            {
                 *limit = g.read(&cast(g, bound, DType::F32)?)?.of::<f32>()[0].into();
             }
             Some(_) => *limit = f64::NAN,
@@ -97,7 +101,9 @@ pub fn clip(g: &dyn Graph, x: &View, bounds: [Option<&View>; 2]) -> Result<View>
         return x.map(|x| clamp(g, x, range[0], range[1]));
     }
     let mut steps = [Binary::Maximum, Binary::Minimum].into_iter().zip(bounds);
-    steps.try_fold(x.clone(), |x, (function, bound)| bound.map_or(Ok(x.clone()), |bound| combine(g, function, &x, bound)))
+    steps.try_fold(x.clone(), |x, (function, bound)| {
+        bound.map_or(Ok(x.clone()), |bound| combine(g, function, &x, bound))
+    })
 }
 
 pub fn axes_of(x: &View, axes: &[i64]) -> Result<Shape> {
@@ -168,7 +174,8 @@ pub fn range(c: &crate::model::call::Call) -> Result<Tensor> {
 
 /// Draws from the standard normal distribution, or uniformly from 0 to 1.
 pub fn noise(g: &dyn Graph, shape: &[usize], is_normal: bool) -> Result<Tensor> {
-    let normal = || (-2.0 * (1.0 - fastrand::f32()).ln()).sqrt() * (std::f32::consts::TAU * fastrand::f32()).cos();
+    let normal =
+        || (-2.0 * (1.0 - fastrand::f32()).ln()).sqrt() * (std::f32::consts::TAU * fastrand::f32()).cos();
     g.build(shape, DType::F32, |out| {
         out.fill_with(|| if is_normal { normal() } else { fastrand::f32() });
         Ok(())

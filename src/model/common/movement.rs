@@ -79,7 +79,8 @@ impl Span {
     pub fn between(len: usize, begin: Option<i64>, end: Option<i64>, step: i64) -> Result<Self> {
         ensure!(step != 0, InvalidArgument, "the step of a slice cannot be 0");
         let len = len as i64;
-        let (step, [low, high]) = (step.clamp(-len - 1, len + 1), if step > 0 { [0, len] } else { [-1, len - 1] });
+        let (step, [low, high]) =
+            (step.clamp(-len - 1, len + 1), if step > 0 { [0, len] } else { [-1, len - 1] });
         let place = |at: i64| (if at < 0 { at + len } else { at }).clamp(low, high);
         let (first, last) = if step > 0 { (low, high) } else { (high, low) };
         let (begin, end) = (begin.map_or(first, place), end.map_or(last, place));
@@ -106,7 +107,11 @@ pub fn narrow(g: &dyn Graph, x: &View, axis: usize, begin: usize, len: usize) ->
 
 pub fn split(g: &dyn Graph, x: &View, axis: usize, sizes: &[usize]) -> Result<Vec<View>> {
     let (shape, mut end) = (x.shape(), 0);
-    ensure!(sizes.iter().sum::<usize>() == shape[axis], Shape, "cannot split axis {axis} of shape {shape:?} into {sizes:?}");
+    ensure!(
+        sizes.iter().sum::<usize>() == shape[axis],
+        Shape,
+        "cannot split axis {axis} of shape {shape:?} into {sizes:?}"
+    );
     let part = |&len: &usize| {
         end += len;
         narrow(g, x, axis, end - len, len)
@@ -123,7 +128,12 @@ pub fn unstack(g: &dyn Graph, x: &View, axis: usize) -> Result<Vec<Tensor>> {
 pub fn concat(g: &dyn Graph, parts: &[&View], axis: i64) -> Result<View> {
     let Some(first) = parts.first() else { bail!(InvalidArgument, "there is nothing to join") };
     let shapes = || parts.iter().map(|part| part.shape()).collect::<Vec<_>>();
-    ensure!(parts.iter().all(|part| part.rank() == first.rank()), Shape, "shapes {:?} differ in rank", shapes());
+    ensure!(
+        parts.iter().all(|part| part.rank() == first.rank()),
+        Shape,
+        "shapes {:?} differ in rank",
+        shapes()
+    );
     let (axis, (tensors, order)) = (first.axis(axis)?, align(g, parts)?);
     let stored_axis = order.iter().position(|&own| own == axis).expect("an axis below the rank");
     Ok(View::new(joining::concat(g, &tensors, stored_axis)?, &order))
@@ -161,7 +171,13 @@ pub fn pad(g: &dyn Graph, x: &View, amounts: &[[usize; 2]], value: Option<Tensor
 }
 
 /// Picks along an axis by a rule, which must stay in range.
-pub fn rearrange(g: &dyn Graph, x: &View, axis: usize, len: usize, source: impl Fn(usize) -> usize) -> Result<View> {
+pub fn rearrange(
+    g: &dyn Graph,
+    x: &View,
+    axis: usize,
+    len: usize,
+    source: impl Fn(usize) -> usize,
+) -> Result<View> {
     ensure!(len == 0 || x.shape()[axis] > 0, Shape, "axis {axis} of shape {:?} is empty", x.shape());
     let indices = g.build(&[len], DType::I32, |out: &mut [i32]| {
         out.iter_mut().enumerate().for_each(|(at, out)| *out = source(at) as i32);
@@ -172,7 +188,9 @@ pub fn rearrange(g: &dyn Graph, x: &View, axis: usize, len: usize, source: impl 
 
 /// Zeroes the matrices in the last two axes, except where column minus row is within `band`.
 pub fn keep_band(g: &dyn Graph, x: &Tensor, band: std::ops::RangeInclusive<i64>) -> Result<Tensor> {
-    let Some(&[rows, columns]) = x.shape().last_chunk() else { bail!(Shape, "shape {:?} holds no matrix", x.shape()) };
+    let Some(&[rows, columns]) = x.shape().last_chunk() else {
+        bail!(Shape, "shape {:?} holds no matrix", x.shape())
+    };
     let mask = g.build(&[rows, columns], DType::Bool, |out: &mut [u8]| {
         let offsets = (0..rows as i64).flat_map(|row| -row..columns as i64 - row);
         out.iter_mut().zip(offsets).for_each(|(out, offset)| *out = band.contains(&offset).into());
@@ -182,7 +200,13 @@ pub fn keep_band(g: &dyn Graph, x: &Tensor, band: std::ops::RangeInclusive<i64>)
 }
 
 /// `on` where an index is the position along a new last axis of `depth`, and `off` elsewhere.
-pub fn one_hot(g: &dyn Graph, indices: &Tensor, depth: usize, axis: i64, [off, on]: [&Tensor; 2]) -> Result<View> {
+pub fn one_hot(
+    g: &dyn Graph,
+    indices: &Tensor,
+    depth: usize,
+    axis: i64,
+    [off, on]: [&Tensor; 2],
+) -> Result<View> {
     let is_on = crate::ops::scatter::one_hot(g, indices, depth, DType::Bool, 1.0, 0.0)?;
     let result = select(g, &is_on, &on.reshape(&[])?, &off.reshape(&[])?)?;
     let order = crate::model::view::axis_last(result.rank(), resolve_axis(axis, result.rank())?);
@@ -200,24 +224,42 @@ pub fn space_to_depth(g: &dyn Graph, x: &Tensor, block: usize) -> Result<Tensor>
 }
 
 /// Reverses the first `lengths[i]` steps of each member `i` of the batch.
-pub fn reverse_sequences(g: &dyn Graph, x: &View, lengths: &[usize], batch_axis: i64, time_axis: i64) -> Result<View> {
+pub fn reverse_sequences(
+    g: &dyn Graph,
+    x: &View,
+    lengths: &[usize],
+    batch_axis: i64,
+    time_axis: i64,
+) -> Result<View> {
     let leading = [x.axis(batch_axis)?, x.axis(time_axis)?];
     let [batch, steps] = leading.map(|axis| x.shape()[axis]);
     let fits = leading[0] != leading[1] && lengths.len() == batch && lengths.iter().all(|&len| len <= steps);
-    ensure!(fits, InvalidArgument, "the lengths {lengths:?} do not suit axes {leading:?} of shape {:?}", x.shape());
+    ensure!(
+        fits,
+        InvalidArgument,
+        "the lengths {lengths:?} do not suit axes {leading:?} of shape {:?}",
+        x.shape()
+    );
     let indices = g.build(&[batch, steps], DType::I32, |out: &mut [i32]| {
         let order = lengths.iter().flat_map(|&len| (0..len).rev().chain(len..steps));
         out.iter_mut().zip(order).for_each(|(out, index)| *out = index as i32);
         Ok(())
     })?;
-    let order: Shape = leading.into_iter().chain((0..x.rank()).filter(|axis| !leading.contains(axis))).collect();
+    let order: Shape =
+        leading.into_iter().chain((0..x.rank()).filter(|axis| !leading.contains(axis))).collect();
     x.map_in(g, &order, |x| crate::ops::gather::take(g, x, &indices, 1, 1))
 }
 
 /// `gather_nd` where the first `batch_axes` axes of both go together.
 pub fn gather_nd(g: &dyn Graph, x: &Tensor, indices: &Tensor, batch_axes: usize) -> Result<Tensor> {
     let fits = batch_axes < indices.rank() && x.shape().starts_with(&indices.shape()[..batch_axes]);
-    ensure!(fits, Shape, "shapes {:?} and {:?} do not share {batch_axes} batch axes", x.shape(), indices.shape());
+    ensure!(
+        fits,
+        Shape,
+        "shapes {:?} and {:?} do not share {batch_axes} batch axes",
+        x.shape(),
+        indices.shape()
+    );
     let (rows, as_rows) = crate::ops::gather::locate_rows(g, indices, &x.shape()[batch_axes..])?;
     let table = x.reshape(&[&x.shape()[..batch_axes], &as_rows].concat())?;
     crate::ops::gather::take(g, &table, &rows, batch_axes, batch_axes)

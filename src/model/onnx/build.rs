@@ -47,7 +47,14 @@ pub struct Body<'a, 'p> {
 
 impl<'a> Body<'a, '_> {
     pub fn inner(&self, scope: usize) -> Body<'a, '_> {
-        Body { values: HashMap::new(), outer: Some(self), prefix: self.prefix.clone(), scope, depth: self.depth + 1, ..*self }
+        Body {
+            values: HashMap::new(),
+            outer: Some(self),
+            prefix: self.prefix.clone(),
+            scope,
+            depth: self.depth + 1,
+            ..*self
+        }
     }
 
     fn find(&self, name: &str) -> Result<Option<Edge>> {
@@ -72,9 +79,15 @@ fn standard_opset(opsets: &[proto::Opset]) -> Option<i64> {
 fn uses(node: &proto::Node) -> Vec<&str> {
     let mut names: Vec<_> = node.inputs.iter().map(String::as_str).collect();
     for graph in node.attributes.iter().filter_map(|attribute| attribute.graph.as_deref()) {
-        let given = graph.inputs.iter().map(|input| &input.name).chain(graph.initializers.iter().map(|tensor| &tensor.name));
-        let own: HashSet<_> = given.chain(graph.nodes.iter().flat_map(|node| &node.outputs)).map(String::as_str).collect();
-        let used = graph.nodes.iter().flat_map(uses).chain(graph.outputs.iter().map(|output| &output.name[..]));
+        let given = graph
+            .inputs
+            .iter()
+            .map(|input| &input.name)
+            .chain(graph.initializers.iter().map(|tensor| &tensor.name));
+        let own: HashSet<_> =
+            given.chain(graph.nodes.iter().flat_map(|node| &node.outputs)).map(String::as_str).collect();
+        let used =
+            graph.nodes.iter().flat_map(uses).chain(graph.outputs.iter().map(|output| &output.name[..]));
         names.extend(used.filter(|name| !own.contains(name)));
     }
     names
@@ -82,7 +95,8 @@ fn uses(node: &proto::Node) -> Vec<&str> {
 
 impl<'a> Builder<'a> {
     pub fn new(g: &'a dyn Graph, model: &'a proto::Model, folder: &'a Folder) -> Self {
-        let functions = model.functions.iter().map(|each| ([&each.domain[..], &each.name, &each.overload], each));
+        let functions =
+            model.functions.iter().map(|each| ([&each.domain[..], &each.name, &each.overload], each));
         Self {
             g,
             folder,
@@ -96,9 +110,21 @@ impl<'a> Builder<'a> {
         }
     }
 
-    pub fn build_root(&mut self, graph: &'a proto::Graph, inputs: &[&'a proto::ValueInfo]) -> Result<Vec<Edge>> {
+    pub fn build_root(
+        &mut self,
+        graph: &'a proto::Graph,
+        inputs: &[&'a proto::ValueInfo],
+    ) -> Result<Vec<Edge>> {
         let (arguments, values) = (&Attributes::new(), HashMap::new());
-        let mut body = Body { values, outer: None, arguments, prefix: String::new(), scope: ROOT, opset: self.opset, depth: 0 };
+        let mut body = Body {
+            values,
+            outer: None,
+            arguments,
+            prefix: String::new(),
+            scope: ROOT,
+            opset: self.opset,
+            depth: 0,
+        };
         for input in inputs {
             let lowered = Lowered { kernel: Kernel::Input, types: Some(vec![self.port_type(input)]) };
             self.add_value(&mut body, &input.name, "Input", lowered)?;
@@ -125,22 +151,42 @@ impl<'a> Builder<'a> {
         self.build(body, &graph.nodes, graph.outputs.iter().map(|output| &output.name[..]).collect())
     }
 
-    fn build(&mut self, mut body: Body<'a, '_>, nodes: &'a [proto::Node], wanted: Vec<&str>) -> Result<Vec<Edge>> {
-        ensure!(body.depth <= MAX_DEPTH, Model, "graphs and functions are nested deeper than the limit of {MAX_DEPTH}");
+    fn build(
+        &mut self,
+        mut body: Body<'a, '_>,
+        nodes: &'a [proto::Node],
+        wanted: Vec<&str>,
+    ) -> Result<Vec<Edge>> {
+        ensure!(
+            body.depth <= MAX_DEPTH,
+            Model,
+            "graphs and functions are nested deeper than the limit of {MAX_DEPTH}"
+        );
         self.seen_nodes += nodes.len();
-        ensure!(self.seen_nodes <= MAX_NODES, Model, "the graph has more than {MAX_NODES} nodes once its functions are inlined");
+        ensure!(
+            self.seen_nodes <= MAX_NODES,
+            Model,
+            "the graph has more than {MAX_NODES} nodes once its functions are inlined"
+        );
         if !(1..=MAX_OPSET).contains(&body.opset) {
             self.problems.insert(format!("opset {} (the last is {MAX_OPSET})", body.opset));
         }
         let mut makers = HashMap::new();
         for (number, node) in nodes.iter().enumerate() {
             for output in node.outputs.iter().filter(|output| !output.is_empty()) {
-                let is_new = makers.insert(&output[..], number).is_none() && !body.values.contains_key(&output[..]);
+                let is_new =
+                    makers.insert(&output[..], number).is_none() && !body.values.contains_key(&output[..]);
                 ensure!(is_new, Model, "the value '{output}' is defined twice");
             }
         }
-        let made = |names: &[&str]| names.iter().filter_map(|name| makers.get(name).copied()).collect::<Vec<_>>();
-        let mut needed = sort(nodes.len(), made(&wanted), |number| Ok(made(&uses(&nodes[number]))), |number| node_name(&nodes[number]))?;
+        let made =
+            |names: &[&str]| names.iter().filter_map(|name| makers.get(name).copied()).collect::<Vec<_>>();
+        let mut needed = sort(
+            nodes.len(),
+            made(&wanted),
+            |number| Ok(made(&uses(&nodes[number]))),
+            |number| node_name(&nodes[number]),
+        )?;
         // The exporter's order keeps few values alive at a time.
         if needed.iter().all(|&number| made(&uses(&nodes[number])).iter().all(|&source| source < number)) {
             needed.sort_unstable();
@@ -175,7 +221,8 @@ impl<'a> Builder<'a> {
         } else {
             for (&name, &value) in &attributes {
                 let tensor = value.tensor.as_deref().map(|tensor| self.tensor(tensor)).transpose()?.flatten();
-                site.attributes.insert(name, tensor.map_or_else(|| values::attribute(value), Attribute::Tensor));
+                site.attributes
+                    .insert(name, tensor.map_or_else(|| values::attribute(value), Attribute::Tensor));
             }
             self.lower_op(body, def, name, &site, inputs, &attributes)?
         };
@@ -190,7 +237,15 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    fn lower_op(&mut self, body: &Body<'a, '_>, def: &proto::Node, name: String, site: &Site, inputs: Vec<Option<Edge>>, attributes: &Attributes<'a>) -> Result<usize> {
+    fn lower_op(
+        &mut self,
+        body: &Body<'a, '_>,
+        def: &proto::Node,
+        name: String,
+        site: &Site,
+        inputs: Vec<Option<Edge>>,
+        attributes: &Attributes<'a>,
+    ) -> Result<usize> {
         let is_control = super::control::OPS.split(' ').any(|op| op == def.op);
         let node = match (is_standard(&def.domain), ops::find(&def.op)) {
             (true, _) if is_control => self.lower_control(body, name, site, inputs, attributes)?,
@@ -208,17 +263,31 @@ impl<'a> Builder<'a> {
         };
         // An attribute that nothing has looked at might change the result.
         for name in site.attributes.keys() {
-            site.require(site.read.borrow().contains(*name) || name.starts_with("__"), || format!("the attribute {name}"));
+            site.require(site.read.borrow().contains(*name) || name.starts_with("__"), || {
+                format!("the attribute {name}")
+            });
         }
         Ok(node)
     }
 
-    fn inline(&mut self, caller: &Body, key: [&'a str; 3], name: &str, inputs: Vec<Option<Edge>>, given: Attributes<'a>) -> Result<Vec<Edge>> {
+    fn inline(
+        &mut self,
+        caller: &Body,
+        key: [&'a str; 3],
+        name: &str,
+        inputs: Vec<Option<Edge>>,
+        given: Attributes<'a>,
+    ) -> Result<Vec<Edge>> {
         let function = self.functions[&key];
         ensure!(!self.calls.contains(&key), Model, "the function '{}' is recursive", function.name);
         let defaults = function.defaults.iter().map(|attribute| (&attribute.name[..], attribute));
         let body = Body {
-            values: function.inputs.iter().map(String::as_str).zip(inputs.into_iter().chain(std::iter::repeat(None))).collect(),
+            values: function
+                .inputs
+                .iter()
+                .map(String::as_str)
+                .zip(inputs.into_iter().chain(std::iter::repeat(None)))
+                .collect(),
             outer: None,
             arguments: &defaults.chain(given).collect(),
             prefix: format!("{name}/"),
@@ -227,7 +296,8 @@ impl<'a> Builder<'a> {
             depth: caller.depth + 1,
         };
         self.calls.push(key);
-        let results = self.build(body, &function.nodes, function.outputs.iter().map(String::as_str).collect());
+        let results =
+            self.build(body, &function.nodes, function.outputs.iter().map(String::as_str).collect());
         self.calls.pop();
         results
     }
@@ -252,13 +322,27 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    pub fn add(&mut self, body: &Body, name: String, op: &str, inputs: Vec<Option<Edge>>, lowered: Lowered) -> Result<usize> {
-        let types = lowered.types.unwrap_or_else(|| vec![inputs.first().and_then(|&edge| self.graph.dtype(edge?))]);
+    pub fn add(
+        &mut self,
+        body: &Body,
+        name: String,
+        op: &str,
+        inputs: Vec<Option<Edge>>,
+        lowered: Lowered,
+    ) -> Result<usize> {
+        let types =
+            lowered.types.unwrap_or_else(|| vec![inputs.first().and_then(|&edge| self.graph.dtype(edge?))]);
         self.graph.add(Node { inputs, ..Node::new(name, op, body.scope, lowered.kernel, types) })
     }
 
     /// A node without inputs, named as its one output is.
-    pub fn add_value(&mut self, body: &mut Body<'a, '_>, name: &'a str, op: &str, lowered: Lowered) -> Result<()> {
+    pub fn add_value(
+        &mut self,
+        body: &mut Body<'a, '_>,
+        name: &'a str,
+        op: &str,
+        lowered: Lowered,
+    ) -> Result<()> {
         let node = self.add(body, format!("{}{name}", body.prefix), op, Vec::new(), lowered)?;
         self.define(body, name, Edge::first(node));
         Ok(())

@@ -18,7 +18,14 @@ use crate::tensor::{DType, Shape, Tensor};
 pub const OPS: &str = "If Loop Scan";
 
 impl<'a> Builder<'a> {
-    pub fn lower_control(&mut self, body: &Body<'a, '_>, name: String, site: &Site, inputs: Vec<Option<Edge>>, attributes: &Attributes<'a>) -> Result<usize> {
+    pub fn lower_control(
+        &mut self,
+        body: &Body<'a, '_>,
+        name: String,
+        site: &Site,
+        inputs: Vec<Option<Edge>>,
+        attributes: &Attributes<'a>,
+    ) -> Result<usize> {
         let subgraph = |label: &str| {
             site.ignore(&[label]);
             match attributes.get(label).and_then(|attribute| attribute.graph.as_deref()) {
@@ -27,10 +34,18 @@ impl<'a> Builder<'a> {
             }
         };
         let (lowered, graphs, parameters) = match site.op {
-            "If" => (branching(|c| Ok(usize::from(!c.flag(0)?))), vec![subgraph("then_branch")?, subgraph("else_branch")?], Vec::new()),
+            "If" => (
+                branching(|c| Ok(usize::from(!c.flag(0)?))),
+                vec![subgraph("then_branch")?, subgraph("else_branch")?],
+                Vec::new(),
+            ),
             "Loop" => {
                 let (graph, carried) = (subgraph("body")?, site.inputs.get(2..).unwrap_or_default());
-                ensure!(graph.outputs.len() > carried.len(), Model, "the body of '{name}' has too few outputs");
+                ensure!(
+                    graph.outputs.len() > carried.len(),
+                    Model,
+                    "the body of '{name}' has too few outputs"
+                );
                 let (count, logs) = (carried.len(), logs(site, &graph.outputs[1 + carried.len()..]));
                 let parameters = [&[Some(DType::I64), Some(DType::Bool)], carried].concat();
                 (controlled(move || repeat(count, logs.clone())), vec![graph], parameters)
@@ -42,7 +57,11 @@ impl<'a> Builder<'a> {
                 let fits = (1..=site.inputs.len()).contains(&scanned) && graph.outputs.len() >= carried;
                 ensure!(fits, Model, "the inputs and outputs of '{name}' do not add up");
                 let (ways, logs) = (ways(site, "input", scanned), logs(site, &graph.outputs[carried..]));
-                (controlled(move || scan(carried, ways.clone(), logs.clone())), vec![graph], site.inputs.clone())
+                (
+                    controlled(move || scan(carried, ways.clone(), logs.clone())),
+                    vec![graph],
+                    site.inputs.clone(),
+                )
             }
         };
         let owner = self.add(body, name.clone(), site.op, inputs, lowered)?;
@@ -50,7 +69,11 @@ impl<'a> Builder<'a> {
             let mut inner = body.inner(self.graph.add_scope(owner));
             let (scope, count) = (inner.scope, parameters.len());
             // Old exporters list initializers after the true inputs.
-            ensure!(graph.inputs.len() >= count || site.opset < 9, Model, "the body of '{name}' must take {count} inputs");
+            ensure!(
+                graph.inputs.len() >= count || site.opset < 9,
+                Model,
+                "the body of '{name}' must take {count} inputs"
+            );
             for (index, (input, &dtype)) in graph.inputs.iter().zip(&parameters).enumerate() {
                 self.add_value(&mut inner, &input.name, "Input", parameter(index, dtype))?;
             }
@@ -67,7 +90,8 @@ impl<'a> Builder<'a> {
 type Way = (i64, bool);
 
 fn ways(site: &Site, side: &str, count: usize) -> Vec<Way> {
-    let [axes, directions] = ["axes", "directions"].map(|what| site.ints(&format!("scan_{side}_{what}")).unwrap_or_default());
+    let [axes, directions] =
+        ["axes", "directions"].map(|what| site.ints(&format!("scan_{side}_{what}")).unwrap_or_default());
     (0..count).map(|at| (axes.get(at).copied().unwrap_or(0), directions.get(at) == Some(&1))).collect()
 }
 
@@ -82,8 +106,13 @@ struct Log {
 
 fn logs(site: &Site, outputs: &[proto::ValueInfo]) -> Vec<Log> {
     let log = |(output, way): (&proto::ValueInfo, Way)| {
-        let dims = output.tensor_type().into_iter().flat_map(|tensor| &tensor.shape).flat_map(|shape| &shape.dims);
-        Log { way, declared: dims.map(|dim| dim.size.unwrap_or(0).max(0) as usize).collect(), entries: Vec::new() }
+        let dims =
+            output.tensor_type().into_iter().flat_map(|tensor| &tensor.shape).flat_map(|shape| &shape.dims);
+        Log {
+            way,
+            declared: dims.map(|dim| dim.size.unwrap_or(0).max(0) as usize).collect(),
+            entries: Vec::new(),
+        }
     };
     outputs.iter().zip(ways(site, "output", outputs.len())).map(log).collect()
 }
@@ -147,7 +176,11 @@ fn scan(carried: usize, ways: Vec<Way>, mut logs: Vec<Log>) -> Controller {
                 }
                 pending.push(slices);
             }
-            ensure!(pending.iter().all(|slices| slices.len() == pending[0].len()), Shape, "the scanned inputs differ in length");
+            ensure!(
+                pending.iter().all(|slices| slices.len() == pending[0].len()),
+                Shape,
+                "the scanned inputs differ in length"
+            );
             c.args.truncate(carried);
         } else {
             record(c, carried, &mut logs)?;

@@ -2,7 +2,7 @@
 
 mod build;
 mod control;
-mod ops;
+pub(super) mod ops;
 mod proto;
 mod values;
 
@@ -40,10 +40,18 @@ pub fn load(g: &dyn Graph, file: Bytes, folder: &Folder) -> Result<Arc<Program>>
     refuse_problems(&builder.problems)?;
     for ((output, edge), declared) in graph.outputs.iter().zip(results).zip(declared) {
         if let Some((declared, given)) = declared.zip(builder.graph.dtype(edge)) {
-            ensure!(declared == given, Model, "the output '{}' is declared {declared}, but is {given}", output.name);
+            ensure!(
+                declared == given,
+                Model,
+                "the output '{}' is declared {declared}, but is {given}",
+                output.name
+            );
         }
     }
-    let signature = Signature { inputs: inputs.into_iter().map(port).collect(), outputs: graph.outputs.iter().map(port).collect() };
+    let signature = Signature {
+        inputs: inputs.into_iter().map(port).collect(),
+        outputs: graph.outputs.iter().map(port).collect(),
+    };
     Program::new(builder.graph, signature, Dialect::Exact, Arc::new(builder.strings))
 }
 
@@ -53,6 +61,7 @@ fn port(value: &proto::ValueInfo) -> Port {
         key: value.name.clone(),
         name: value.name.clone(),
         type_number: value.tensor_type().map_or(0, |tensor| tensor.dtype),
-        shape: dims.map(|dims| dims.iter().map(|dim| (dim.size.unwrap_or(-1).max(-1), dim.name.clone())).collect()),
+        shape: dims
+            .map(|dims| dims.iter().map(|dim| (dim.size.unwrap_or(-1).max(-1), dim.name.clone())).collect()),
     }
 }

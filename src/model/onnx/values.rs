@@ -15,7 +15,9 @@ use crate::tensor::{DType, Tensor, element_count};
 pub fn dtype(number: i64) -> std::result::Result<DType, String> {
     use DType::{Bool, F16, F32, F64, I8, I16, I32, I64, String, U8, U16, U32, U64};
     match number {
-        1..=13 => Ok([F32, U8, I8, U16, I16, I32, I64, String, Bool, F16, F64, U32, U64][number as usize - 1]),
+        1..=13 => {
+            Ok([F32, U8, I8, U16, I16, I32, I64, String, Bool, F16, F64, U32, U64][number as usize - 1])
+        }
         14 | 15 => Err("complex numbers".into()),
         16 => Err("bfloat16".into()),
         17..=20 | 24 => Err("8-bit floats".into()),
@@ -28,7 +30,13 @@ pub fn type_attribute(site: &Site, name: &str) -> Option<DType> {
     dtype(site.maybe_int(name)?).map_err(|lacking| site.require(false, || lacking)).ok()
 }
 
-pub fn tensor(g: &dyn Graph, strings: &mut Strings, folder: &Folder, tensor: &proto::Tensor, dtype: DType) -> Result<Tensor> {
+pub fn tensor(
+    g: &dyn Graph,
+    strings: &mut Strings,
+    folder: &Folder,
+    tensor: &proto::Tensor,
+    dtype: DType,
+) -> Result<Tensor> {
     let shape = sizes(&tensor.dims)?;
     match dtype {
         DType::String => {
@@ -41,20 +49,33 @@ pub fn tensor(g: &dyn Graph, strings: &mut Strings, folder: &Folder, tensor: &pr
         DType::F32 => tensor_from_bytes(g, &shape, dtype, cast_slice(&tensor.floats)),
         DType::F64 => tensor_from_bytes(g, &shape, dtype, cast_slice(&tensor.doubles)),
         DType::I64 => tensor_from_bytes(g, &shape, dtype, cast_slice(&tensor.longs)),
-        DType::U32 | DType::U64 => tensor_from_bytes(g, &shape, dtype, &narrowed(&tensor.unsigned_longs, dtype)),
+        DType::U32 | DType::U64 => {
+            tensor_from_bytes(g, &shape, dtype, &narrowed(&tensor.unsigned_longs, dtype))
+        }
         _ => tensor_from_bytes(g, &shape, dtype, &narrowed(&tensor.ints, dtype)),
     }
 }
 
-fn external(g: &dyn Graph, folder: &Folder, tensor: &proto::Tensor, shape: &[usize], dtype: DType) -> Result<Tensor> {
-    let property = |key: &str| tensor.external.iter().find(|property| property.key == key).map(|found| &found.value[..]);
+fn external(
+    g: &dyn Graph,
+    folder: &Folder,
+    tensor: &proto::Tensor,
+    shape: &[usize],
+    dtype: DType,
+) -> Result<Tensor> {
+    let property =
+        |key: &str| tensor.external.iter().find(|property| property.key == key).map(|found| &found.value[..]);
     let number = |key: &str, default: u64| {
-        property(key).map_or(Ok(default), str::parse).map_err(|_| Error::new(Code::Model, format!("the {key} of its data is not a number")))
+        property(key)
+            .map_or(Ok(default), str::parse)
+            .map_err(|_| Error::new(Code::Model, format!("the {key} of its data is not a number")))
     };
     let needed = (element_count(shape)? * dtype.size()) as u64;
     let (offset, len) = (number("offset", 0)?, number("length", needed)?);
     ensure!(len == needed, Model, "a {dtype} tensor of shape {shape:?} needs {needed} bytes, and has {len}");
-    let Some(location) = property("location") else { return Err(Error::new(Code::Model, "its external data has no location")) };
+    let Some(location) = property("location") else {
+        return Err(Error::new(Code::Model, "its external data has no location"));
+    };
     tensor_from_bytes(g, shape, dtype, &folder.open(location)?.read(offset, len)?)
 }
 

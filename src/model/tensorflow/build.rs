@@ -71,8 +71,17 @@ impl<'a> Body<'a> {
     /// `None` for an argument.
     fn number(&self, reference: &str) -> Result<Option<usize>> {
         let name = node_name(reference);
-        let number = self.numbers.get(name).copied().filter(|_| reference.contains(':') || !self.arguments.contains_key(name));
-        ensure!(number.is_some() || self.arguments.contains_key(name), Model, "there is no node '{}{name}'", self.place.name);
+        let number = self
+            .numbers
+            .get(name)
+            .copied()
+            .filter(|_| reference.contains(':') || !self.arguments.contains_key(name));
+        ensure!(
+            number.is_some() || self.arguments.contains_key(name),
+            Model,
+            "there is no node '{}{name}'",
+            self.place.name
+        );
         Ok(number)
     }
 
@@ -83,7 +92,8 @@ impl<'a> Body<'a> {
 
     pub fn edge(&self, reference: &str) -> Result<Edge> {
         let Some(number) = self.number(reference)? else { return Ok(self.arguments[node_name(reference)]) };
-        let position = |name| ops::output_names(&self.nodes[number].op).iter().position(|known| *known == name);
+        let position =
+            |name| ops::output_names(&self.nodes[number].op).iter().position(|known| *known == name);
         let output = match reference.split(':').collect::<Vec<_>>()[1..] {
             [] => Some(0),
             [index] => index.parse::<u32>().ok(),
@@ -93,7 +103,9 @@ impl<'a> Body<'a> {
         match (self.built[number], output.map(|output| output as usize)) {
             (Some(Built::Node(node)), _) if reference.starts_with('^') => Ok(Edge::done(node)),
             (Some(Built::Node(node)), Some(output)) => Ok(Edge { node, output }),
-            (Some(Built::Spread(first, count)), Some(output)) if output < count => Ok(Edge::first(first + output)),
+            (Some(Built::Spread(first, count)), Some(output)) if output < count => {
+                Ok(Edge::first(first + output))
+            }
             _ => bail!(Model, "there is no value '{}{reference}'", self.place.name),
         }
     }
@@ -124,15 +136,27 @@ impl<'a> Builder<'a> {
     pub fn inline(&mut self, name: &str, arguments: &[Edge], place: Place) -> Result<(Vec<Edge>, Vec<Edge>)> {
         let proto::Function { header, nodes, returns, control_returns } = self.source.function(name)?;
         ensure!(!self.calls.contains(&name), Model, "the function '{name}' is recursive");
-        ensure!(self.calls.len() < MAX_DEPTH, Model, "functions are nested deeper than the limit of {MAX_DEPTH}");
+        ensure!(
+            self.calls.len() < MAX_DEPTH,
+            Model,
+            "functions are nested deeper than the limit of {MAX_DEPTH}"
+        );
         let count = header.inputs.len();
-        ensure!(count == arguments.len(), Model, "the function '{name}' takes {count} inputs, not {}", arguments.len());
-        let arguments = header.inputs.iter().map(|input| &input.name[..]).zip(arguments.iter().copied()).collect();
-        let results = header.outputs.iter().map(|output| returns.get(&output.name).map_or("", String::as_str));
+        ensure!(
+            count == arguments.len(),
+            Model,
+            "the function '{name}' takes {count} inputs, not {}",
+            arguments.len()
+        );
+        let arguments =
+            header.inputs.iter().map(|input| &input.name[..]).zip(arguments.iter().copied()).collect();
+        let results =
+            header.outputs.iter().map(|output| returns.get(&output.name).map_or("", String::as_str));
         let controls: Vec<_> = control_returns.values().map(|node| format!("^{node}")).collect();
         let wanted: Vec<_> = results.chain(controls.iter().map(String::as_str)).collect();
         self.calls.push(&header.name);
-        let mut results = self.build(Body::new(nodes, arguments, Place { name: place.name + "/", ..place }), &wanted)?;
+        let mut results =
+            self.build(Body::new(nodes, arguments, Place { name: place.name + "/", ..place }), &wanted)?;
         self.calls.pop();
         let after = results.split_off(header.outputs.len());
         Ok((results, self.that_matter(after)))
@@ -143,15 +167,23 @@ impl<'a> Builder<'a> {
         // A loop's back edges are followed in a later round, once its head exists.
         while !pending.is_empty() {
             self.seen_nodes += body.nodes.len() + wanted.len();
-            ensure!(self.seen_nodes <= 8 * MAX_NODES, Model, "the graph has more than {MAX_NODES} nodes once its functions are inlined");
+            ensure!(
+                self.seen_nodes <= 8 * MAX_NODES,
+                Model,
+                "the graph has more than {MAX_NODES} nodes once its functions are inlined"
+            );
             let unbuilt = |references: Vec<&str>| -> Result<Vec<_>> {
-                let numbers = references.into_iter().map(|reference| body.number(reference)).collect::<Result<Vec<_>>>()?;
+                let numbers = references
+                    .into_iter()
+                    .map(|reference| body.number(reference))
+                    .collect::<Result<Vec<_>>>()?;
                 Ok(numbers.into_iter().flatten().filter(|&number| body.built[number].is_none()).collect())
             };
             let (nodes, roots) = (body.nodes, unbuilt(std::mem::take(&mut pending))?);
             let needs = |number: usize| {
                 let inputs = nodes[number].inputs.iter().map(String::as_str);
-                let (later, now): (Vec<_>, _) = inputs.partition(|input| body.is_back_edge(&nodes[number], input));
+                let (later, now): (Vec<_>, _) =
+                    inputs.partition(|input| body.is_back_edge(&nodes[number], input));
                 pending.extend(later);
                 unbuilt(now)
             };
@@ -176,17 +208,24 @@ impl<'a> Builder<'a> {
         let after = self.that_matter(after);
         // A node is in the innermost loop that any of its inputs is in.
         let scopes = inputs.iter().chain(&after).map(|edge| self.graph.nodes[edge.node].scope);
-        let scope = scopes.chain([body.place.scope]).max_by_key(|&scope| self.graph.visible_scopes(scope).count());
-        let place = Place { name: format!("{}{}", body.place.name, def.name), scope: scope.unwrap_or(ROOT), after };
+        let scope =
+            scopes.chain([body.place.scope]).max_by_key(|&scope| self.graph.visible_scopes(scope).count());
+        let place =
+            Place { name: format!("{}{}", body.place.name, def.name), scope: scope.unwrap_or(ROOT), after };
         let types = inputs.iter().map(|&edge| self.graph.dtype(edge)).collect();
-        let site = Site { op: &def.op, attributes: values::attributes(def), inputs: types, ..Site::default() };
+        let site =
+            Site { op: &def.op, attributes: values::attributes(def), inputs: types, ..Site::default() };
 
         let built = match self.lower_control(body, def, &site, &inputs, &place)? {
             Some(node) => Built::Node(node),
             None if def.op == "RestoreV2" => self.lower_restore(&site, &inputs, &place)?,
             None => {
                 let lowered = self.lower_op(def, &site, &mut inputs, &place)?;
-                let inherited = if matches!(lowered.kernel, Kernel::Op(Kind::Effect, _)) { &body.place.after[..] } else { &[] };
+                let inherited = if matches!(lowered.kernel, Kernel::Op(Kind::Effect, _)) {
+                    &body.place.after[..]
+                } else {
+                    &[]
+                };
                 let place = Place { after: [&place.after, inherited].concat(), ..place };
                 Built::Node(self.add(&def.op, place, &inputs, lowered)?)
             }
@@ -195,7 +234,13 @@ impl<'a> Builder<'a> {
         Ok(built)
     }
 
-    fn lower_op(&mut self, def: &proto::Node, site: &Site, inputs: &mut Vec<Edge>, place: &Place) -> Result<Lowered> {
+    fn lower_op(
+        &mut self,
+        def: &proto::Node,
+        site: &Site,
+        inputs: &mut Vec<Edge>,
+        place: &Place,
+    ) -> Result<Lowered> {
         if let Some(asset) = self.source.assets.get(&place.name[..]) {
             return self.strings.tensor(self.g, &[], [asset]).map(constant);
         }
@@ -203,15 +248,19 @@ impl<'a> Builder<'a> {
             return Ok(lowered);
         }
         let lowered = match (site.op, def.attributes.get("value").and_then(|value| value.tensor.as_deref())) {
-            ("Placeholder" | "PlaceholderV2", _) => Lowered { kernel: Kernel::Input, types: None }.typed([values::type_attribute(site, "dtype", None)]),
+            ("Placeholder" | "PlaceholderV2", _) => Lowered { kernel: Kernel::Input, types: None }
+                .typed([values::type_attribute(site, "dtype", None)]),
             ("Const", Some(value)) => match values::dtype(value.dtype.into()) {
-                Some(dtype) => constant(values::tensor(self.g, self.strings, value, dtype).map_err(|error| error.in_op(&place.name))?),
+                Some(dtype) => constant(
+                    values::tensor(self.g, self.strings, value, dtype)
+                        .map_err(|error| error.in_op(&place.name))?,
+                ),
                 None => {
                     site.require(false, || values::describe_dtype(value.dtype.into()));
                     identity()
                 }
             },
-            (name, _) => ops::lower(site).unwrap_or_else(|| {
+            (name, _) => ops::find(name).map(|lower| lower(site)).unwrap_or_else(|| {
                 self.problems.insert(name.into());
                 refusal(name.into())
             }),
@@ -220,10 +269,18 @@ impl<'a> Builder<'a> {
         Ok(problem.map_or(lowered, refusal))
     }
 
-    pub fn add(&mut self, op: &str, Place { name, scope, after }: Place, inputs: &[Edge], lowered: Lowered) -> Result<usize> {
-        let types = lowered.types.unwrap_or_else(|| vec![inputs.first().and_then(|&edge| self.graph.dtype(edge))]);
+    pub fn add(
+        &mut self,
+        op: &str,
+        Place { name, scope, after }: Place,
+        inputs: &[Edge],
+        lowered: Lowered,
+    ) -> Result<usize> {
+        let types =
+            lowered.types.unwrap_or_else(|| vec![inputs.first().and_then(|&edge| self.graph.dtype(edge))]);
         let inputs = inputs.iter().copied().map(Some).collect();
-        let node = self.graph.add(Node { inputs, after, ..Node::new(name, op, scope, lowered.kernel, types) })?;
+        let node =
+            self.graph.add(Node { inputs, after, ..Node::new(name, op, scope, lowered.kernel, types) })?;
         self.matters.push(false);
         self.note_dependencies(node);
         Ok(node)

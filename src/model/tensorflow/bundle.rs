@@ -36,7 +36,8 @@ pub struct Bundle {
 impl Bundle {
     pub fn open(folder: &Folder) -> Result<Self> {
         let index = folder.open(INDEX)?.read_all()?;
-        let corrupt = |cause: &str| Error::new(Code::Model, format!("{INDEX} is truncated or corrupt: {cause}"));
+        let corrupt =
+            |cause: &str| Error::new(Code::Model, format!("{INDEX} is truncated or corrupt: {cause}"));
         let entries = read_table(&index).map_err(corrupt)?;
         let header = entries.get(&[][..]).and_then(|bytes| proto::BundleHeader::decode(&bytes[..]).ok());
         let header = header.ok_or_else(|| corrupt("it has no header"))?;
@@ -46,7 +47,8 @@ impl Bundle {
 
     pub fn read(&self, g: &dyn Graph, strings: &mut Strings, key: &[u8]) -> Result<Tensor> {
         let name = String::from_utf8_lossy(key);
-        let Some(Ok(entry)) = self.entries.get(key).map(|bytes| proto::BundleEntry::decode(&bytes[..])) else {
+        let Some(Ok(entry)) = self.entries.get(key).map(|bytes| proto::BundleEntry::decode(&bytes[..]))
+        else {
             bail!(Model, "{INDEX} has no variable '{name}'");
         };
         ensure!(entry.slices.is_empty(), Unsupported, "variable '{name}' is stored in slices");
@@ -54,11 +56,22 @@ impl Bundle {
             bail!(Unsupported, "variable '{name}' is {}", values::describe_dtype(entry.dtype.into()));
         };
         // The name is made of two numbers, so the file cannot choose it.
-        ensure!((0..self.shards).contains(&entry.shard), Model, "variable '{name}' is in shard {} of {}", entry.shard, self.shards);
+        ensure!(
+            (0..self.shards).contains(&entry.shard),
+            Model,
+            "variable '{name}' is in shard {} of {}",
+            entry.shard,
+            self.shards
+        );
         let shard = format!("variables/variables.data-{:05}-of-{:05}", entry.shard, self.shards);
         let (mut file, shape) = (self.folder.open(&shard)?, values::shape(&entry.shape)?);
         file.check_range(entry.offset, entry.size)?;
-        let corrupt = || Error::new(Code::Model, format!("{shard} is corrupt: variable '{name}' does not match its checksum"));
+        let corrupt = || {
+            Error::new(
+                Code::Model,
+                format!("{shard} is corrupt: variable '{name}' does not match its checksum"),
+            )
+        };
         let len = element_count(&shape)?;
         if dtype == DType::String {
             let bytes = file.read(entry.offset, entry.size)?;
@@ -66,10 +79,16 @@ impl Bundle {
             return strings.tensor(g, &shape, texts.ok_or_else(corrupt)?.0);
         }
         let fits = entry.size == (len * dtype.size()) as u64;
-        ensure!(fits, Model, "variable '{name}' has {} bytes for a {dtype} tensor of shape {shape:?}", entry.size);
+        ensure!(
+            fits,
+            Model,
+            "variable '{name}' has {} bytes for a {dtype} tensor of shape {shape:?}",
+            entry.size
+        );
         g.build(&shape, dtype, |out: &mut [u8]| {
             file.read_into(entry.offset, out)?;
-            let is_valid = masked(CRC.checksum(out)) == entry.checksum && (dtype != DType::Bool || out.iter().all(|&byte| byte <= 1));
+            let is_valid = masked(CRC.checksum(out)) == entry.checksum
+                && (dtype != DType::Bool || out.iter().all(|&byte| byte <= 1));
             if is_valid { Ok(()) } else { Err(corrupt()) }
         })
     }
@@ -77,7 +96,9 @@ impl Bundle {
 
 /// Their lengths come first, then four bytes of checksum, then their bytes. Gives the checksum of it all too.
 fn split_strings(mut bytes: &[u8], count: usize) -> Option<(Vec<&[u8]>, u32)> {
-    let lengths = (0..count).map(|_| u32::try_from(decode_varint(&mut bytes).ok()?).ok()).collect::<Option<Vec<_>>>()?;
+    let lengths = (0..count)
+        .map(|_| u32::try_from(decode_varint(&mut bytes).ok()?).ok())
+        .collect::<Option<Vec<_>>>()?;
     let mut digest = CRC.digest();
     digest.update(bytemuck::cast_slice(&lengths));
     digest.update(bytes);
@@ -105,9 +126,15 @@ fn read_table(file: &Bytes) -> Parsed<HashMap<Vec<u8>, Bytes>> {
 }
 
 /// The block that `handle` points to, which must lie after `end`, and moves that.
-fn read_block<'a>(file: &'a [u8], handle: &mut &[u8], end: &mut usize, budget: &mut usize) -> Parsed<Vec<(Vec<u8>, &'a [u8])>> {
+fn read_block<'a>(
+    file: &'a [u8],
+    handle: &mut &[u8],
+    end: &mut usize,
+    budget: &mut usize,
+) -> Parsed<Vec<(Vec<u8>, &'a [u8])>> {
     let (start, len) = (number(handle)?, number(handle)?);
-    let trailed = file.get(start..).and_then(|rest| rest.get(..len.checked_add(5)?)).filter(|_| start >= *end);
+    let trailed =
+        file.get(start..).and_then(|rest| rest.get(..len.checked_add(5)?)).filter(|_| start >= *end);
     let (checked, checksum) = trailed.and_then(<[u8]>::split_last_chunk).ok_or("a block is out of place")?;
     *end = start + len;
     if masked(CRC.checksum(checked)) != u32::from_le_bytes(*checksum) {
@@ -119,10 +146,12 @@ fn read_block<'a>(file: &'a [u8], handle: &mut &[u8], end: &mut usize, budget: &
     let mut records = &rest[..records_len.ok_or("a block is too short")?];
     let (mut entries, mut key) = (Vec::new(), Vec::new());
     while !records.is_empty() {
-        let (shared, fresh, value_len) = (number(&mut records)?, number(&mut records)?, number(&mut records)?);
+        let (shared, fresh, value_len) =
+            (number(&mut records)?, number(&mut records)?, number(&mut records)?);
         key.truncate(shared);
         key.extend_from_slice(records.split_off(..fresh).ok_or("a key is cut off")?);
-        *budget = budget.checked_sub(key.len() + size_of::<(Vec<u8>, Bytes)>()).ok_or("its keys are too long")?;
+        *budget =
+            budget.checked_sub(key.len() + size_of::<(Vec<u8>, Bytes)>()).ok_or("its keys are too long")?;
         entries.push((key.clone(), records.split_off(..value_len).ok_or("a value is cut off")?));
     }
     Ok(entries)

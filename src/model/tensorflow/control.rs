@@ -35,26 +35,35 @@ impl<'a> Builder<'a> {
         place: &Place,
     ) -> Result<Option<usize>> {
         let outer = Place { after: [&place.after[..], &body.place.after].concat(), ..place.clone() };
-        let node = match site.op {
-            "PartitionedCall" | "StatefulPartitionedCall" => self.call(site, &site.text("f", ""), inputs, outer),
-            "If" | "StatelessIf" => {
-                let branches = ["then", "else"].map(|side| (side.into(), site.text(&format!("{side}_branch"), "")));
-                self.branch(site, &branches, inputs, outer, |c, _| Ok(usize::from(!truth(c)?)))
-            }
-            "Case" | "StatelessCase" => {
-                let functions = site.texts("branches").unwrap_or_default().into_iter().zip(0..);
-                let branches: Vec<_> = functions.map(|(function, at)| (format!("branch{at}"), function)).collect();
-                self.branch(site, &branches, inputs, outer, |c, count| Ok((c.int(0)? as usize).min(count - 1)))
-            }
-            "While" | "StatelessWhile" => self.repeat(site, inputs, outer),
-            "Switch" | "RefSwitch" => self.add(site.op, place.clone(), inputs, switch().typed([site.input(0); 2])),
-            "Merge" | "RefMerge" => self.merge(body, def, site, inputs, place.clone()),
-            "Enter" | "RefEnter" => self.enter(&mut body.frames, site, inputs, place.clone()),
-            "Exit" | "RefExit" => self.exit(&mut body.frames, site, inputs, place.clone()),
-            "NextIteration" | "LoopCond" => self.add(site.op, place.clone(), inputs, identity()),
-            name if self.source.function(name).is_ok() => self.call(site, name, inputs, outer),
-            _ => return Ok(None),
-        };
+        let node =
+            match site.op {
+                "PartitionedCall" | "StatefulPartitionedCall" => {
+                    self.call(site, &site.text("f", ""), inputs, outer)
+                }
+                "If" | "StatelessIf" => {
+                    let branches =
+                        ["then", "else"].map(|side| (side.into(), site.text(&format!("{side}_branch"), "")));
+                    self.branch(site, &branches, inputs, outer, |c, _| Ok(usize::from(!truth(c)?)))
+                }
+                "Case" | "StatelessCase" => {
+                    let functions = site.texts("branches").unwrap_or_default().into_iter().zip(0..);
+                    let branches: Vec<_> =
+                        functions.map(|(function, at)| (format!("branch{at}"), function)).collect();
+                    self.branch(site, &branches, inputs, outer, |c, count| {
+                        Ok((c.int(0)? as usize).min(count - 1))
+                    })
+                }
+                "While" | "StatelessWhile" => self.repeat(site, inputs, outer),
+                "Switch" | "RefSwitch" => {
+                    self.add(site.op, place.clone(), inputs, switch().typed([site.input(0); 2]))
+                }
+                "Merge" | "RefMerge" => self.merge(body, def, site, inputs, place.clone()),
+                "Enter" | "RefEnter" => self.enter(&mut body.frames, site, inputs, place.clone()),
+                "Exit" | "RefExit" => self.exit(&mut body.frames, site, inputs, place.clone()),
+                "NextIteration" | "LoopCond" => self.add(site.op, place.clone(), inputs, identity()),
+                name if self.source.function(name).is_ok() => self.call(site, name, inputs, outer),
+                _ => return Ok(None),
+            };
         node.map(Some)
     }
 
@@ -67,14 +76,27 @@ impl<'a> Builder<'a> {
     }
 
     /// Makes a function a scope of `owner`. Where `arguments` has no edge, the scope has a parameter.
-    fn add_scope(&mut self, owner: usize, [label, function]: [&str; 2], arguments: &[Option<Edge>]) -> Result<usize> {
-        let (scope, name) = (self.graph.add_scope(owner), format!("{}/{label}", self.graph.nodes[owner].name));
+    fn add_scope(
+        &mut self,
+        owner: usize,
+        [label, function]: [&str; 2],
+        arguments: &[Option<Edge>],
+    ) -> Result<usize> {
+        let (scope, name) =
+            (self.graph.add_scope(owner), format!("{}/{label}", self.graph.nodes[owner].name));
         let mut edges = Vec::new();
-        for (index, (argument, input)) in arguments.iter().zip(&self.source.function(function)?.header.inputs).enumerate() {
+        for (index, (argument, input)) in
+            arguments.iter().zip(&self.source.function(function)?.header.inputs).enumerate()
+        {
             let place = Place { name: format!("{name}/{}", input.name), scope, after: Vec::new() };
             edges.push(match argument {
                 Some(edge) => *edge,
-                None => Edge::first(self.add("_Arg", place, &[], parameter(index, self.graph.nodes[owner].types[index]))?),
+                None => Edge::first(self.add(
+                    "_Arg",
+                    place,
+                    &[],
+                    parameter(index, self.graph.nodes[owner].types[index]),
+                )?),
             });
         }
         let (results, after) = self.inline(function, &edges, Place { name, scope, after: Vec::new() })?;
@@ -100,7 +122,8 @@ impl<'a> Builder<'a> {
         let arguments: Vec<_> = arguments.iter().copied().map(Some).collect();
         for (label, function) in branches {
             let scope = self.add_scope(owner, [label, function], &arguments)?;
-            self.graph.nodes[owner].types = self.graph.scopes[scope].results.iter().map(|&edge| self.graph.dtype(edge)).collect();
+            self.graph.nodes[owner].types =
+                self.graph.scopes[scope].results.iter().map(|&edge| self.graph.dtype(edge)).collect();
         }
         Ok(owner)
     }
@@ -120,7 +143,8 @@ impl<'a> Builder<'a> {
         let owner = self.add(site.op, place, inputs, lowered.typed(site.inputs.iter().copied()))?;
         let body = self.source.function(&site.text("body", ""))?;
         // What the body hands on unchanged is read from outside, so that weights stay constants.
-        let invariants: Vec<_> = inputs.iter().enumerate().map(|(at, &edge)| passes_through(body, at).then_some(edge)).collect();
+        let invariants: Vec<_> =
+            inputs.iter().enumerate().map(|(at, &edge)| passes_through(body, at).then_some(edge)).collect();
         for label in ["cond", "body"] {
             self.add_scope(owner, [label, &site.text(label, "")], &invariants)?;
         }
@@ -129,7 +153,9 @@ impl<'a> Builder<'a> {
 
     fn enter(&mut self, frames: &mut Frames, site: &Site, inputs: &[Edge], place: Place) -> Result<usize> {
         let name = site.text("frame_name", "");
-        let known = frames.iter().find(|frame| frame.name == name && self.graph.nodes[frame.owner].scope == place.scope);
+        let known = frames
+            .iter()
+            .find(|frame| frame.name == name && self.graph.nodes[frame.owner].scope == place.scope);
         let scope = if let Some(frame) = known {
             frame.scope
         } else {
@@ -138,13 +164,26 @@ impl<'a> Builder<'a> {
             let at = Place { name: name.clone(), scope: place.scope, after: Vec::new() };
             let owner = self.add("_Loop", at, &[], identity().typed::<DType>([]))?;
             self.mark_as_mattering(owner);
-            frames.push(Frame { name, owner, scope: self.graph.add_scope(owner), next_values: Vec::new(), exits: Vec::new() });
+            frames.push(Frame {
+                name,
+                owner,
+                scope: self.graph.add_scope(owner),
+                next_values: Vec::new(),
+                exits: Vec::new(),
+            });
             self.graph.scopes.len() - 1
         };
         self.add(site.op, Place { scope, ..place }, inputs, identity())
     }
 
-    fn merge(&mut self, body: &mut Body<'a>, def: &'a proto::Node, site: &Site, inputs: &[Edge], place: Place) -> Result<usize> {
+    fn merge(
+        &mut self,
+        body: &mut Body<'a>,
+        def: &'a proto::Node,
+        site: &Site,
+        inputs: &[Edge],
+        place: Place,
+    ) -> Result<usize> {
         let (mut inputs, dtype) = (inputs.to_vec(), site.input(0));
         if let Some(back_edge) = def.inputs.iter().find(|input| body.is_back_edge(def, input)) {
             let frame = frame_of(&mut body.frames, &place)?;
@@ -161,11 +200,14 @@ impl<'a> Builder<'a> {
     }
 
     fn exit(&mut self, frames: &mut Frames, site: &Site, inputs: &[Edge], place: Place) -> Result<usize> {
-        let (frame, &[value]) = (frame_of(frames, &place)?, inputs) else { bail!(Model, "node '{}' needs one input", place.name) };
+        let (frame, &[value]) = (frame_of(frames, &place)?, inputs) else {
+            bail!(Model, "node '{}' needs one input", place.name)
+        };
         let result = Edge { node: frame.owner, output: frame.exits.len() };
         frame.exits.push(value);
         self.graph.nodes[frame.owner].types.push(site.input(0));
-        let outside = Place { name: place.name, scope: self.graph.nodes[frame.owner].scope, after: Vec::new() };
+        let outside =
+            Place { name: place.name, scope: self.graph.nodes[frame.owner].scope, after: Vec::new() };
         self.add(site.op, outside, &[result], identity())
     }
 
@@ -173,7 +215,8 @@ impl<'a> Builder<'a> {
     pub fn close_frames(&mut self, body: &Body) -> Result<()> {
         for frame in &body.frames {
             let next_values = frame.next_values.iter().map(|reference| body.edge(reference));
-            self.graph.scopes[frame.scope].results = next_values.chain(frame.exits.iter().copied().map(Ok)).collect::<Result<_>>()?;
+            self.graph.scopes[frame.scope].results =
+                next_values.chain(frame.exits.iter().copied().map(Ok)).collect::<Result<_>>()?;
             let count = frame.next_values.len();
             let turn = move |c: &mut Call| {
                 if c.args.is_empty() {

@@ -3,7 +3,7 @@
 mod build;
 mod bundle;
 mod control;
-mod ops;
+pub(super) mod ops;
 mod proto;
 mod state;
 mod values;
@@ -88,9 +88,13 @@ fn signature_of(signature: &proto::Signature) -> Signature {
         key: key.clone(),
         name: name.clone(),
         type_number: *dtype,
-        shape: (!shape.unknown_rank).then(|| shape.dims.iter().map(|dim| (dim.size, dim.name.clone())).collect()),
+        shape: (!shape.unknown_rank)
+            .then(|| shape.dims.iter().map(|dim| (dim.size, dim.name.clone())).collect()),
     };
-    Signature { inputs: signature.inputs.iter().map(port).collect(), outputs: signature.outputs.iter().map(port).collect() }
+    Signature {
+        inputs: signature.inputs.iter().map(port).collect(),
+        outputs: signature.outputs.iter().map(port).collect(),
+    }
 }
 
 fn public_signatures(meta: &proto::MetaGraph) -> impl Iterator<Item = (&String, &proto::Signature)> {
@@ -100,33 +104,53 @@ fn public_signatures(meta: &proto::MetaGraph) -> impl Iterator<Item = (&String, 
 pub fn describe(folder: &Folder) -> Result<Vec<MetaGraphInfo>> {
     let info = |meta: &proto::MetaGraph| MetaGraphInfo {
         tags: meta.info.tags.clone(),
-        signatures: public_signatures(meta).map(|(name, signature)| (name.clone(), signature_of(signature))).collect(),
+        signatures: public_signatures(meta)
+            .map(|(name, signature)| (name.clone(), signature_of(signature)))
+            .collect(),
     };
     Ok(parse(folder)?.1.iter().map(info).collect())
 }
 
 /// The program for one signature, and the variables that it shares for as long as they are held.
-pub fn load(engine: &Engine, loaded: &Loaded, folder: &Folder, tags: &[String], signature: &str) -> Result<(Arc<Program>, Arc<Resources>)> {
+pub fn load(
+    engine: &Engine,
+    loaded: &Loaded,
+    folder: &Folder,
+    tags: &[String],
+    signature: &str,
+) -> Result<(Arc<Program>, Arc<Resources>)> {
     let (file, meta_graphs) = parse(folder)?;
     let set = |tags: &[String]| tags.iter().cloned().collect::<HashSet<_>>();
     let Some(number) = meta_graphs.iter().position(|meta| set(&meta.info.tags) == set(tags)) else {
         bail!(Model, "The SavedModel does not have tags: {}", tags.join(","));
     };
     let meta = &meta_graphs[number];
-    let Some(signature) = public_signatures(meta).find(|(name, _)| *name == signature).map(|(_, found)| signature_of(found)) else {
+    let Some(signature) =
+        public_signatures(meta).find(|(name, _)| *name == signature).map(|(_, found)| signature_of(found))
+    else {
         bail!(Model, "The SavedModel does not have signature: {signature}");
     };
     // The index has each variable's checksum, so a model that was saved again gets variables of its own.
     let mut fingerprint = DefaultHasher::new();
     let path = if let Folder::Disk(path) = folder { Some(path) } else { None };
-    (path, number, file, folder.open(bundle::INDEX).and_then(|index| index.read_all()).ok()).hash(&mut fingerprint);
+    (path, number, file, folder.open(bundle::INDEX).and_then(|index| index.read_all()).ok())
+        .hash(&mut fingerprint);
 
     let graph = &wire::decode::<proto::Graph>(FILE, meta.graph.clone())?;
     let source = Source {
         folder,
         graph,
-        functions: graph.library.functions.iter().map(|function| (&function.header.name[..], function)).collect(),
-        assets: meta.assets.iter().map(|asset| (node_name(&asset.tensor.name), format!("assets/{}", asset.file_name))).collect(),
+        functions: graph
+            .library
+            .functions
+            .iter()
+            .map(|function| (&function.header.name[..], function))
+            .collect(),
+        assets: meta
+            .assets
+            .iter()
+            .map(|asset| (node_name(&asset.tensor.name), format!("assets/{}", asset.file_name)))
+            .collect(),
         bundle: Arc::new(Bundle::open(folder)),
         variables: loaded.variables(fingerprint.finish()),
         own_resources: Resources::default(),
@@ -136,7 +160,10 @@ pub fn load(engine: &Engine, loaded: &Loaded, folder: &Folder, tags: &[String], 
 
 impl<'a> Source<'a> {
     fn function(&self, name: &str) -> Result<&'a proto::Function> {
-        self.functions.get(name).copied().ok_or_else(|| Error::new(Code::Model, format!("there is no function '{name}'")))
+        self.functions
+            .get(name)
+            .copied()
+            .ok_or_else(|| Error::new(Code::Model, format!("there is no function '{name}'")))
     }
 
     fn lower(&self, engine: &Engine, meta: &proto::MetaGraph, signature: Signature) -> Result<Arc<Program>> {
@@ -150,8 +177,13 @@ impl<'a> Source<'a> {
         refuse_problems(&builder.problems)?;
         let Builder { graph, resources, .. } = builder;
 
-        let in_signature = meta.signatures.get(INIT_SIGNATURE).into_iter().flat_map(|init| init.outputs.values().map(|op| &op.name));
-        let in_collection = INIT_COLLECTIONS.iter().filter_map(|name| meta.collections.get(*name)?.nodes.names.first());
+        let in_signature = meta
+            .signatures
+            .get(INIT_SIGNATURE)
+            .into_iter()
+            .flat_map(|init| init.outputs.values().map(|op| &op.name));
+        let in_collection =
+            INIT_COLLECTIONS.iter().filter_map(|name| meta.collections.get(*name)?.nodes.names.first());
         let init_op = in_signature.chain(in_collection).next();
         let mut strings = self.set_up(engine, strings, &meta.saver.restore_op, &resources, false)?;
         if let Some(init_op) = init_op {
@@ -164,8 +196,16 @@ impl<'a> Source<'a> {
     }
 
     /// Runs the parts of the restore op or the init op that fill the needed resources.
-    fn set_up(&self, engine: &Engine, mut strings: Strings, op: &str, needed: &[Arc<Resource>], in_order: bool) -> Result<Strings> {
-        let empty: HashSet<_> = needed.iter().filter(|resource| resource.contents.lock().is_none()).map(Arc::as_ptr).collect();
+    fn set_up(
+        &self,
+        engine: &Engine,
+        mut strings: Strings,
+        op: &str,
+        needed: &[Arc<Resource>],
+        in_order: bool,
+    ) -> Result<Strings> {
+        let empty: HashSet<_> =
+            needed.iter().filter(|resource| resource.contents.lock().is_none()).map(Arc::as_ptr).collect();
         if op.is_empty() || empty.is_empty() {
             return Ok(strings);
         }
@@ -183,9 +223,13 @@ impl<'a> Source<'a> {
         }
         let fills = |&node: &usize| {
             let is_writer = state::is_writer(&graph.nodes[node].op) && graph.nodes[node].scope == ROOT;
-            is_writer && state::target(&graph, node).is_some_and(|resource| empty.contains(&Arc::as_ptr(resource)))
+            is_writer
+                && state::target(&graph, node).is_some_and(|resource| empty.contains(&Arc::as_ptr(resource)))
         };
-        let request = Request { fetches: (0..graph.nodes.len()).filter(fills).map(Edge::done).collect(), ..Request::default() };
+        let request = Request {
+            fetches: (0..graph.nodes.len()).filter(fills).map(Edge::done).collect(),
+            ..Request::default()
+        };
         let program = Program::new(graph, Signature::default(), Dialect::Exact, Arc::new(strings))?;
         let mut run = program.start(engine.guest(None), &request, 0)?;
         let deadline = std::time::Instant::now() + super::MAX_SET_UP_TIME;
@@ -199,7 +243,9 @@ impl<'a> Source<'a> {
     fn changes_state(&self, meta: &proto::MetaGraph) -> bool {
         let nodes: HashMap<_, _> = self.graph.nodes.iter().map(|node| (&node.name[..], node)).collect();
         let (mut seen_nodes, mut seen_functions) = (HashSet::new(), HashSet::new());
-        let mut find = |reference: &str| nodes.get(node_name(reference)).copied().filter(|node| seen_nodes.insert(&node.name));
+        let mut find = |reference: &str| {
+            nodes.get(node_name(reference)).copied().filter(|node| seen_nodes.insert(&node.name))
+        };
         let outputs = public_signatures(meta).flat_map(|(_, signature)| signature.outputs.values());
         let mut pending: Vec<_> = outputs.filter_map(|output| Some((find(&output.name)?, true))).collect();
         while let Some((node, is_top_level)) = pending.pop() {
@@ -209,9 +255,21 @@ impl<'a> Source<'a> {
             if is_top_level {
                 pending.extend(node.inputs.iter().filter_map(|input| Some((find(input)?, true))));
             }
-            let listed = node.attributes.values().flat_map(|value| value.function.iter().chain(value.list.iter().flat_map(|list| &list.functions)));
-            for name in listed.map(|function| &function.name).chain([&node.op]).filter(|name| seen_functions.insert(*name)) {
-                pending.extend(self.functions.get(&name[..]).into_iter().flat_map(|function| &function.nodes).map(|node| (node, false)));
+            let listed = node.attributes.values().flat_map(|value| {
+                value.function.iter().chain(value.list.iter().flat_map(|list| &list.functions))
+            });
+            for name in listed
+                .map(|function| &function.name)
+                .chain([&node.op])
+                .filter(|name| seen_functions.insert(*name))
+            {
+                pending.extend(
+                    self.functions
+                        .get(&name[..])
+                        .into_iter()
+                        .flat_map(|function| &function.nodes)
+                        .map(|node| (node, false)),
+                );
             }
         }
         false

@@ -37,36 +37,55 @@ pub fn target(graph: &ModelGraph, node: usize) -> Option<&Arc<Resource>> {
     loop {
         match &graph.nodes[edge.node] {
             source if source.op == "Identity" => edge = (*source.inputs.first()?)?,
-            source => return if let Kernel::Constant(Item::Resource(resource)) = &source.kernel { Some(resource) } else { None },
+            source => {
+                return if let Kernel::Constant(Item::Resource(resource)) = &source.kernel {
+                    Some(resource)
+                } else {
+                    None
+                };
+            }
         }
     }
 }
 
 impl Builder<'_> {
     /// `None` for any other op.
-    pub fn lower_state(&mut self, s: &Site, inputs: &mut Vec<Edge>, place: &Place) -> Result<Option<Lowered>> {
+    pub fn lower_state(
+        &mut self,
+        s: &Site,
+        inputs: &mut Vec<Edge>,
+        place: &Place,
+    ) -> Result<Option<Lowered>> {
         let reading = if self.is_frozen { Kind::Pure } else { Kind::Effect };
         let typed = |lowered: Lowered, name| lowered.kind(reading).typed([type_attribute(s, name, None)]);
         Ok(Some(match s.op {
             "VarHandleOp" | "HashTableV2" | "MutableHashTableV2" => self.handle(s, place),
             "VariableV2" | "Variable" => {
                 let handle = self.handle(s, place);
-                let at = Place { name: format!("{}/handle", place.name), scope: place.scope, after: Vec::new() };
+                let at =
+                    Place { name: format!("{}/handle", place.name), scope: place.scope, after: Vec::new() };
                 *inputs = vec![Edge::first(self.add("VarHandleOp", at, &[], handle)?)];
                 typed(op(|_, c| variable(c)), "dtype")
             }
             "ReadVariableOp" => typed(op(|_, c| variable(c)), "dtype"),
             "ResourceGather" => {
                 let batch_axes = s.size("batch_dims", 0);
-                typed(op(move |g, c| gather(g, &variable(c)?, &c.tensor(1)?, batch_axes, batch_axes)), "dtype")
+                typed(
+                    op(move |g, c| gather(g, &variable(c)?, &c.tensor(1)?, batch_axes, batch_axes)),
+                    "dtype",
+                )
             }
             "ResourceGatherNd" => typed(op(|g, c| gather_nd(g, &variable(c)?, &c.tensor(1)?)), "dtype"),
-            "VariableShape" => {
-                op(|g, c| int_vector(g, variable(c)?.shape())).kind(reading).typed([type_attribute(s, "out_type", Some(DType::I32))])
-            }
-            "VarIsInitializedOp" => op(|g, c| fill(g, &[], DType::Bool, contents(c).is_ok().into())).kind(reading).typed([DType::Bool]),
+            "VariableShape" => op(|g, c| int_vector(g, variable(c)?.shape()))
+                .kind(reading)
+                .typed([type_attribute(s, "out_type", Some(DType::I32))]),
+            "VarIsInitializedOp" => op(|g, c| fill(g, &[], DType::Bool, contents(c).is_ok().into()))
+                .kind(reading)
+                .typed([DType::Bool]),
             "LookupTableFindV2" => op(|_, c| find(c)).kind(reading).typed([s.input(2)]),
-            "LookupTableSizeV2" => op(|g, c| int_tensor(g, &[], [table(c)?.0.len()])).kind(reading).typed([DType::I64]),
+            "LookupTableSizeV2" => {
+                op(|g, c| int_tensor(g, &[], [table(c)?.0.len()])).kind(reading).typed([DType::I64])
+            }
             "LookupTableImportV2" | "InitializeTableV2" => {
                 op(|_, c| import(c, &c.tensor(1)?, &c.tensor(2)?)).kind(Kind::Effect).typed::<DType>([])
             }
@@ -74,7 +93,12 @@ impl Builder<'_> {
             name if is_writer(name) => {
                 let by_reference = !name.ends_with("Op");
                 if let Some(reference) = inputs.first_mut().filter(|_| by_reference) {
-                    *reference = self.graph.nodes[reference.node].inputs.first().copied().flatten().unwrap_or(*reference);
+                    *reference = self.graph.nodes[reference.node]
+                        .inputs
+                        .first()
+                        .copied()
+                        .flatten()
+                        .unwrap_or(*reference);
                 }
                 let change = s.variant(&[("Add", Some(Binary::Add)), ("Sub", Some(Binary::Sub)), ("", None)]);
                 op(move |_, c| assign(c, change)).kind(Kind::Effect).typed(by_reference.then_some(s.input(1)))
@@ -84,11 +108,16 @@ impl Builder<'_> {
     }
 
     fn handle(&mut self, s: &Site, place: &Place) -> Lowered {
-        let name = Some(s.text("shared_name", "")).filter(|name| !name.is_empty()).unwrap_or_else(|| place.name.clone());
+        let name = Some(s.text("shared_name", ""))
+            .filter(|name| !name.is_empty())
+            .unwrap_or_else(|| place.name.clone());
         // Each model numbers strings in its own way, so only numeric variables are shared between signatures.
         let is_shared = s.op.starts_with("Var") && type_attribute(s, "dtype", None) != Some(DType::String);
-        let mut known = if is_shared { self.source.variables.0.lock() } else { self.source.own_resources.0.lock() };
-        let resource = known.entry(name.clone()).or_insert_with(|| Arc::new(Resource { name, contents: Mutex::default() }));
+        let mut known =
+            if is_shared { self.source.variables.0.lock() } else { self.source.own_resources.0.lock() };
+        let resource = known
+            .entry(name.clone())
+            .or_insert_with(|| Arc::new(Resource { name, contents: Mutex::default() }));
         self.resources.push(resource.clone());
         Lowered { kernel: Kernel::Constant(Item::Resource(resource.clone())), types: Some(vec![None]) }
     }
@@ -101,7 +130,12 @@ impl Builder<'_> {
             let lowered = op(move |g, c| {
                 let text = |input| Ok(c.strings.read(g, &element(g, &c.tensor(input)?, index)?)?.remove(0));
                 let (key, slice) = (text(0)?, text(1)?);
-                ensure!(slice.is_empty(), Unsupported, "variable '{}' is partitioned", String::from_utf8_lossy(&key));
+                ensure!(
+                    slice.is_empty(),
+                    Unsupported,
+                    "variable '{}' is partitioned",
+                    String::from_utf8_lossy(&key)
+                );
                 bundle.as_ref().as_ref().map_err(Clone::clone)?.read(g, c.strings, &key)
             });
             let at = Place { name: format!("{}/{index}", place.name), ..place.clone() };
@@ -121,7 +155,8 @@ fn resource<'c>(c: &'c Call) -> Result<&'c Resource> {
 
 fn contents<'c>(c: &'c Call) -> Result<MappedMutexGuard<'c, Contents>> {
     let resource = resource(c)?;
-    MutexGuard::try_map(resource.contents.lock(), Option::as_mut).or_else(|_| bail!(Model, "'{}' has no value", resource.name))
+    MutexGuard::try_map(resource.contents.lock(), Option::as_mut)
+        .or_else(|_| bail!(Model, "'{}' has no value", resource.name))
 }
 
 fn variable(c: &Call) -> Result<Tensor> {
@@ -155,12 +190,22 @@ fn assign(c: &Call, change: Option<Binary>) -> Result<Tensor> {
 
 /// Strings are looked up by their numbers.
 fn keys(c: &Call, keys: &Tensor) -> Result<Tensor> {
-    if keys.dtype() == DType::String { crate::ops::cast::map(c.g, keys, DType::I64, |number: u32| i64::from(number)) } else { cast(c.g, keys, DType::I64) }
+    if keys.dtype() == DType::String {
+        crate::ops::cast::map(c.g, keys, DType::I64, |number: u32| i64::from(number))
+    } else {
+        cast(c.g, keys, DType::I64)
+    }
 }
 
 fn import(c: &Call, listed: &Tensor, values: &Tensor) -> Result<()> {
     let (resource, numbers) = (resource(c)?, keys(c, listed)?);
-    ensure!(listed.shape() == values.shape(), Shape, "keys {:?} do not suit values {:?}", listed.shape(), values.shape());
+    ensure!(
+        listed.shape() == values.shape(),
+        Shape,
+        "keys {:?} do not suit values {:?}",
+        listed.shape(),
+        values.shape()
+    );
     crate::model::item::List::check_len(listed.len() / 4)?;
     let rows = Arc::new(c.g.read(&numbers)?.of::<i64>().iter().copied().zip(0..).collect());
     c.g.read(values)?;
@@ -172,7 +217,9 @@ fn import(c: &Call, listed: &Tensor, values: &Tensor) -> Result<()> {
 
 fn find(c: &Call) -> Result<Tensor> {
     let (g, (rows, values)) = (c.g, table(c)?);
-    let found = crate::ops::cast::map(g, &keys(c, &c.tensor(1)?)?, DType::I32, move |key: i64| *rows.get(&key).unwrap_or(&-1))?;
+    let found = crate::ops::cast::map(g, &keys(c, &c.tensor(1)?)?, DType::I32, move |key: i64| {
+        *rows.get(&key).unwrap_or(&-1)
+    })?;
     let is_missing = compare(g, Comparison::Less, &found, &fill(g, &[], DType::I32, 0.0)?)?;
     select(g, &is_missing, &c.tensor(2)?, &take(g, &values, &found, 0, 0)?)
 }

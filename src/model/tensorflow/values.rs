@@ -64,7 +64,11 @@ pub fn tensor(g: &dyn Graph, strings: &mut Strings, tensor: &proto::Tensor, dtyp
     }
     let listed = match dtype {
         DType::String => {
-            return strings.tensor(g, &shape, tensor.strings.iter().chain(tensor.strings.last().into_iter().cycle()));
+            return strings.tensor(
+                g,
+                &shape,
+                tensor.strings.iter().chain(tensor.strings.last().into_iter().cycle()),
+            );
         }
         DType::Bool => tensor.bools.iter().map(|&flag| u8::from(flag != 0)).collect(),
         DType::F16 => narrowed(&tensor.halves, dtype),
@@ -82,7 +86,9 @@ pub fn tensor(g: &dyn Graph, strings: &mut Strings, tensor: &proto::Tensor, dtyp
         let (start, rest) = out.split_at_mut(listed.len());
         start.copy_from_slice(&listed);
         match listed.rchunks(dtype.size()).next() {
-            Some(last) => rest.chunks_exact_mut(dtype.size()).for_each(|element| element.copy_from_slice(last)),
+            Some(last) => {
+                rest.chunks_exact_mut(dtype.size()).for_each(|element| element.copy_from_slice(last))
+            }
             None => rest.fill(0),
         }
         Ok(())
@@ -95,14 +101,24 @@ pub fn attributes(node: &proto::Node) -> BTreeMap<&str, Attribute> {
         proto::Attribute { list: Some(list), .. } if !list.functions.is_empty() => {
             Attribute::Texts(list.functions.iter().map(|function| function.name.clone()).collect())
         }
-        proto::Attribute { list: Some(list), .. } if !list.reals.is_empty() => Attribute::Reals(list.reals.clone()),
+        proto::Attribute { list: Some(list), .. } if !list.reals.is_empty() => {
+            Attribute::Reals(list.reals.clone())
+        }
         proto::Attribute { list: Some(list), .. } => Attribute::Ints([&list.ints[..], &list.dtypes].concat()),
-        proto::Attribute { text: Some(text), .. } => Attribute::Texts(vec![String::from_utf8_lossy(text).into()]),
+        proto::Attribute { text: Some(text), .. } => {
+            Attribute::Texts(vec![String::from_utf8_lossy(text).into()])
+        }
         proto::Attribute { function: Some(function), .. } => Attribute::Texts(vec![function.name.clone()]),
         proto::Attribute { real: Some(real), .. } => Attribute::Reals(vec![*real]),
         proto::Attribute { shape: Some(shape), .. } if shape.unknown_rank => Attribute::Ints(vec![-1]),
-        proto::Attribute { shape: Some(shape), .. } => Attribute::Ints(shape.dims.iter().map(|dim| dim.size).collect()),
-        _ => value.int.or(value.flag).or(value.dtype).map_or(Attribute::Other, |int| Attribute::Ints(vec![int])),
+        proto::Attribute { shape: Some(shape), .. } => {
+            Attribute::Ints(shape.dims.iter().map(|dim| dim.size).collect())
+        }
+        _ => value
+            .int
+            .or(value.flag)
+            .or(value.dtype)
+            .map_or(Attribute::Other, |int| Attribute::Ints(vec![int])),
     };
     node.attributes.iter().map(|(name, value)| (name.as_str(), convert(value))).collect()
 }

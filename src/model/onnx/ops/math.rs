@@ -55,18 +55,33 @@ pub const OPS: &[Entry] = &[
         ..11 => clamp_op(s.real("min", f32::MIN), s.real("max", f32::MAX)),
         _ => op(|g, c| clip(g, c.view(0)?, [c.optional(1, Call::view)?, c.optional(2, Call::view)?])),
     }),
-    ("Add Mul Sub", |s| binary_op(s.namesake(&[Binary::Add, Binary::Mul, Binary::Sub]).expect("listed in both places"))),
-    ("Div", |s| binary_op(if s.input(0).is_some_and(DType::is_integer) { Binary::TruncateDiv } else { Binary::Div })),
+    ("Add Mul Sub", |s| {
+        binary_op(s.namesake(&[Binary::Add, Binary::Mul, Binary::Sub]).expect("listed in both places"))
+    }),
+    ("Div", |s| {
+        binary_op(if s.input(0).is_some_and(DType::is_integer) { Binary::TruncateDiv } else { Binary::Div })
+    }),
     ("Mod", |s| binary_op(if s.flag("fmod", false) { Binary::TruncateMod } else { Binary::Mod })),
     ("Pow", |_| zip(power)),
     ("Max Min Sum", |s| {
         let function = s.variant(&[("Max", Binary::Maximum), ("Min", Binary::Minimum), ("", Binary::Add)]);
         op(move |g, c| combine_all(g, function, &c.all_views()?))
     }),
-    ("Mean", |_| op(|g, c| combine_all(g, Binary::Add, &c.all_views()?)?.map(|x| with_scalar(g, Binary::Div, x, c.args.len() as f64)))),
+    ("Mean", |_| {
+        op(|g, c| {
+            combine_all(g, Binary::Add, &c.all_views()?)?
+                .map(|x| with_scalar(g, Binary::Div, x, c.args.len() as f64))
+        })
+    }),
     ("Equal Less LessOrEqual Greater GreaterOrEqual", |s| {
         use Comparison::*;
-        comparison_op(s.variant(&[("LessOr", LessEqual), ("GreaterOr", GreaterEqual), ("Less", Less), ("Greater", Greater), ("", Equal)]))
+        comparison_op(s.variant(&[
+            ("LessOr", LessEqual),
+            ("GreaterOr", GreaterEqual),
+            ("Less", Less),
+            ("Greater", Greater),
+            ("", Equal),
+        ]))
     }),
     ("And Or", |s| {
         let logic = s.variant(&[("And", Logic::And), ("Or", Logic::Or)]);
@@ -79,7 +94,8 @@ pub const OPS: &[Entry] = &[
     }),
     ("IsInf", |s| {
         let side = |name: &str, infinity: f64| if s.flag(name, true) { infinity } else { 0.0 };
-        let (low, high) = (side("detect_negative", f64::NEG_INFINITY), side("detect_positive", f64::INFINITY));
+        let (low, high) =
+            (side("detect_negative", f64::NEG_INFINITY), side("detect_positive", f64::INFINITY));
         map(move |g, x| compare::test(g, Predicate::IsInf, &clamp(g, x, low, high)?)).typed([DType::Bool])
     }),
     ("BitwiseAnd BitwiseOr BitwiseXor BitShift", |s| {
@@ -100,12 +116,15 @@ pub const OPS: &[Entry] = &[
     }),
     ("MatMul", |_| op(|g, c| numpy_matmul(g, c.view(0)?, c.view(1)?))),
     ("Gemm", |s| {
-        let (flags, alpha, beta) = (["transA", "transB"].map(|name| s.flag(name, false)), s.real("alpha", 1.0), s.real("beta", 1.0));
+        let (flags, alpha, beta) =
+            (["transA", "transB"].map(|name| s.flag(name, false)), s.real("alpha", 1.0), s.real("beta", 1.0));
         op(move |g, c| {
             let product = scaled(g, &matmul(g, [c.view(0)?, c.view(1)?], flags)?, alpha)?;
             product.dims::<2>("the product")?;
             let bias = c.optional(2, Call::tensor)?.filter(|_| beta != 0.0);
-            bias.map_or(Ok(product.clone()), |bias| binary(g, Binary::Add, &product, &scaled(g, &bias, beta)?))
+            bias.map_or(Ok(product.clone()), |bias| {
+                binary(g, Binary::Add, &product, &scaled(g, &bias, beta)?)
+            })
         })
     }),
     ("Einsum", |s| {
@@ -127,14 +146,21 @@ fn hard_sigmoid(g: &dyn Graph, x: &Tensor, alpha: f64, beta: f64) -> Result<Tens
 
 /// An ELU with factors on its input, its negative outputs, and all its outputs.
 fn exponential_unit(input: f64, negative: f64, output: f64) -> Lowered {
-    map(move |g, x| scaled(g, &with_scalar(g, Binary::Prelu, &unary(g, Unary::Elu, &scaled(g, x, input)?)?, negative)?, output))
+    map(move |g, x| {
+        scaled(
+            g,
+            &with_scalar(g, Binary::Prelu, &unary(g, Unary::Elu, &scaled(g, x, input)?)?, negative)?,
+            output,
+        )
+    })
 }
 
 fn gelu(s: &Site) -> Lowered {
     let is_approximate = s.choice("approximate", &[("none", false), ("tanh", true)]);
     gated(move |g, x| {
         let curve = if is_approximate {
-            let growth = with_scalar(g, Binary::Add, &scaled(g, &unary(g, Unary::Square, x)?, 0.044_715)?, 1.0)?;
+            let growth =
+                with_scalar(g, Binary::Add, &scaled(g, &unary(g, Unary::Square, x)?, 0.044_715)?, 1.0)?;
             unary(g, Unary::Tanh, &scaled(g, &binary(g, Binary::Mul, &growth, x)?, FRAC_2_PI.sqrt())?)?
         } else {
             unary(g, Unary::Erf, &scaled(g, x, FRAC_1_SQRT_2)?)?

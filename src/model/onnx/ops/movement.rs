@@ -16,11 +16,13 @@ pub const OPS: &[Entry] = &[
     ("ConstantOfShape", |s| {
         let value = s.tensor("value");
         let dtype = value.as_ref().map_or(DType::F32, Tensor::dtype);
-        op(move |g, c| fill_with(g, &c.sizes(0)?, &value.clone().map_or_else(|| g.scalar(0.0), Ok)?)).typed([dtype])
+        op(move |g, c| fill_with(g, &c.sizes(0)?, &value.clone().map_or_else(|| g.scalar(0.0), Ok)?))
+            .typed([dtype])
     }),
     ("EyeLike", |s| {
         let offset = s.int("k", 0);
-        let eye = op(move |g, c| keep_band(g, &fill(g, &c.view(0)?.shape(), DType::Bool, 1.0)?, offset..=offset));
+        let eye =
+            op(move |g, c| keep_band(g, &fill(g, &c.view(0)?.shape(), DType::Bool, 1.0)?, offset..=offset));
         eye.typed([type_attribute(s, "dtype").or(s.input(0))])
     }),
     ("Shape", |s| {
@@ -37,7 +39,10 @@ pub const OPS: &[Entry] = &[
         let zero_copies = !s.flag("allowzero", false);
         op(move |g, c| {
             let (old, mut new) = (c.view(0)?.shape(), c.ints(1)?);
-            new.iter_mut().zip(&old).filter(|(new, _)| zero_copies && **new == 0).for_each(|(new, &old)| *new = old as i64);
+            new.iter_mut()
+                .zip(&old)
+                .filter(|(new, _)| zero_copies && **new == 0)
+                .for_each(|(new, &old)| *new = old as i64);
             c.view(0)?.reshaped(g, &infer_shape(&old, &new)?)
         })
     }),
@@ -45,7 +50,8 @@ pub const OPS: &[Entry] = &[
         let axis = s.int("axis", 1);
         op(move |g, c| {
             let (x, shape) = (c.view(0)?, c.view(0)?.shape());
-            let (outer, inner) = shape.split_at(if axis == x.rank() as i64 { x.rank() } else { x.axis(axis)? });
+            let (outer, inner) =
+                shape.split_at(if axis == x.rank() as i64 { x.rank() } else { x.axis(axis)? });
             x.reshaped(g, &[outer.iter().product(), inner.iter().product()])
         })
     }),
@@ -66,26 +72,40 @@ pub const OPS: &[Entry] = &[
     }),
     ("Split", |s| {
         let (axis, given, count) = (s.int("axis", 0), int_list(s, "split", 1), s.outputs);
-        s.require(s.size("num_outputs", count) == count, || "num_outputs is not the number of outputs".into());
+        s.require(s.size("num_outputs", count) == count, || {
+            "num_outputs is not the number of outputs".into()
+        });
         let lowered = op(move |g, c| {
             let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
             let (len, share) = (x.shape()[axis], x.shape()[axis].div_ceil(count));
             let equal = || Ok((0..count).map(|part| len.saturating_sub(part * share).min(share)).collect());
-            split(g, x, axis, &given(c)?.filter(|given| !given.is_empty()).map_or_else(equal, |given| sizes(&given))?)
+            split(
+                g,
+                x,
+                axis,
+                &given(c)?.filter(|given| !given.is_empty()).map_or_else(equal, |given| sizes(&given))?,
+            )
         });
         lowered.typed(vec![s.input(0); count])
     }),
     ("Slice", |s| {
-        let lists = [("starts", 1), ("ends", 2), ("axes", 3), ("steps", 4)].map(|(name, at)| int_list(s, name, at));
+        let lists =
+            [("starts", 1), ("ends", 2), ("axes", 3), ("steps", 4)].map(|(name, at)| int_list(s, name, at));
         op(move |g, c| {
-            let (x, starts, ends) = (c.view(0)?, lists[0](c)?.unwrap_or_default(), lists[1](c)?.unwrap_or_default());
+            let (x, starts, ends) =
+                (c.view(0)?, lists[0](c)?.unwrap_or_default(), lists[1](c)?.unwrap_or_default());
             let axes = axes_of(x, &lists[2](c)?.unwrap_or_else(|| (0..starts.len() as i64).collect()))?;
             let (steps, mut spans) = (lists[3](c)?.unwrap_or_else(|| vec![1; starts.len()]), Span::whole(x));
-            ensure!([ends.len(), axes.len(), steps.len()] == [starts.len(); 3], Shape, "starts, ends, axes and steps differ in length");
+            ensure!(
+                [ends.len(), axes.len(), steps.len()] == [starts.len(); 3],
+                Shape,
+                "starts, ends, axes and steps differ in length"
+            );
             for (at, &axis) in axes.iter().enumerate() {
                 let len = x.shape()[axis];
                 // Unlike in Python, a start before the first element is the first element, backwards too.
-                spans[axis] = Span::between(len, Some(starts[at].max(-(len as i64))), Some(ends[at]), steps[at])?;
+                spans[axis] =
+                    Span::between(len, Some(starts[at].max(-(len as i64))), Some(ends[at]), steps[at])?;
             }
             take_spans(g, x, &spans)
         })
@@ -109,19 +129,23 @@ pub const OPS: &[Entry] = &[
             c.view(0)?.map(|x| tile(g, x, &repeats))
         })
     }),
-    ("Expand", |_| op(|g, c| broadcast(g, &c.tensor(0)?, &broadcast_shapes(&c.view(0)?.shape(), &c.sizes(1)?)?))),
+    ("Expand", |_| {
+        op(|g, c| broadcast(g, &c.tensor(0)?, &broadcast_shapes(&c.view(0)?.shape(), &c.sizes(1)?)?))
+    }),
     ("SpaceToDepth", |s| {
         let block = s.size("blocksize", 0);
         op(move |g, c| c.view(0)?.map_in(g, &channels_last(4), |x| space_to_depth(g, x, block)))
     }),
     ("DepthToSpace", |s| {
-        let (block, is_channel_major) = (s.size("blocksize", 0), s.choice("mode", &[("DCR", false), ("CRD", true)]));
+        let (block, is_channel_major) =
+            (s.size("blocksize", 0), s.choice("mode", &[("DCR", false), ("CRD", true)]));
         op(move |g, c| {
             c.view(0)?.map_in(g, &channels_last(4), |x| {
                 let [batch, height, width, depth] = x.dims("the input")?;
                 let (area, channels) = (block * block, depth / (block * block).max(1));
                 let blocks = View::from(x.reshape(&[batch * height * width, channels, area])?);
-                let x = if is_channel_major { &blocks.in_order(g, &[0, 2, 1])?.reshape(x.shape())? } else { x };
+                let x =
+                    if is_channel_major { &blocks.in_order(g, &[0, 2, 1])?.reshape(x.shape())? } else { x };
                 crate::ops::view::depth_to_space(g, x, block)
             })
         })
@@ -171,10 +195,14 @@ fn literal(s: &Site) -> Lowered {
 
 /// A negative amount cuts off.
 pub fn pad_or_crop(g: &dyn Graph, x: &View, amounts: &[[i64; 2]], value: Option<Tensor>) -> Result<View> {
-    let added = amounts.iter().map(|ends| Ok([size(ends[0].max(0))?, size(ends[1].max(0))?])).collect::<Result<Vec<_>>>()?;
+    let added = amounts
+        .iter()
+        .map(|ends| Ok([size(ends[0].max(0))?, size(ends[1].max(0))?]))
+        .collect::<Result<Vec<_>>>()?;
     let mut result = pad(g, x, &added, value)?;
     for (axis, ends) in amounts.iter().enumerate().filter(|(_, ends)| ends.iter().any(|&end| end < 0)) {
-        let [before, after] = [size(ends[0].min(0).saturating_neg())?, size(ends[1].min(0).saturating_neg())?];
+        let [before, after] =
+            [size(ends[0].min(0).saturating_neg())?, size(ends[1].min(0).saturating_neg())?];
         let Some(len) = result.shape()[axis].checked_sub(before + after) else {
             bail!(Shape, "the pads {amounts:?} cut off more than shape {:?} has", x.shape());
         };
@@ -192,21 +220,30 @@ fn padding(s: &Site) -> Lowered {
         ("wrap", Some(|at, len| at.rem_euclid(len))),
         ("reflect", Some(|at, len| len - 1 - (at.rem_euclid((2 * len - 2).max(1)) - (len - 1)).abs())),
     ];
-    let (rule, pads, value) = (s.choice("mode", &rules), int_list(s, "pads", 1), s.has("value").then(|| s.real("value", 0.0)));
+    let (rule, pads, value) =
+        (s.choice("mode", &rules), int_list(s, "pads", 1), s.has("value").then(|| s.real("value", 0.0)));
     op(move |g, c| {
         let (x, pads) = (c.view(0)?, pads(c)?.unwrap_or_default());
-        let (axes, mut amounts) = (chosen_axes(x, c.optional(3, Call::ints)?.as_deref())?, vec![[0, 0]; x.rank()]);
+        let (axes, mut amounts) =
+            (chosen_axes(x, c.optional(3, Call::ints)?.as_deref())?, vec![[0, 0]; x.rank()]);
         ensure!(pads.len() == 2 * axes.len(), Shape, "the pads {pads:?} do not suit shape {:?}", x.shape());
         axes.iter().enumerate().for_each(|(at, &axis)| amounts[axis] = [pads[at], pads[axes.len() + at]]);
         let Some(rule) = rule else {
             let given = c.optional(2, Call::tensor)?.filter(|given| !given.is_empty());
-            return pad_or_crop(g, x, &amounts, value.map(|value| g.scalar(value as f32)).transpose()?.or(given));
+            return pad_or_crop(
+                g,
+                x,
+                &amounts,
+                value.map(|value| g.scalar(value as f32)).transpose()?.or(given),
+            );
         };
         let cuts: Vec<_> = amounts.iter().map(|ends| ends.map(|end| end.min(0))).collect();
         let mut result = pad_or_crop(g, x, &cuts, None)?;
         for (axis, ends) in amounts.iter().enumerate().filter(|(_, ends)| ends.iter().any(|&end| end > 0)) {
             let (len, before, after) = (result.shape()[axis], size(ends[0].max(0))?, size(ends[1].max(0))?);
-            result = rearrange(g, &result, axis, before + len + after, |at| rule(at as i64 - before as i64, len as i64) as usize)?;
+            result = rearrange(g, &result, axis, before + len + after, |at| {
+                rule(at as i64 - before as i64, len as i64) as usize
+            })?;
         }
         Ok(result)
     })

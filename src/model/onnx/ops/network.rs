@@ -31,9 +31,14 @@ pub const OPS: &[Entry] = &[
         let (window, p) = (Windowed::of(s), s.int("p", 2) as f64);
         op(move |g, c| {
             channels_last_op(g, c.view(0)?, |x| {
-                let (sizes, powers) = (&window.sizes, with_scalar(g, Binary::Pow, &unary(g, Unary::Abs, x)?, p)?);
+                let (sizes, powers) =
+                    (&window.sizes, with_scalar(g, Binary::Pow, &unary(g, Unary::Abs, x)?, p)?);
                 let (padded, sliding) = with_real_padding(g, &powers, window.sliding(x, sizes)?, None)?;
-                let sums = scaled(g, &pool(g, Pooling::Average, &padded, sizes, &sliding)?, sizes.iter().map(|&size| size as f64).product())?;
+                let sums = scaled(
+                    g,
+                    &pool(g, Pooling::Average, &padded, sizes, &sliding)?,
+                    sizes.iter().map(|&size| size as f64).product(),
+                )?;
                 with_scalar(g, Binary::Pow, &sums, p.recip())
             })
         })
@@ -95,20 +100,49 @@ impl Windowed {
             strides: listed("strides"),
             dilations: listed("dilations"),
             pads: listed("pads"),
-            auto_pad: s.choice("auto_pad", &[("NOTSET", Given), ("", Given), ("VALID", Given), ("SAME_UPPER", SameUpper), ("SAME_LOWER", SameLower)]),
+            auto_pad: s.choice(
+                "auto_pad",
+                &[
+                    ("NOTSET", Given),
+                    ("", Given),
+                    ("VALID", Given),
+                    ("SAME_UPPER", SameUpper),
+                    ("SAME_LOWER", SameLower),
+                ],
+            ),
             rounds_up: s.flag("ceil_mode", false),
         }
     }
 
     /// `padding` gets the number and the reach of each spatial axis of a channels-last tensor.
-    fn with_padding(&self, x: &Tensor, sizes: &[usize], mut padding: impl FnMut(usize, Reach) -> Result<[usize; 2]>) -> Result<Sliding> {
+    fn with_padding(
+        &self,
+        x: &Tensor,
+        sizes: &[usize],
+        mut padding: impl FnMut(usize, Reach) -> Result<[usize; 2]>,
+    ) -> Result<Sliding> {
         let rank = sizes.len();
-        let listed = |list: &Option<Shape>, default, len| list.clone().unwrap_or_else(|| Shape::from_elem(default, len));
-        let (strides, dilations, pads) = (listed(&self.strides, 1, rank), listed(&self.dilations, 1, rank), listed(&self.pads, 0, 2 * rank));
+        let listed = |list: &Option<Shape>, default, len| {
+            list.clone().unwrap_or_else(|| Shape::from_elem(default, len))
+        };
+        let (strides, dilations, pads) = (
+            listed(&self.strides, 1, rank),
+            listed(&self.dilations, 1, rank),
+            listed(&self.pads, 0, 2 * rank),
+        );
         let fits = [x.rank(), strides.len(), dilations.len(), pads.len()] == [rank + 2, rank, rank, 2 * rank];
-        ensure!(fits, Shape, "a window of {sizes:?} with strides {strides:?} and pads {pads:?} does not suit an input of rank {}", x.rank());
+        ensure!(
+            fits,
+            Shape,
+            "a window of {sizes:?} with strides {strides:?} and pads {pads:?} does not suit an input of rank {}",
+            x.rank()
+        );
         let is_positive = sizes.iter().chain(&strides).chain(&dilations).all(|&size| size > 0);
-        ensure!(is_positive, InvalidArgument, "sizes {sizes:?}, strides {strides:?} and dilations {dilations:?} must be positive");
+        ensure!(
+            is_positive,
+            InvalidArgument,
+            "sizes {sizes:?}, strides {strides:?} and dilations {dilations:?} must be positive"
+        );
         let reach = |at: usize| {
             let span = (sizes[at] - 1) * dilations[at] + 1;
             Reach { len: x.shape()[1 + at], span, stride: strides[at], pads: [pads[at], pads[rank + at]] }
@@ -140,7 +174,8 @@ impl Windowed {
     fn average(&self, g: &dyn Graph, x: &Tensor, counts_padding: bool) -> Result<Tensor> {
         let (sizes, sliding) = (&self.sizes, self.sliding(x, &self.sizes)?);
         let mean = pool(g, Pooling::Average, x, sizes, &sliding)?;
-        let declared = self.with_padding(x, sizes, |_, reach| Ok(self.declared(&reach)))?.padding.unwrap_or_default();
+        let declared =
+            self.with_padding(x, sizes, |_, reach| Ok(self.declared(&reach)))?.padding.unwrap_or_default();
         if !counts_padding || declared.iter().all(|pads| *pads == [0, 0]) {
             return Ok(mean);
         }
@@ -152,11 +187,19 @@ impl Windowed {
 }
 
 /// Turns a window's padding, or the given part of it, into zeros around the input.
-fn with_real_padding(g: &dyn Graph, x: &Tensor, sliding: Sliding, part: Option<Vec<[usize; 2]>>) -> Result<(Tensor, Sliding)> {
+fn with_real_padding(
+    g: &dyn Graph,
+    x: &Tensor,
+    sliding: Sliding,
+    part: Option<Vec<[usize; 2]>>,
+) -> Result<(Tensor, Sliding)> {
     let all = sliding.padding.unwrap_or_default();
     let part = part.unwrap_or_else(|| all.clone());
     let rest = all.iter().zip(&part).map(|(all, part)| [all[0] - part[0], all[1] - part[1]]).collect();
-    Ok((pad(g, x, &[&[[0, 0]], &part[..], &[[0, 0]]].concat(), 0.0)?, Sliding { padding: Some(rest), ..sliding }))
+    Ok((
+        pad(g, x, &[&[[0, 0]], &part[..], &[[0, 0]]].concat(), 0.0)?,
+        Sliding { padding: Some(rest), ..sliding },
+    ))
 }
 
 pub struct Convolution {
@@ -172,15 +215,27 @@ impl Convolution {
     pub fn apply(&self, g: &dyn Graph, x: &View, filter: &View, bias: Option<Tensor>) -> Result<View> {
         let (shape, weights, groups) = (x.shape(), filter.shape(), self.groups);
         let fits = shape.len() == weights.len() && shape.len() >= 3 && shape[1] == weights[1] * groups;
-        ensure!(fits, Shape, "a filter of shape {weights:?} in {groups} groups does not suit an input of shape {shape:?}");
+        ensure!(
+            fits,
+            Shape,
+            "a filter of shape {weights:?} in {groups} groups does not suit an input of shape {shape:?}"
+        );
         channels_last_op(g, x, |x| {
-            let (filter, mut sliding) = (filter.in_order(g, &window_first(x.rank()))?, self.window.sliding(x, &weights[2..])?);
-            let &[batch, len, channels] = x.shape() else { return add_bias(g, grouped_conv(g, x, &filter, &sliding)?, bias) };
+            let (filter, mut sliding) =
+                (filter.in_order(g, &window_first(x.rank()))?, self.window.sliding(x, &weights[2..])?);
+            let &[batch, len, channels] = x.shape() else {
+                return add_bias(g, grouped_conv(g, x, &filter, &sliding)?, bias);
+            };
             // The depthwise kernel needs two spatial axes.
             sliding.strides.insert(0, 1);
             sliding.dilations.insert(0, 1);
             sliding.padding.iter_mut().for_each(|padding| padding.insert(0, [0, 0]));
-            let row = grouped_conv(g, &x.reshape(&[batch, 1, len, channels])?, &filter.reshape(&[&[1], filter.shape()].concat())?, &sliding)?;
+            let row = grouped_conv(
+                g,
+                &x.reshape(&[batch, 1, len, channels])?,
+                &filter.reshape(&[&[1], filter.shape()].concat())?,
+                &sliding,
+            )?;
             add_bias(g, row.reshape(&[batch, row.shape()[2], row.shape()[3]])?, bias)
         })
     }
@@ -198,14 +253,28 @@ fn transposed_conv(s: &Site) -> Lowered {
         channels_last_op(g, c.view(0)?, |x| {
             let (filter, last) = (c.view(1)?.in_order(g, &window_first(x.rank()))?, x.rank() - 1);
             let (sizes, channels) = (&filter.shape()[..last - 1], x.shape()[last]);
-            let fits = channels == filter.shape()[last] && (1..=channels).contains(&groups) && channels % groups == 0;
-            ensure!(fits, Shape, "a filter of shape {:?} does not suit shape {:?}", c.view(1)?.shape(), c.view(0)?.shape());
+            let fits = channels == filter.shape()[last]
+                && (1..=channels).contains(&groups)
+                && channels % groups == 0;
+            ensure!(
+                fits,
+                Shape,
+                "a filter of shape {:?} does not suit shape {:?}",
+                c.view(1)?.shape(),
+                c.view(0)?.shape()
+            );
             // Pads cut the full result. Negative ones, and the output padding, add zeros to it.
             let (mut shape, mut zeros) = (Shape::from(x.shape()), vec![[0, 0]; x.rank()]);
             let sliding = window.with_padding(x, sizes, |at, Reach { len, span, stride, pads }| {
-                let (full, extra) = (size((len as i64 - 1) * stride as i64 + span as i64)? as i64, extra.get(at).map_or(0, |&extra| extra as i64));
-                let wanted = wanted.as_ref().and_then(|wanted| wanted.iter().rev().nth(sizes.len() - 1 - at).copied());
-                let [before, after] = match wanted.or((window.auto_pad != AutoPad::Given).then_some(len * stride)) {
+                let (full, extra) = (
+                    size((len as i64 - 1) * stride as i64 + span as i64)? as i64,
+                    extra.get(at).map_or(0, |&extra| extra as i64),
+                );
+                let wanted =
+                    wanted.as_ref().and_then(|wanted| wanted.iter().rev().nth(sizes.len() - 1 - at).copied());
+                let [before, after] = match wanted
+                    .or((window.auto_pad != AutoPad::Given).then_some(len * stride))
+                {
                     Some(wanted) => {
                         let total = full + extra - size(wanted as i64)? as i64;
                         let before = (total.max(0) + i64::from(window.auto_pad != AutoPad::SameUpper)) / 2;
@@ -213,16 +282,27 @@ fn transposed_conv(s: &Site) -> Lowered {
                     }
                     None => [pads[0] as i64, pads[1] as i64 - extra],
                 };
-                (shape[1 + at], zeros[1 + at][1]) = (size(full - before - after.max(0))?, size((-after).max(0))?);
+                (shape[1 + at], zeros[1 + at][1]) =
+                    (size(full - before - after.max(0))?, size((-after).max(0))?);
                 Ok([before as usize, after.max(0) as usize])
             })?;
             shape[last] = filter.shape()[last - 1];
             let result = if (groups, shape[last], x.rank()) == (channels, 1, 4) {
                 shape[last] = channels;
-                depthwise_input_grad(g, x, &filter.reshape(&[sizes, &[channels, 1]].concat())?, &shape, &sliding)?
+                depthwise_input_grad(
+                    g,
+                    x,
+                    &filter.reshape(&[sizes, &[channels, 1]].concat())?,
+                    &shape,
+                    &sliding,
+                )?
             } else {
-                let parts = |whole: &Tensor| split(g, &whole.clone().into(), last, &vec![channels / groups; groups]);
-                let each = parts(x)?.into_iter().zip(parts(&filter)?).map(|(x, filter)| conv_input_grad(g, x.stored(), filter.stored(), &shape, &sliding));
+                let parts =
+                    |whole: &Tensor| split(g, &whole.clone().into(), last, &vec![channels / groups; groups]);
+                let each = parts(x)?
+                    .into_iter()
+                    .zip(parts(&filter)?)
+                    .map(|(x, filter)| conv_input_grad(g, x.stored(), filter.stored(), &shape, &sliding));
                 concat(g, &each.collect::<Result<Vec<_>>>()?, last)?
             };
             add_bias(g, pad(g, &result, &zeros, 0.0)?, c.optional(2, Call::tensor)?)
@@ -231,18 +311,31 @@ fn transposed_conv(s: &Site) -> Lowered {
 }
 
 fn max_pool(s: &Site) -> Lowered {
-    let (window, is_column_major, wants_indices) = (Windowed::of(s), s.flag("storage_order", false), s.outputs > 1);
+    let (window, is_column_major, wants_indices) =
+        (Windowed::of(s), s.flag("storage_order", false), s.outputs > 1);
     let lowered = op(move |g, c| {
         let (x, sizes) = (c.view(0)?, &window.sizes);
-        let mut outputs = vec![channels_last_op(g, x, |x| pool(g, Pooling::Max, x, sizes, &window.sliding(x, sizes)?))?];
+        let mut outputs =
+            vec![channels_last_op(g, x, |x| pool(g, Pooling::Max, x, sizes, &window.sliding(x, sizes)?))?];
         if wants_indices {
             // What the model calls each element's place, looked up by Tenon's own.
             let mut order = plain_order(x.rank());
             order[if is_column_major { 2 } else { x.rank() }..].reverse();
             let numbers = crate::ops::create::sequence(g, x.stored().len(), DType::I32, 0.0, 1.0)?;
-            let numbers = View::new(numbers.reshape(&order.iter().map(|&axis| x.shape()[axis]).collect::<Shape>())?, &order);
+            let numbers = View::new(
+                numbers.reshape(&order.iter().map(|&axis| x.shape()[axis]).collect::<Shape>())?,
+                &order,
+            );
             let numbers = numbers.in_order(g, &channels_last(x.rank()))?.reshape(&[x.stored().len()])?;
-            let find = |x: &Tensor| crate::ops::gather::take(g, &numbers, &pool_argmax(g, x, sizes, &window.sliding(x, sizes)?, true)?, 0, 0);
+            let find = |x: &Tensor| {
+                crate::ops::gather::take(
+                    g,
+                    &numbers,
+                    &pool_argmax(g, x, sizes, &window.sliding(x, sizes)?, true)?,
+                    0,
+                    0,
+                )
+            };
             outputs.push(channels_last_op(g, x, find)?);
         }
         Ok(outputs)

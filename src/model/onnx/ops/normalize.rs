@@ -18,18 +18,23 @@ pub const OPS: &[Entry] = &[
         op(move |g, c| {
             let ([scale, offset, mean, variance], x) = ([1, 2, 3, 4].map(|at| c.tensor(at)), c.view(0)?);
             let (scale, offset, mean, variance) = (scale?, offset?, mean?, variance?);
-            let fits = [&scale, &offset, &mean, &variance].iter().all(|each| each.rank() == 1) && x.rank() > 0;
+            let fits =
+                [&scale, &offset, &mean, &variance].iter().all(|each| each.rank() == 1) && x.rank() > 0;
             ensure!(fits, Shape, "the statistics do not suit shape {:?}", x.shape());
-            x.map_in(g, &channels_last(x.rank()), |x| batch_norm(g, x, [&mean, &variance], [Some(&scale), Some(&offset)], epsilon))
+            x.map_in(g, &channels_last(x.rank()), |x| {
+                batch_norm(g, x, [&mean, &variance], [Some(&scale), Some(&offset)], epsilon)
+            })
         })
     }),
     ("InstanceNormalization GroupNormalization", groups),
     ("LayerNormalization RMSNormalization", |s| {
-        let (axis, epsilon, centres) = (s.int("axis", -1), s.real("epsilon", 1e-5), s.op.starts_with("Layer"));
+        let (axis, epsilon, centres) =
+            (s.int("axis", -1), s.real("epsilon", 1e-5), s.op.starts_with("Layer"));
         let statistic = type_attribute(s, "stash_type").or(Some(DType::F32));
         let lowered = op(move |g, c| {
             let x = c.view(0)?;
-            let [standard, mean, factor] = standardize(g, x, &(x.axis(axis)?..x.rank()).collect::<Shape>(), epsilon, centres)?;
+            let [standard, mean, factor] =
+                standardize(g, x, &(x.axis(axis)?..x.rank()).collect::<Shape>(), epsilon, centres)?;
             let scaled = combine(g, Binary::Mul, &standard, c.view(1)?)?;
             Ok([if c.has(2) { combine(g, Binary::Add, &scaled, c.view(2)?)? } else { scaled }, mean, factor])
         });
@@ -42,17 +47,24 @@ pub const OPS: &[Entry] = &[
     ("LpNormalization", |s| {
         let (axis, p) = (s.int("axis", -1), s.int("p", 2));
         s.require(matches!(p, 1 | 2), || format!("p = {p}"));
-        let functions = if p == 1 { [Some(Unary::Abs), None] } else { [Some(Unary::Square), Some(Unary::Sqrt)] };
+        let functions =
+            if p == 1 { [Some(Unary::Abs), None] } else { [Some(Unary::Square), Some(Unary::Sqrt)] };
         op(move |g, c| {
             let norm = sum_between(g, functions, c.view(0)?, &[c.view(0)?.axis(axis)?])?;
-            combine(g, Binary::Div, c.view(0)?, &norm.map(|norm| clamp(g, norm, f32::MIN_POSITIVE.into(), f64::INFINITY))?)
+            combine(
+                g,
+                Binary::Div,
+                c.view(0)?,
+                &norm.map(|norm| clamp(g, norm, f32::MIN_POSITIVE.into(), f64::INFINITY))?,
+            )
         })
     }),
     ("LRN", |s| {
         let size = s.size("size", 0);
         s.require(size % 2 == 1, || format!("size = {size}"));
         let alpha = s.real("alpha", 1e-4) / size as f64;
-        let rule = LocalResponse { radius: size / 2, bias: s.real("bias", 1.0), alpha, beta: s.real("beta", 0.75) };
+        let rule =
+            LocalResponse { radius: size / 2, bias: s.real("bias", 1.0), alpha, beta: s.real("beta", 0.75) };
         op(move |g, c| c.view(0)?.map_in(g, &channels_last(c.view(0)?.rank()), |x| rule.apply(g, x)))
     }),
     ("Dropout", |s| {
@@ -72,7 +84,8 @@ fn standardize(g: &dyn Graph, x: &View, axes: &[usize], epsilon: f64, centres: b
     let mean = reduce(g, Reduction::Mean, x, axes, true)?;
     let centred = if centres { &combine(g, Binary::Sub, x, &mean)? } else { x };
     let variance = reduce(g, Reduction::Mean, &centred.map(|x| unary(g, Unary::Square, x))?, axes, true)?;
-    let factor = variance.map(|variance| unary(g, Unary::Rsqrt, &with_scalar(g, Binary::Add, variance, epsilon)?))?;
+    let factor =
+        variance.map(|variance| unary(g, Unary::Rsqrt, &with_scalar(g, Binary::Add, variance, epsilon)?))?;
     Ok([combine(g, Binary::Mul, centred, &factor)?, mean, factor])
 }
 
@@ -90,7 +103,8 @@ fn groups(s: &Site) -> Lowered {
             let standard = standardize(g, &grouped.into(), &[1, 3], epsilon, true)?[0].plain(g)?;
             // Before opset 21 there was one for each group, and since then one for each channel.
             let weights = |at: usize| c.tensor(at)?.reshape(&[count, c.view(at)?.stored().len() / count]);
-            binary(g, Binary::Add, &binary(g, Binary::Mul, &standard, &weights(1)?)?, &weights(2)?)?.reshape(stored.shape())
+            binary(g, Binary::Add, &binary(g, Binary::Mul, &standard, &weights(1)?)?, &weights(2)?)?
+                .reshape(stored.shape())
         })
     })
 }

@@ -18,38 +18,55 @@ pub const OPS: &[Entry] = &[
     }),
     ("DequantizeLinear", |s| {
         let spread = spreader(s);
-        op(move |g, c| combine(g, Binary::Mul, &centred(g, c.view(0)?, &spread(c, 2)?)?, &spread(c, 1)?)).typed([output_type(s).or(s.input(1))])
+        op(move |g, c| combine(g, Binary::Mul, &centred(g, c.view(0)?, &spread(c, 2)?)?, &spread(c, 1)?))
+            .typed([output_type(s).or(s.input(1))])
     }),
     ("DynamicQuantizeLinear", |_| {
         let lowered = op(|g, c| {
             let (x, zero) = (c.view(0)?, View::from(g.scalar(0.0)?));
-            let extreme = |kind, function| combine(g, function, &reduce(g, kind, x, &plain_order(x.rank()), false)?, &zero);
-            let (low, high) = (extreme(Reduction::Min, Binary::Minimum)?, extreme(Reduction::Max, Binary::Maximum)?);
-            let scale = combine(g, Binary::Sub, &high, &low)?.map(|range| with_scalar(g, Binary::Div, range, 255.0))?;
-            let scale = if g.read(scale.stored())?.of::<f32>() == [0.0] { g.scalar(1.0)?.into() } else { scale };
+            let extreme = |kind, function| {
+                combine(g, function, &reduce(g, kind, x, &plain_order(x.rank()), false)?, &zero)
+            };
+            let (low, high) =
+                (extreme(Reduction::Min, Binary::Minimum)?, extreme(Reduction::Max, Binary::Maximum)?);
+            let scale = combine(g, Binary::Sub, &high, &low)?
+                .map(|range| with_scalar(g, Binary::Div, range, 255.0))?;
+            let scale =
+                if g.read(scale.stored())?.of::<f32>() == [0.0] { g.scalar(1.0)?.into() } else { scale };
             let offset = quantize(g, &combine(g, Binary::Sub, &zero, &low)?, &scale, &zero, DType::U8)?;
             Ok([quantize(g, x, &scale, &offset, DType::U8)?, scale, offset])
         });
         lowered.typed([DType::U8, DType::F32, DType::U8])
     }),
-    ("MatMulInteger", |_| op(|g, c| integer_product(g, &operand(c, 0, 2, -2)?, &operand(c, 1, 3, -1)?)).typed([DType::I32])),
+    ("MatMulInteger", |_| {
+        op(|g, c| integer_product(g, &operand(c, 0, 2, -2)?, &operand(c, 1, 3, -1)?)).typed([DType::I32])
+    }),
     ("QLinearMatMul", |s| {
         let dtype = s.input(7).unwrap_or(DType::U8);
         let lowered = op(move |g, c| {
-            let scale = combine(g, Binary::Mul, &parameter(c, 1, c.view(0)?, -2)?, &parameter(c, 4, c.view(3)?, -1)?)?;
+            let scale = combine(
+                g,
+                Binary::Mul,
+                &parameter(c, 1, c.view(0)?, -2)?,
+                &parameter(c, 4, c.view(3)?, -1)?,
+            )?;
             requantize(c, &integer_product(g, &operand(c, 0, 2, -2)?, &operand(c, 3, 5, -1)?)?, &scale, dtype)
         });
         lowered.typed([dtype])
     }),
     ("ConvInteger", |s| {
         let conv = Convolution::of(s);
-        let lowered = op(move |g, c| conv.apply(g, &operand(c, 0, 2, 1)?, &operand(c, 1, 3, 0)?, None)?.map(|x| unary(g, Unary::Round, x)));
+        let lowered = op(move |g, c| {
+            conv.apply(g, &operand(c, 0, 2, 1)?, &operand(c, 1, 3, 0)?, None)?
+                .map(|x| unary(g, Unary::Round, x))
+        });
         lowered.typed([DType::I32])
     }),
     ("QLinearConv", |s| {
         let (conv, dtype) = (Convolution::of(s), s.input(7).unwrap_or(DType::U8));
         let lowered = op(move |g, c| {
-            let sums = conv.apply(g, &operand(c, 0, 2, 1)?, &operand(c, 3, 5, 0)?, c.optional(8, Call::tensor)?)?;
+            let sums =
+                conv.apply(g, &operand(c, 0, 2, 1)?, &operand(c, 3, 5, 0)?, c.optional(8, Call::tensor)?)?;
             requantize(c, &sums, &combine(g, Binary::Mul, c.view(1)?, &parameter(c, 4, &sums, 1)?)?, dtype)
         });
         lowered.typed([dtype])
@@ -117,9 +134,11 @@ fn integer_product(g: &dyn Graph, a: &View, b: &View) -> Result<View> {
         _ if depth <= EXACT_DEPTH => integers(&numpy_matmul(g, a, b)?),
         [rows, columns] if rows == depth => {
             let part = (1..=EXACT_DEPTH).rfind(|part| depth % part == 0).unwrap_or(1);
-            let left = a.reshaped(g, &[a.stored().len() / depth, depth / part, part])?.transposed(&[1, 0, 2])?;
+            let left =
+                a.reshaped(g, &[a.stored().len() / depth, depth / part, part])?.transposed(&[1, 0, 2])?;
             let parts = integers(&numpy_matmul(g, &left, &b.reshaped(g, &[depth / part, part, columns])?)?)?;
-            reduce(g, Reduction::Sum, &parts, &[0], false)?.reshaped(g, &[&shape[..shape.len() - 1], &[columns]].concat())
+            reduce(g, Reduction::Sum, &parts, &[0], false)?
+                .reshaped(g, &[&shape[..shape.len() - 1], &[columns]].concat())
         }
         _ => numpy_matmul(g, &integers(a)?, &integers(b)?),
     }

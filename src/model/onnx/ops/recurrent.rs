@@ -49,9 +49,22 @@ impl Layer {
     fn of(s: &Site) -> Self {
         s.ignore(&["hidden_size"]);
         s.require(!s.flag("input_forget", false), || "input_forget".into());
-        let cell = s.variant(&[("RNN", Cell::Simple), ("GRU", Cell::Gated(s.flag("linear_before_reset", false))), ("", Cell::Memory)]);
-        let directions = s.choice::<&[_]>("direction", &[("forward", &[false]), ("reverse", &[true]), ("bidirectional", &[false, true])]);
-        let defaults = s.variant::<&[_]>(&[("RNN", &["Tanh"]), ("GRU", &["Sigmoid", "Tanh"]), ("", &["Sigmoid", "Tanh", "Tanh"])]).repeat(directions.len());
+        let cell = s.variant(&[
+            ("RNN", Cell::Simple),
+            ("GRU", Cell::Gated(s.flag("linear_before_reset", false))),
+            ("", Cell::Memory),
+        ]);
+        let directions = s.choice::<&[_]>(
+            "direction",
+            &[("forward", &[false]), ("reverse", &[true]), ("bidirectional", &[false, true])],
+        );
+        let defaults = s
+            .variant::<&[_]>(&[
+                ("RNN", &["Tanh"]),
+                ("GRU", &["Sigmoid", "Tanh"]),
+                ("", &["Sigmoid", "Tanh", "Tanh"]),
+            ])
+            .repeat(directions.len());
         let given = s.texts("activations").unwrap_or_default();
         let activation = |(at, default): (usize, &str)| match given.get(at).map_or(default, String::as_str) {
             "Sigmoid" => Some(Unary::Sigmoid),
@@ -62,15 +75,28 @@ impl Layer {
             }
         };
         let activations = defaults.into_iter().enumerate().map(activation).collect();
-        Self { cell, directions, activations, bound: s.real("clip", f32::INFINITY), is_batch_major: s.flag("layout", false) }
+        Self {
+            cell,
+            directions,
+            activations,
+            bound: s.real("clip", f32::INFINITY),
+            is_batch_major: s.flag("layout", false),
+        }
     }
 
     /// All hidden states, the last of them, and the last memory.
     fn run(&self, g: &dyn Graph, c: &Call) -> Result<Vec<View>> {
-        let time_major = |index: usize| c.view(index)?.transposed(if self.is_batch_major { &[1, 0, 2] } else { &[0, 1, 2] });
+        let time_major = |index: usize| {
+            c.view(index)?.transposed(if self.is_batch_major { &[1, 0, 2] } else { &[0, 1, 2] })
+        };
         let (x, [_, _, size]) = (time_major(0)?, c.tensor(2)?.dims("the recurrent weights")?);
         let [steps, batch] = [0, 1].map(|axis| x.shape()[axis]);
-        ensure!(!x.stored().is_empty() && size > 0, Shape, "a sequence of shape {:?} into {size} units is empty", x.shape());
+        ensure!(
+            !x.stored().is_empty() && size > 0,
+            Shape,
+            "a sequence of shape {:?} into {size} units is empty",
+            x.shape()
+        );
         let lengths = c.optional(4, Call::sizes)?.unwrap_or_else(|| Shape::from_elem(steps, batch));
         ensure!(lengths.len() == batch, Shape, "the lengths {lengths:?} do not suit a batch of {batch}");
         let gate_count = match self.cell {
@@ -79,23 +105,63 @@ impl Layer {
             Cell::Memory => 4,
         };
         let mut outputs = [const { Vec::new() }; 3];
-        for (direction, (&is_backwards, activations)) in self.directions.iter().zip(self.activations.chunks(self.activations.len() / self.directions.len())).enumerate() {
-            let own = |all: &View, shape: &[usize]| narrow(g, all, all.axis(0)?, direction, 1)?.plain(g)?.reshape(shape);
-            let or_zeros = |all: Option<View>, shape: &[usize]| all.map_or_else(|| fill(g, shape, DType::F32, 0.0), |all| own(&all, shape));
-            let in_turn = |x: &View| if is_backwards { reverse_sequences(g, x, &lengths, 1, 0) } else { Ok(x.clone()) };
-            let biases = unstack(g, &or_zeros(c.optional(3, Call::view)?.cloned(), &[2, gate_count * size])?.into(), 0)?;
+        for (direction, (&is_backwards, activations)) in self
+            .directions
+            .iter()
+            .zip(self.activations.chunks(self.activations.len() / self.directions.len()))
+            .enumerate()
+        {
+            let own = |all: &View, shape: &[usize]| {
+                narrow(g, all, all.axis(0)?, direction, 1)?.plain(g)?.reshape(shape)
+            };
+            let or_zeros = |all: Option<View>, shape: &[usize]| {
+                all.map_or_else(|| fill(g, shape, DType::F32, 0.0), |all| own(&all, shape))
+            };
+            let in_turn =
+                |x: &View| if is_backwards { reverse_sequences(g, x, &lengths, 1, 0) } else { Ok(x.clone()) };
+            let biases = unstack(
+                g,
+                &or_zeros(c.optional(3, Call::view)?.cloned(), &[2, gate_count * size])?.into(),
+                0,
+            )?;
             let weights = rows(g, &c.tensor(1)?, direction * gate_count * size, gate_count * size)?;
-            let inputs = binary(g, Binary::Add, &matmul(g, &in_turn(&x)?.plain(g)?, &weights, false, true)?, &biases[0])?;
-            let gate = |gate: usize| Ok([rows(g, &c.tensor(2)?, (direction * gate_count + gate) * size, size)?, part(g, &biases[1], gate, size)?]);
+            let inputs = binary(
+                g,
+                Binary::Add,
+                &matmul(g, &in_turn(&x)?.plain(g)?, &weights, false, true)?,
+                &biases[0],
+            )?;
+            let gate = |gate: usize| {
+                Ok([
+                    rows(g, &c.tensor(2)?, (direction * gate_count + gate) * size, size)?,
+                    part(g, &biases[1], gate, size)?,
+                ])
+            };
             let peepholes = c.optional(7, |c, at| own(c.view(at)?, &[3 * size]))?;
-            let pass = Pass { g, layer: self, size, activations, gates: (0..gate_count).map(gate).collect::<Result<_>>()?, peepholes };
-            let start = |index: usize| or_zeros(c.optional(index, |_, index| time_major(index))?, &[batch, size]);
-            let (history, [hidden, memory]) = pass.unroll(&inputs.into(), &lengths, [start(5)?, start(6)?])?;
-            outputs.iter_mut().zip([in_turn(&history.into())?.plain(g)?, hidden, memory]).for_each(|(all, own)| all.push(own));
+            let pass = Pass {
+                g,
+                layer: self,
+                size,
+                activations,
+                gates: (0..gate_count).map(gate).collect::<Result<_>>()?,
+                peepholes,
+            };
+            let start =
+                |index: usize| or_zeros(c.optional(index, |_, index| time_major(index))?, &[batch, size]);
+            let (history, [hidden, memory]) =
+                pass.unroll(&inputs.into(), &lengths, [start(5)?, start(6)?])?;
+            outputs
+                .iter_mut()
+                .zip([in_turn(&history.into())?.plain(g)?, hidden, memory])
+                .for_each(|(all, own)| all.push(own));
         }
         let joined = outputs.iter().zip([1, 0, 0]).map(|(parts, axis)| {
             let all = View::from(stack(g, parts, axis)?);
-            if self.is_batch_major { all.transposed(if axis == 1 { &[2, 0, 1, 3] } else { &[1, 0, 2] }) } else { Ok(all) }
+            if self.is_batch_major {
+                all.transposed(if axis == 1 { &[2, 0, 1, 3] } else { &[1, 0, 2] })
+            } else {
+                Ok(all)
+            }
         });
         joined.collect()
     }
@@ -108,7 +174,9 @@ fn rows(g: &dyn Graph, all: &Tensor, first: usize, count: usize) -> Result<Tenso
     if first == 0 && count == matrices * height {
         return Ok(table);
     }
-    g.derive(all, ("rows", &[first, count, width]), &[count, width], || slice(g, &table, &[first as isize, 0], &[count, width]))
+    g.derive(all, ("rows", &[first, count, width]), &[count, width], || {
+        slice(g, &table, &[first as isize, 0], &[count, width])
+    })
 }
 
 /// One gate's share of the last axis.
@@ -118,7 +186,12 @@ fn part(g: &dyn Graph, x: &Tensor, gate: usize, size: usize) -> Result<Tensor> {
 
 impl Pass<'_> {
     /// A member of the batch whose sequence has ended keeps its state, and gives zeros.
-    fn unroll(&self, inputs: &View, lengths: &[usize], mut state: [Tensor; 2]) -> Result<(Tensor, [Tensor; 2])> {
+    fn unroll(
+        &self,
+        inputs: &View,
+        lengths: &[usize],
+        mut state: [Tensor; 2],
+    ) -> Result<(Tensor, [Tensor; 2])> {
         let (g, mut history) = (self.g, Vec::new());
         for (step, input) in unstack(g, inputs, 0)?.iter().enumerate() {
             let [hidden, memory] = self.step(input, &state)?;
@@ -137,29 +210,55 @@ impl Pass<'_> {
 
     fn step(&self, input: &Tensor, [hidden, memory]: &[Tensor; 2]) -> Result<[Tensor; 2]> {
         let (g, size) = (self.g, self.size);
-        let (add, mul) = (|a: &Tensor, b: &Tensor| binary(g, Binary::Add, a, b), |a: &Tensor, b: &Tensor| binary(g, Binary::Mul, a, b));
-        let recur = |gate: usize, from: &Tensor| add(&matmul(g, from, &self.gates[gate][0], false, true)?, &self.gates[gate][1]);
+        let (add, mul) = (
+            |a: &Tensor, b: &Tensor| binary(g, Binary::Add, a, b),
+            |a: &Tensor, b: &Tensor| binary(g, Binary::Mul, a, b),
+        );
+        let recur = |gate: usize, from: &Tensor| {
+            add(&matmul(g, from, &self.gates[gate][0], false, true)?, &self.gates[gate][1])
+        };
         let activate = |number: usize, x: &Tensor| match self.activations[number] {
             Some(function) => unary(g, function, x),
             None => clamp(g, x, 0.0, f64::INFINITY),
         };
         let open = |gate: usize, number: usize, recurrent: Tensor| {
-            activate(number, &clamp(g, &add(&recurrent, &part(g, input, gate, size)?)?, -self.layer.bound, self.layer.bound)?)
+            activate(
+                number,
+                &clamp(
+                    g,
+                    &add(&recurrent, &part(g, input, gate, size)?)?,
+                    -self.layer.bound,
+                    self.layer.bound,
+                )?,
+            )
         };
         match self.layer.cell {
             Cell::Simple => Ok([open(0, 0, recur(0, hidden)?)?, memory.clone()]),
             Cell::Gated(resets_after) => {
                 let (update, reset) = (open(0, 0, recur(0, hidden)?)?, open(1, 0, recur(1, hidden)?)?);
-                let fresh = open(2, 1, if resets_after { mul(&recur(2, hidden)?, &reset)? } else { recur(2, &mul(hidden, &reset)?)? })?;
+                let fresh = open(
+                    2,
+                    1,
+                    if resets_after {
+                        mul(&recur(2, hidden)?, &reset)?
+                    } else {
+                        recur(2, &mul(hidden, &reset)?)?
+                    },
+                )?;
                 Ok([add(&mul(&binary(g, Binary::Sub, hidden, &fresh)?, &update)?, &fresh)?, memory.clone()])
             }
             Cell::Memory => {
                 // The gates are input, output, forget and cell.
                 let gate = |gate: usize, memory: &Tensor| match &self.peepholes {
-                    Some(all) => open(gate, 0, add(&recur(gate, hidden)?, &mul(memory, &part(g, all, gate, size)?)?)?),
+                    Some(all) => {
+                        open(gate, 0, add(&recur(gate, hidden)?, &mul(memory, &part(g, all, gate, size)?)?)?)
+                    }
                     None => open(gate, 0, recur(gate, hidden)?),
                 };
-                let next = add(&mul(&gate(2, memory)?, memory)?, &mul(&gate(0, memory)?, &open(3, 1, recur(3, hidden)?)?)?)?;
+                let next = add(
+                    &mul(&gate(2, memory)?, memory)?,
+                    &mul(&gate(0, memory)?, &open(3, 1, recur(3, hidden)?)?)?,
+                )?;
                 Ok([mul(&gate(1, &next)?, &activate(2, &next)?)?, next])
             }
         }

@@ -2,7 +2,9 @@
 
 use super::prelude::*;
 use super::select::gather_elements;
-use crate::model::common::math::{arg_extreme, axes_of, combine, cumulative, invert_bits, log_softmax, number_like, reduce, softmax};
+use crate::model::common::math::{
+    arg_extreme, axes_of, combine, cumulative, invert_bits, log_softmax, number_like, reduce, softmax,
+};
 use crate::model::common::movement::one_hot;
 use crate::model::view::{axis_last, plain_order};
 use crate::ops::compare::{Comparison, Predicate, compare, select, test};
@@ -18,14 +20,23 @@ pub const OPS: &[Entry] = &[
         over_axes(s, move |g, x, axes| reduce(g, kind, x, axes, true))
     }),
     ("ReduceL1", |s| over_axes(s, |g, x, axes| sum_between(g, [Some(Unary::Abs), None], x, axes))),
-    ("ReduceL2", |s| over_axes(s, |g, x, axes| sum_between(g, [Some(Unary::Square), Some(Unary::Sqrt)], x, axes))),
+    ("ReduceL2", |s| {
+        over_axes(s, |g, x, axes| sum_between(g, [Some(Unary::Square), Some(Unary::Sqrt)], x, axes))
+    }),
     ("ReduceSumSquare", |s| over_axes(s, |g, x, axes| sum_between(g, [Some(Unary::Square), None], x, axes))),
     ("ReduceLogSum", |s| over_axes(s, |g, x, axes| sum_between(g, [None, Some(Unary::Log)], x, axes))),
     ("ReduceLogSumExp", |s| {
         over_axes(s, |g, x, axes| {
-            let finite = |top: &Tensor| select(g, &test(g, Predicate::IsFinite, top)?, top, &number_like(g, top, 0.0)?);
+            let finite = |top: &Tensor| {
+                select(g, &test(g, Predicate::IsFinite, top)?, top, &number_like(g, top, 0.0)?)
+            };
             let top = reduce(g, Reduction::Max, x, axes, true)?.map(finite)?;
-            let rest = sum_between(g, [Some(Unary::Exp), Some(Unary::Log)], &combine(g, Binary::Sub, x, &top)?, axes)?;
+            let rest = sum_between(
+                g,
+                [Some(Unary::Exp), Some(Unary::Log)],
+                &combine(g, Binary::Sub, x, &top)?,
+                axes,
+            )?;
             combine(g, Binary::Add, &rest, &top)
         })
     }),
@@ -35,8 +46,15 @@ pub const OPS: &[Entry] = &[
         let find = move |g: &dyn Graph, c: &mut Call| {
             let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
             let found = if takes_last {
-                let from_end = arg_extreme(g, &x.map(|stored| reverse(g, stored, &[x.stored_axis(axis)]))?, axis, largest)?;
-                from_end.map(|at| binary(g, Binary::Sub, &number_like(g, at, x.shape()[axis] as f64 - 1.0)?, at))?
+                let from_end = arg_extreme(
+                    g,
+                    &x.map(|stored| reverse(g, stored, &[x.stored_axis(axis)]))?,
+                    axis,
+                    largest,
+                )?;
+                from_end.map(|at| {
+                    binary(g, Binary::Sub, &number_like(g, at, x.shape()[axis] as f64 - 1.0)?, at)
+                })?
             } else {
                 arg_extreme(g, x, axis, largest)?
             };
@@ -46,7 +64,11 @@ pub const OPS: &[Entry] = &[
     }),
     ("CumSum CumProd", |s| cumulative(s, s.variant(&[("Sum", Reduction::Sum), ("", Reduction::Prod)]))),
     ("Softmax LogSoftmax Hardmax", |s| {
-        let function = s.variant::<fn(&dyn Graph, &View, usize) -> _>(&[("Log", log_softmax), ("Soft", softmax), ("", hardmax)]);
+        let function = s.variant::<fn(&dyn Graph, &View, usize) -> _>(&[
+            ("Log", log_softmax),
+            ("Soft", softmax),
+            ("", hardmax),
+        ]);
         // They once worked on all the axes from the given one on.
         let flattens = s.opset < 13;
         let axis = s.int("axis", if flattens { 1 } else { -1 });
@@ -66,7 +88,11 @@ pub const OPS: &[Entry] = &[
         let best = move |g: &dyn Graph, c: &mut Call| {
             let order = axis_last(c.view(0)?.rank(), c.view(0)?.axis(axis)?);
             let (x, last) = (c.view(0)?.in_order(g, &order)?, order.len() - 1);
-            let keys = match (largest, x.dtype().is_integer()) { (true, _) => x.clone(), (false, true) => invert_bits(g, &x)?, (false, false) => unary(g, Unary::Neg, &x)? };
+            let keys = match (largest, x.dtype().is_integer()) {
+                (true, _) => x.clone(),
+                (false, true) => invert_bits(g, &x)?,
+                (false, false) => unary(g, Unary::Neg, &x)?,
+            };
             let [_, indices] = top_k(g, &keys, c.optional(1, Call::size)?.unwrap_or(k))?;
             Ok([take(g, &x, &indices, last, last)?, indices].map(|result| View::new(result, &order)))
         };
@@ -76,8 +102,12 @@ pub const OPS: &[Entry] = &[
 ];
 
 /// `function` keeps the axes that it reduces.
-fn over_axes(s: &Site, function: impl Fn(&dyn Graph, &View, &[usize]) -> Result<View> + Send + Sync + 'static) -> Lowered {
-    let (axes, keep, none_is_none) = (int_list(s, "axes", 1), s.flag("keepdims", true), s.flag("noop_with_empty_axes", false));
+fn over_axes(
+    s: &Site,
+    function: impl Fn(&dyn Graph, &View, &[usize]) -> Result<View> + Send + Sync + 'static,
+) -> Lowered {
+    let (axes, keep, none_is_none) =
+        (int_list(s, "axes", 1), s.flag("keepdims", true), s.flag("noop_with_empty_axes", false));
     op(move |g, c| {
         let (x, axes) = (c.view(0)?, axes(c)?.unwrap_or_default());
         let axes = if axes.is_empty() && !none_is_none { plain_order(x.rank()) } else { axes_of(x, &axes)? };
@@ -87,8 +117,15 @@ fn over_axes(s: &Site, function: impl Fn(&dyn Graph, &View, &[usize]) -> Result<
 }
 
 /// A sum, with a function before it and one after.
-pub fn sum_between(g: &dyn Graph, [before, after]: [Option<Unary>; 2], x: &View, axes: &[usize]) -> Result<View> {
-    let apply = |function: Option<Unary>, x: &View| function.map_or(Ok(x.clone()), |function| x.map(|x| unary(g, function, x)));
+pub fn sum_between(
+    g: &dyn Graph,
+    [before, after]: [Option<Unary>; 2],
+    x: &View,
+    axes: &[usize],
+) -> Result<View> {
+    let apply = |function: Option<Unary>, x: &View| {
+        function.map_or(Ok(x.clone()), |function| x.map(|x| unary(g, function, x)))
+    };
     apply(after, &reduce(g, Reduction::Sum, &apply(before, x)?, axes, true)?)
 }
 
@@ -104,13 +141,19 @@ fn loss(s: &Site) -> Lowered {
         let classes = c.view(0)?.axis(1)?;
         let scores = if takes_logits { log_softmax(g, c.view(0)?, classes)? } else { c.view(0)?.clone() };
         let (labels, zero) = (cast(g, &c.tensor(1)?, DType::I64)?, number_like(g, scores.stored(), 0.0)?);
-        let counts = compare(g, Comparison::NotEqual, &labels, &g.constant(&[], DType::I64, &[ignored.unwrap_or(i64::MIN)])?)?;
+        let counts = compare(
+            g,
+            Comparison::NotEqual,
+            &labels,
+            &g.constant(&[], DType::I64, &[ignored.unwrap_or(i64::MIN)])?,
+        )?;
         let labels = binary(g, Binary::Mul, &labels, &counts)?;
         let weights = c.optional(2, |c, at| gather(g, &c.tensor(at)?, &labels, 0, 0))?;
         let weights = select(g, &counts, &weights.map_or_else(|| g.scalar(1.0), Ok)?, &zero)?;
         let places = crate::model::common::movement::unsqueeze(&labels.clone().into(), &[1])?.plain(g)?;
         let picked = gather_elements(g, &scores.plain(g)?, &places, classes)?.reshape(labels.shape())?;
-        let losses = select(g, &counts, &binary(g, Binary::Mul, &unary(g, Unary::Neg, &picked)?, &weights)?, &zero)?;
+        let losses =
+            select(g, &counts, &binary(g, Binary::Mul, &unary(g, Unary::Neg, &picked)?, &weights)?, &zero)?;
         let total = |x: Tensor| reduce(g, Reduction::Sum, &x.into(), &plain_order(labels.rank()), false);
         let loss = match summary {
             Some(true) => combine(g, Binary::Div, &total(losses)?, &total(weights)?)?,

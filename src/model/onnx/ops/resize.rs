@@ -97,10 +97,23 @@ impl Resize {
             ("tf_half_pixel_for_nn", Centres),
             ("tf_crop_and_resize", Crop),
         ];
-        let policies: [(_, Option<fn(f32, f32) -> f32>); 3] = [("stretch", None), ("not_larger", Some(f32::min)), ("not_smaller", Some(f32::max))];
+        let policies: [(_, Option<fn(f32, f32) -> f32>); 3] =
+            [("stretch", None), ("not_larger", Some(f32::min)), ("not_smaller", Some(f32::max))];
         Self {
-            mode: s.choice("mode", &[("nearest", nearest), ("linear", Mode::Linear), ("bilinear", Mode::Linear), ("cubic", cubic)]),
-            coordinates: if is_old { Asymmetric } else { s.choice("coordinate_transformation_mode", &conventions) },
+            mode: s.choice(
+                "mode",
+                &[
+                    ("nearest", nearest),
+                    ("linear", Mode::Linear),
+                    ("bilinear", Mode::Linear),
+                    ("cubic", cubic),
+                ],
+            ),
+            coordinates: if is_old {
+                Asymmetric
+            } else {
+                s.choice("coordinate_transformation_mode", &conventions)
+            },
             antialias: s.flag("antialias", false),
             exclude_outside: s.flag("exclude_outside", false),
             outside: s.real("extrapolation_value", 0.0) as f32,
@@ -113,15 +126,30 @@ impl Resize {
 
     fn stretches(&self, c: &Call) -> Result<Vec<Stretch>> {
         let (shape, axes) = (c.view(0)?.shape(), chosen_axes(c.view(0)?, self.axes.as_deref())?);
-        let floats = |index: usize| c.optional(index, |c, index| c.values::<f32>(index, DType::F32)).map(Option::unwrap_or_default);
+        let floats = |index: usize| {
+            c.optional(index, |c, index| c.values::<f32>(index, DType::F32)).map(Option::unwrap_or_default)
+        };
         let scales = self.scales.clone().map_or_else(|| floats(if self.is_old { 1 } else { 2 }), Ok)?;
         let sizes = c.optional(3, Call::sizes)?.unwrap_or_default();
-        let region = if self.coordinates == Coordinates::Crop { floats(1)? } else { [0.0, 1.0].map(|end| vec![end; axes.len()]).concat() };
-        let fits = scales.len() + sizes.len() == axes.len() && (scales.is_empty() || sizes.is_empty()) && region.len() == 2 * axes.len();
-        ensure!(fits, Shape, "the scales {scales:?}, sizes {sizes:?} and region {region:?} do not suit shape {shape:?}");
+        let region = if self.coordinates == Coordinates::Crop {
+            floats(1)?
+        } else {
+            [0.0, 1.0].map(|end| vec![end; axes.len()]).concat()
+        };
+        let fits = scales.len() + sizes.len() == axes.len()
+            && (scales.is_empty() || sizes.is_empty())
+            && region.len() == 2 * axes.len();
+        ensure!(
+            fits,
+            Shape,
+            "the scales {scales:?}, sizes {sizes:?} and region {region:?} do not suit shape {shape:?}"
+        );
         let ratio = |at: usize| sizes[at] as f32 / shape[axes[at]] as f32;
         let common = self.common_scale.and_then(|choose| (0..sizes.len()).map(ratio).reduce(choose));
-        let mut stretches: Vec<_> = shape.iter().map(|&len| Stretch { input: len, output: len, scale: 1.0, region: [0.0, 1.0] }).collect();
+        let mut stretches: Vec<_> = shape
+            .iter()
+            .map(|&len| Stretch { input: len, output: len, scale: 1.0, region: [0.0, 1.0] })
+            .collect();
         for (at, &axis) in axes.iter().enumerate() {
             let input = shape[axis];
             let (output, scale) = match (scales.get(at), common) {
@@ -129,7 +157,11 @@ impl Resize {
                 (None, Some(scale)) => (size((input as f32 * scale).round() as i64)?, scale),
                 (None, None) => (sizes[at], if input == sizes[at] { 1.0 } else { ratio(at) }),
             };
-            ensure!(scale > 0.0 && scale.is_finite(), InvalidArgument, "axis {axis} of shape {shape:?} cannot be scaled by {scale}");
+            ensure!(
+                scale > 0.0 && scale.is_finite(),
+                InvalidArgument,
+                "axis {axis} of shape {shape:?} cannot be scaled by {scale}"
+            );
             stretches[axis] = Stretch { input, output, scale, region: [region[at], region[axes.len() + at]] };
         }
         Ok(stretches)
@@ -142,7 +174,8 @@ impl Resize {
             Mode::Nearest(round) => round(coordinates.locate(stretch, index), stretch.scale),
             _ => coordinates.locate(stretch, index),
         };
-        let is_simple = !matches!(mode, Mode::Cubic(_)) && !self.antialias && coordinates != Coordinates::Crop;
+        let is_simple =
+            !matches!(mode, Mode::Cubic(_)) && !self.antialias && coordinates != Coordinates::Crop;
         if let (&[batch, channels, rows, columns], true, DType::F32) = (stretches, is_simple, x.dtype())
             && !changes(&batch)
             && !changes(&channels)
@@ -151,7 +184,9 @@ impl Resize {
                 let stretch = [rows, columns][axis];
                 tap(locate(stretch, index), stretch.input)
             };
-            return x.map_in(g, &channels_last(4), |x| sample(g, x, [rows.output, columns.output], matches!(mode, Mode::Linear), find));
+            return x.map_in(g, &channels_last(4), |x| {
+                sample(g, x, [rows.output, columns.output], matches!(mode, Mode::Linear), find)
+            });
         }
         let mut result = x.clone();
         for (axis, &stretch) in stretches.iter().enumerate().filter(|(_, stretch)| changes(stretch)) {
@@ -162,22 +197,34 @@ impl Resize {
                 result.map(|stored| filter.apply(g, stored, result.stored_axis(axis), stretch.output))
             };
             result = match mode {
-                Mode::Nearest(_) => rearrange(g, &result, axis, stretch.output, |at| (locate(at) as usize).min(stretch.input - 1))?,
+                Mode::Nearest(_) => rearrange(g, &result, axis, stretch.output, |at| {
+                    (locate(at) as usize).min(stretch.input - 1)
+                })?,
                 Mode::Linear => filter(&triangle, 1.0)?,
                 Mode::Cubic(slope) => filter(&|distance| cubic(slope, distance), 2.0)?,
             };
         }
-        let cropped = stretches.iter().enumerate().filter(|(_, stretch)| coordinates == Coordinates::Crop && changes(stretch));
-        cropped.into_iter().try_fold(result, |result, (axis, &stretch)| self.blank_outside(g, &result, axis, stretch))
+        let cropped = stretches
+            .iter()
+            .enumerate()
+            .filter(|(_, stretch)| coordinates == Coordinates::Crop && changes(stretch));
+        cropped
+            .into_iter()
+            .try_fold(result, |result, (axis, &stretch)| self.blank_outside(g, &result, axis, stretch))
     }
 
     fn blank_outside(&self, g: &dyn Graph, x: &View, axis: usize, stretch: Stretch) -> Result<View> {
         let is_inside = g.build(&[stretch.output], DType::Bool, |out: &mut [u8]| {
             let inside = 0.0..=stretch.input as f32 - 1.0;
-            out.iter_mut().enumerate().for_each(|(at, out)| *out = inside.contains(&self.coordinates.locate(stretch, at)).into());
+            out.iter_mut()
+                .enumerate()
+                .for_each(|(at, out)| *out = inside.contains(&self.coordinates.locate(stretch, at)).into());
             Ok(())
         })?;
         let (operands, order) = align(g, &[&along(&is_inside, axis, x.rank())?, x])?;
-        Ok(View::new(select(g, &operands[0], &operands[1], &cast(g, &g.scalar(self.outside)?, x.dtype())?)?, &order))
+        Ok(View::new(
+            select(g, &operands[0], &operands[1], &cast(g, &g.scalar(self.outside)?, x.dtype())?)?,
+            &order,
+        ))
     }
 }

@@ -18,7 +18,9 @@ pub const OPS: &[Entry] = &[
             if indices.rank() > 1 {
                 return Ok(gather(g, &x.plain(g)?, &indices, axis, 0)?.into());
             }
-            let picked = x.map(|stored| gather(g, stored, &indices.reshape(&[indices.len()])?, x.stored_axis(axis), 0))?;
+            let picked = x.map(|stored| {
+                gather(g, stored, &indices.reshape(&[indices.len()])?, x.stored_axis(axis), 0)
+            })?;
             if indices.rank() == 0 { picked.squeezed(&[axis]) } else { Ok(picked) }
         })
     }),
@@ -34,7 +36,8 @@ pub const OPS: &[Entry] = &[
         let (axis, combine) = (s.int("axis", 0), reduction(s));
         op(move |g, c| {
             let (x, axis) = (c.tensor(0)?, c.view(0)?.axis(axis)?);
-            let places = locate_elements(g, &from_start(g, &c.tensor(1)?, &[x.shape()[axis]])?, x.shape(), axis)?;
+            let places =
+                locate_elements(g, &from_start(g, &c.tensor(1)?, &[x.shape()[axis]])?, x.shape(), axis)?;
             scatter_rows(g, &x.reshape(&[x.len()])?, &places, &c.tensor(2)?, combine)?.reshape(x.shape())
         })
     }),
@@ -58,7 +61,13 @@ pub const OPS: &[Entry] = &[
         op(move |g, c| {
             let (x, chosen) = (c.tensor(0)?, nonzero(g, &c.tensor(1)?)?);
             let x = if axis.is_some() { x } else { x.reshape(&[x.len()])? };
-            gather(g, &x, &chosen.reshape(&[chosen.len()])?, axis.map_or(Ok(0), |axis| c.view(0)?.axis(axis))?, 0)
+            gather(
+                g,
+                &x,
+                &chosen.reshape(&[chosen.len()])?,
+                axis.map_or(Ok(0), |axis| c.view(0)?.axis(axis))?,
+                0,
+            )
         })
     }),
     ("NonMaxSuppression", |s| {
@@ -69,7 +78,10 @@ pub const OPS: &[Entry] = &[
 
 fn reduction(s: &Site) -> Option<Reduction> {
     use Reduction::{Max, Min, Prod, Sum};
-    s.choice("reduction", &[("none", None), ("add", Some(Sum)), ("mul", Some(Prod)), ("max", Some(Max)), ("min", Some(Min))])
+    s.choice(
+        "reduction",
+        &[("none", None), ("add", Some(Sum)), ("mul", Some(Prod)), ("max", Some(Max)), ("min", Some(Min))],
+    )
 }
 
 /// Resolves negative indices into axes of these sizes, taken in turn. One that is out of range stays as it is.
@@ -103,11 +115,16 @@ pub fn gather_elements(g: &dyn Graph, x: &Tensor, indices: &Tensor, axis: usize)
 fn suppress(g: &dyn Graph, c: &Call, is_centred: bool) -> Result<Tensor> {
     let (boxes, scores) = (float(g, &c.tensor(0)?)?, float(g, &c.tensor(1)?)?);
     let [batch, classes, count] = scores.dims("the scores")?;
-    ensure!(boxes.shape() == [batch, count, 4], Shape, "boxes of shape {:?} do not suit scores of shape {:?}", boxes.shape(), scores.shape());
+    ensure!(
+        boxes.shape() == [batch, count, 4],
+        Shape,
+        "boxes of shape {:?} do not suit scores of shape {:?}",
+        boxes.shape(),
+        scores.shape()
+    );
     let rule = Suppression {
         max_boxes: c.optional(2, Call::int)?.unwrap_or(0).clamp(0, count as i64) as usize,
-        // A box goes only if its overlap is above the threshold.
-        max_overlap: (c.optional(3, Call::real)?.unwrap_or(0.0) as f32).next_up().into(),
+        max_overlap: c.optional(3, Call::real)?.unwrap_or(0.0),
         min_score: c.optional(4, Call::real)?.unwrap_or(f64::NEG_INFINITY),
         sigma: 0.0,
     };

@@ -9,7 +9,9 @@ use crate::ops::concat::{concat, stack};
 use crate::ops::create::fill;
 
 pub const OPS: &[Entry] = &[
-    ("SequenceEmpty", |s| op(|_, _| Ok(List::default())).typed([type_attribute(s, "dtype").unwrap_or(DType::F32)])),
+    ("SequenceEmpty", |s| {
+        op(|_, _| Ok(List::default())).typed([type_attribute(s, "dtype").unwrap_or(DType::F32)])
+    }),
     ("SequenceConstruct", |_| op(|_, c| Ok(List::of(c.all_tensors()?)))),
     ("SequenceLength", |_| op(|g, c| int_tensor(g, &[], [c.list(0)?.elements.len()])).typed([DType::I64])),
     ("SequenceAt", |_| op(|_, c| Ok(Vec::from_iter(c.list(0)?.elements[position(c, 1, 0)?].clone())))),
@@ -42,7 +44,9 @@ pub const OPS: &[Entry] = &[
                 }
                 Some(_) => c.sizes(1)?,
             };
-            Ok(List::of(split(g, x, axis, &sizes)?.iter().map(|part| part.plain(g)).collect::<Result<Vec<_>>>()?))
+            Ok(List::of(
+                split(g, x, axis, &sizes)?.iter().map(|part| part.plain(g)).collect::<Result<Vec<_>>>()?,
+            ))
         })
     }),
     ("ConcatFromSequence", |s| {
@@ -50,14 +54,20 @@ pub const OPS: &[Entry] = &[
         op(move |g, c| {
             let parts: Vec<_> = c.list(0)?.elements.iter().flatten().cloned().collect();
             let Some(first) = parts.first() else { bail!(InvalidArgument, "the sequence is empty") };
-            (if is_new { stack } else { concat })(g, &parts, resolve_axis(axis, first.rank() + usize::from(is_new))?)
+            (if is_new { stack } else { concat })(
+                g,
+                &parts,
+                resolve_axis(axis, first.rank() + usize::from(is_new))?,
+            )
         })
     }),
     ("Optional", |s| {
         s.ignore(&["type"]);
         op(|_, c| Ok::<Item, _>(c.args.pop().unwrap_or_default()))
     }),
-    ("OptionalHasElement", |_| op(|g, c| fill(g, &[], DType::Bool, u8::from(c.has(0)).into())).typed([DType::Bool])),
+    ("OptionalHasElement", |_| {
+        op(|g, c| fill(g, &[], DType::Bool, u8::from(c.has(0)).into())).typed([DType::Bool])
+    }),
     ("OptionalGetElement", |_| identity()),
 ];
 

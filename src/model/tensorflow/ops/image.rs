@@ -18,7 +18,11 @@ pub const OPS: &[Entry] = &[
         let compression = s.int("compression", -1).clamp(-1, 9) as i32;
         let encode = move |g: &dyn Graph, c: &mut Call| {
             let x = cast(g, &c.tensor(0)?, DType::U8)?;
-            c.strings.tensor(g, &[], [image::encode_png(g.read(&x)?.of(), x.dims("the image")?, compression)?])
+            c.strings.tensor(
+                g,
+                &[],
+                [image::encode_png(g.read(&x)?.of(), x.dims("the image")?, compression)?],
+            )
         };
         s.require(s.input(0) != Some(DType::U16), || "uint16".into());
         op(encode).typed([DType::String])
@@ -36,16 +40,28 @@ pub const OPS: &[Entry] = &[
     ("ResizeArea", area),
     ("ScaleAndTranslate", scale_and_translate),
     ("CropAndResize", |s| {
-        let (interpolate, outside) = (s.choice("method", &[("bilinear", true), ("nearest", false)]), s.real("extrapolation_value", 0.0));
+        let (interpolate, outside) = (
+            s.choice("method", &[("bilinear", true), ("nearest", false)]),
+            s.real("extrapolation_value", 0.0),
+        );
         let crop = move |g: &dyn Graph, c: &mut Call| {
-            crop_and_resize(g, [&c.tensor(0)?, &c.tensor(1)?, &c.tensor(2)?], exactly(&c.sizes(3)?)?, interpolate, outside)
+            crop_and_resize(
+                g,
+                [&c.tensor(0)?, &c.tensor(1)?, &c.tensor(2)?],
+                exactly(&c.sizes(3)?)?,
+                interpolate,
+                outside,
+            )
         };
         op(crop).typed([DType::F32])
     }),
     ("ImageProjectiveTransformV2 ImageProjectiveTransformV3", |s| {
         use Border::{Constant, Nearest, Reflect, Wrap};
         let interpolate = s.choice("interpolation", &[("NEAREST", false), ("BILINEAR", true)]);
-        let border = s.choice("fill_mode", &[("CONSTANT", Constant), ("REFLECT", Reflect), ("WRAP", Wrap), ("NEAREST", Nearest)]);
+        let border = s.choice(
+            "fill_mode",
+            &[("CONSTANT", Constant), ("REFLECT", Reflect), ("WRAP", Wrap), ("NEAREST", Nearest)],
+        );
         op(move |g, c| {
             let fill = c.optional(3, Call::real)?.unwrap_or(0.0);
             transform(g, [&c.tensor(0)?, &c.tensor(1)?], exactly(&c.sizes(2)?)?, interpolate, border, fill)
@@ -72,7 +88,17 @@ fn decode(s: &Site) -> Lowered {
     };
     let lowered = op(move |g, c| {
         let threads = g.context().cpu.threads.clone();
-        let (file, options) = (c.text(0)?, image::Options { entry, channels, auto_orient: false, max_pixels: c.max_image_pixels, jpeg, threads });
+        let (file, options) = (
+            c.text(0)?,
+            image::Options {
+                entry,
+                channels,
+                auto_orient: false,
+                max_pixels: c.max_image_pixels,
+                jpeg,
+                threads,
+            },
+        );
         let plan = image::probe(&file, &options)?;
         let pixels = g.build(&plan.shape(), DType::U8, |out| plan.decode_into(out))?;
         if dtype == Some(DType::U8) { Ok(pixels) } else { with_scalar(g, Binary::Mul, &pixels, 1.0 / 255.0) }
@@ -82,11 +108,17 @@ fn decode(s: &Site) -> Lowered {
 
 fn resize_rule(s: &Site) -> Resize {
     let interpolate = !s.op.contains("Nearest");
-    Resize { interpolate, align_corners: s.flag("align_corners", false), half_pixel_centers: s.flag("half_pixel_centers", false) }
+    Resize {
+        interpolate,
+        align_corners: s.flag("align_corners", false),
+        half_pixel_centers: s.flag("half_pixel_centers", false),
+    }
 }
 
 /// Resizes the height and then the width. `along` gets the images, the axis, and its old and new size.
-fn separable(along: impl Fn(&Call, &Tensor, usize, [usize; 2]) -> Result<Tensor> + Send + Sync + 'static) -> Lowered {
+fn separable(
+    along: impl Fn(&Call, &Tensor, usize, [usize; 2]) -> Result<Tensor> + Send + Sync + 'static,
+) -> Lowered {
     let resize = move |_: &dyn Graph, c: &mut Call| {
         let (x, size) = (c.tensor(0)?, exactly::<2>(&c.sizes(1)?)?);
         let dims = image_dims(&x)?;
@@ -106,7 +138,8 @@ fn bicubic(s: &Site) -> Lowered {
             at.floor() + ((at - at.floor()) * STEPS).round_ties_even() / STEPS
         };
         let kernel = &|distance| cubic(slope, distance);
-        Interpolation { locate, kernel, radius: 2.0, stretch: 1.0, exclude_outside: rule.half_pixel_centers }.apply(c.g, x, axis, output)
+        Interpolation { locate, kernel, radius: 2.0, stretch: 1.0, exclude_outside: rule.half_pixel_centers }
+            .apply(c.g, x, axis, output)
     })
 }
 
@@ -144,7 +177,11 @@ fn scale_and_translate(s: &Site) -> Lowered {
     let ((kernel, radius), antialias) = (s.choice("kernel_type", &kernels), s.flag("antialias", true));
     separable(move |c, x, axis, [input, output]| {
         let (scales, shifts) = (c.reals(2)?, c.reals(3)?);
-        ensure!([scales.len(), shifts.len()] == [2; 2], Shape, "the scale and the translation must be two numbers each");
+        ensure!(
+            [scales.len(), shifts.len()] == [2; 2],
+            Shape,
+            "the scale and the translation must be two numbers each"
+        );
         let (step, shift) = (1.0 / scales[axis - 1] as f32, shifts[axis - 1] as f32);
         // A centre outside the image gives zero, as one far from it does.
         let locate = &|index: usize| match (index as f32 + 0.5 - shift) * step {
@@ -152,7 +189,8 @@ fn scale_and_translate(s: &Site) -> Lowered {
             _ => f32::MIN,
         };
         let stretch = if antialias { step.max(1.0) } else { 1.0 };
-        Interpolation { locate, kernel: &kernel, radius, stretch, exclude_outside: true }.apply(c.g, x, axis, output)
+        Interpolation { locate, kernel: &kernel, radius, stretch, exclude_outside: true }
+            .apply(c.g, x, axis, output)
     })
 }
 
@@ -160,14 +198,21 @@ fn suppress(s: &Site) -> Lowered {
     let (pads, has_scores) = (s.flag("pad_to_max_output_size", false), s.op.ends_with('5'));
     let lowered = op(move |g, c| {
         let (max_boxes, min_score) = (c.size(2)?, c.optional(4, Call::real)?.unwrap_or(f64::NEG_INFINITY));
-        let rule = Suppression { max_boxes, max_overlap: c.real(3)?, min_score, sigma: c.optional(5, Call::real)?.unwrap_or(0.0) };
+        let rule = Suppression {
+            max_boxes,
+            max_overlap: c.real(3)?,
+            min_score,
+            sigma: c.optional(5, Call::real)?.unwrap_or(0.0),
+        };
         let chosen = rule.apply(g, &c.tensor(0)?, &c.tensor(1)?)?;
         let (count, kept) = (chosen[0].len(), &chosen[..1 + usize::from(has_scores)]);
         let padded = kept.iter().map(|x| pad(g, x, &[[0, if pads { max_boxes - count } else { 0 }]], 0.0));
         padded.chain([int_tensor(g, &[], [count])]).collect::<Result<Vec<_>>>()
     });
     let int = Some(DType::I32);
-    lowered.typed(s.variant::<&[_]>(&[("V5", &[int, s.input(1), int]), ("V4", &[int, int]), ("", &[int])]).to_vec())
+    lowered.typed(
+        s.variant::<&[_]>(&[("V5", &[int, s.input(1), int]), ("V4", &[int, int]), ("", &[int])]).to_vec(),
+    )
 }
 
 /// The best boxes of each image over all classes: their corners, scores and classes, padded, and their count.
@@ -176,8 +221,15 @@ fn suppress_classes(g: &dyn Graph, c: &Call, [pads_per_class, clips]: [bool; 2])
     let [batch, count, classes] = scores.dims("the scores")?;
     let [_, _, kinds, _] = boxes.dims("the boxes")?;
     let fits = boxes.shape() == [batch, count, kinds, 4] && (kinds == 1 || kinds == classes);
-    ensure!(fits, Shape, "boxes of shape {:?} do not suit scores of shape {:?}", boxes.shape(), scores.shape());
-    let rule = Suppression { max_boxes: c.size(2)?, max_overlap: c.real(4)?, min_score: c.real(5)?, sigma: 0.0 };
+    ensure!(
+        fits,
+        Shape,
+        "boxes of shape {:?} do not suit scores of shape {:?}",
+        boxes.shape(),
+        scores.shape()
+    );
+    let rule =
+        Suppression { max_boxes: c.size(2)?, max_overlap: c.real(4)?, min_score: c.real(5)?, sigma: 0.0 };
     let room = c.size(3)?.min(if pads_per_class { rule.max_boxes * classes } else { usize::MAX });
     let (boxes, scores) = (g.read(&boxes)?.of::<[f32; 4]>(), g.read(&scores)?.of::<f32>());
     let mut valid = g.allocate(DType::I32, batch)?;
@@ -189,9 +241,11 @@ fn suppress_classes(g: &dyn Graph, c: &Call, [pads_per_class, clips]: [bool; 2])
             for class in (0..classes).take_while(|_| count > 0) {
                 let members = || image * count..(image + 1) * count;
                 let corners: Vec<_> = members().map(|at| boxes[at * kinds + class % kinds]).collect();
-                let (chosen, scores) = rule.choose(&corners, &members().map(|at| scores[at * classes + class]).collect::<Vec<_>>());
+                let (chosen, scores) = rule
+                    .choose(&corners, &members().map(|at| scores[at * classes + class]).collect::<Vec<_>>());
                 found.extend(chosen.into_iter().zip(scores).map(|(at, score)| {
-                    let [a, b, c, d] = corners[at as usize].map(|corner| if clips { corner.clamp(0.0, 1.0) } else { corner });
+                    let [a, b, c, d] = corners[at as usize]
+                        .map(|corner| if clips { corner.clamp(0.0, 1.0) } else { corner });
                     [a, b, c, d, score, class as f32]
                 }));
             }

@@ -23,9 +23,13 @@ pub const OPS: &[Entry] = &[
         })
     }),
     ("TensorListScatter TensorListScatterV2", |_| {
-        making(|_, c| scatter(c, reserve(c, 2, c.optional(3, Call::int)?.unwrap_or(0).max(0) as usize)?, 1, 0))
+        making(|_, c| {
+            scatter(c, reserve(c, 2, c.optional(3, Call::int)?.unwrap_or(0).max(0) as usize)?, 1, 0)
+        })
     }),
-    ("TensorListScatterIntoExistingList", |_| making(|_, c| c.take_list(0).and_then(|list| scatter(c, list, 2, 1)))),
+    ("TensorListScatterIntoExistingList", |_| {
+        making(|_, c| c.take_list(0).and_then(|list| scatter(c, list, 2, 1)))
+    }),
     ("TensorListSetItem", |s| {
         let grows = s.flag("resize_if_index_out_of_bounds", false);
         making(move |_, c| set(c.take_list(0)?, c.size(1)?, c.tensor(2)?, grows))
@@ -100,7 +104,13 @@ fn set(mut list: List, index: usize, value: Tensor, grows: bool) -> Result<List>
 fn scatter(c: &Call, mut list: List, indices_at: usize, values_at: usize) -> Result<List> {
     let (indices, values) = (c.sizes(indices_at)?, c.view(values_at)?);
     let elements = unstack(c.g, values, values.axis(0)?)?;
-    ensure!(indices.len() == elements.len(), Shape, "{} indices do not suit shape {:?}", indices.len(), values.shape());
+    ensure!(
+        indices.len() == elements.len(),
+        Shape,
+        "{} indices do not suit shape {:?}",
+        indices.len(),
+        values.shape()
+    );
     list.element_shape.get_or_insert_with(|| values.shape()[1..].into());
     indices.into_iter().zip(elements).try_fold(list, |list, (index, value)| set(list, index, value, true))
 }
@@ -136,7 +146,12 @@ impl<'c> Reader<'c> {
         match self.list.elements.get(index) {
             Some(Some(element)) => Ok(element.clone()),
             Some(None) => fill(self.c.g, &self.element_shape()?, self.dtype, 0.0),
-            None => bail!(OutOfRange, "index {} is outside a list of {}", index as isize, self.list.elements.len()),
+            None => bail!(
+                OutOfRange,
+                "index {} is outside a list of {}",
+                index as isize,
+                self.list.elements.len()
+            ),
         }
     }
 
@@ -149,7 +164,12 @@ impl<'c> Reader<'c> {
     }
 }
 
-fn reading(s: &Site, list_at: usize, shape_at: Option<usize>, read: fn(&Reader, &Call) -> Result<Tensor>) -> Lowered {
+fn reading(
+    s: &Site,
+    list_at: usize,
+    shape_at: Option<usize>,
+    read: fn(&Reader, &Call) -> Result<Tensor>,
+) -> Lowered {
     let dtype = element_type(s);
     op(move |_, c| read(&Reader::new(c, list_at, shape_at, dtype)?, c)).typed([dtype])
 }
@@ -159,7 +179,8 @@ fn concatenation(s: &Site, list_at: usize) -> Lowered {
     let dtype = element_type(s);
     let join = move |g: &dyn Graph, c: &mut Call| {
         let reader = Reader::new(c, list_at, None, dtype)?;
-        let elements = (0..reader.list.elements.len()).map(|index| reader.get(index)).collect::<Result<Vec<_>>>()?;
+        let elements =
+            (0..reader.list.elements.len()).map(|index| reader.get(index)).collect::<Result<Vec<_>>>()?;
         let joined = if elements.is_empty() { fill(g, &[0], dtype, 0.0)? } else { concat(g, &elements, 0)? };
         Ok([joined, int_vector(g, &elements.iter().map(|element| element.shape()[0]).collect::<Vec<_>>())?])
     };

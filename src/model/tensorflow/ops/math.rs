@@ -18,7 +18,9 @@ pub const OPS: &[Entry] = &[
          Rsqrt Selu Sigmoid Sin Sinh Softplus Sqrt Tan Tanh",
         |s| unary_op(s.namesake(&UNARY).expect("listed in both places")),
     ),
-    ("Inv Rint Square", |s| unary_op(s.variant(&[("Inv", Unary::Reciprocal), ("Rint", Unary::Round), ("", Unary::Square)]))),
+    ("Inv Rint Square", |s| {
+        unary_op(s.variant(&[("Inv", Unary::Reciprocal), ("Rint", Unary::Round), ("", Unary::Square)]))
+    }),
     ("Erfc", |_| map(|g, x| binary(g, Binary::Sub, &number_like(g, x, 1.0)?, &unary(g, Unary::Erf, x)?))),
     ("Sign", |_| map(sign)),
     ("Softsign", |_| map(softsign)),
@@ -32,19 +34,40 @@ pub const OPS: &[Entry] = &[
     ("Cast", |s| cast_op(type_attribute(s, "DstT", None).unwrap_or(DType::F32))),
     ("Atan2 EluGrad Maximum Minimum Mul Pow SquaredDifference Sub FloorDiv TruncateDiv TruncateMod", |s| {
         use Binary::*;
-        let all = [Atan2, EluGrad, Maximum, Minimum, Mul, Pow, SquaredDifference, Sub, FloorDiv, TruncateDiv, TruncateMod];
+        let all = [
+            Atan2,
+            EluGrad,
+            Maximum,
+            Minimum,
+            Mul,
+            Pow,
+            SquaredDifference,
+            Sub,
+            FloorDiv,
+            TruncateDiv,
+            TruncateMod,
+        ];
         binary_op(s.namesake(&all).expect("listed in both places"))
     }),
     ("Add AddV2", |s| {
-        if s.input(0) == Some(DType::String) { super::text::join(String::new()) } else { binary_op(Binary::Add) }
+        if s.input(0) == Some(DType::String) {
+            super::text::join(String::new())
+        } else {
+            binary_op(Binary::Add)
+        }
     }),
     ("FloorMod Mod", |s| binary_op(s.variant(&[("Floor", Binary::Mod), ("", Binary::TruncateMod)]))),
-    ("Div RealDiv", |s| binary_op(if s.input(0).is_some_and(DType::is_integer) { Binary::TruncateDiv } else { Binary::Div })),
+    ("Div RealDiv", |s| {
+        binary_op(if s.input(0).is_some_and(DType::is_integer) { Binary::TruncateDiv } else { Binary::Div })
+    }),
     ("DivNoNan MulNoNan Xdivy Xlogy", zero_where_zero),
     ("AddN", |_| op(|g, c| combine_all(g, Binary::Add, &c.all_views()?))),
     ("Equal NotEqual Less LessEqual Greater GreaterEqual", |s| {
         use Comparison::*;
-        comparison_op(s.namesake(&[Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual]).expect("listed in both places"))
+        comparison_op(
+            s.namesake(&[Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual])
+                .expect("listed in both places"),
+        )
     }),
     ("LogicalAnd LogicalOr", |s| {
         let logic = s.variant(&[("And", Logic::And), ("Or", Logic::Or)]);
@@ -57,7 +80,8 @@ pub const OPS: &[Entry] = &[
     }),
     ("BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift", |s| {
         use Bitwise::*;
-        let kind = s.variant(&[("And", And), ("Or", Or), ("Xor", Xor), ("Left", ShiftLeft), ("Right", ShiftRight)]);
+        let kind =
+            s.variant(&[("And", And), ("Or", Or), ("Xor", Xor), ("Left", ShiftLeft), ("Right", ShiftRight)]);
         zip(move |g, [a, b]| bitwise(g, kind, a, b))
     }),
     ("Invert", |_| map(invert_bits)),
@@ -90,8 +114,13 @@ pub const OPS: &[Entry] = &[
     ("Softmax", |_| op(|g, c| softmax(g, c.view(0)?, c.view(0)?.axis(-1)?))),
     ("LogSoftmax", |_| op(|g, c| log_softmax(g, c.view(0)?, c.view(0)?.axis(-1)?))),
     ("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3", |s| {
-        let flags = if s.op == "MatMul" { ["transpose_a", "transpose_b"] } else { ["adj_x", "adj_y"] }.map(|name| s.flag(name, false));
-        op(move |g, c| matmul(g, [c.view(0)?, c.view(1)?], flags)).typed([type_attribute(s, "Tout", s.input(0))])
+        let flags = if s.op == "MatMul" { ["transpose_a", "transpose_b"] } else { ["adj_x", "adj_y"] }
+            .map(|name| s.flag(name, false));
+        op(move |g, c| matmul(g, [c.view(0)?, c.view(1)?], flags)).typed([type_attribute(
+            s,
+            "Tout",
+            s.input(0),
+        )])
     }),
     ("Einsum", |s| {
         let equation = s.text("equation", "");
@@ -104,11 +133,17 @@ pub const OPS: &[Entry] = &[
             create::sequence(g, count, DType::F64, start, (stop - start) / (count.max(2) - 1) as f64)
         })
     }),
-    ("Complex", |_| zip(|g, [real, imaginary]| complex::complex(g, real, imaginary)).typed([DType::Complex64])),
+    ("Complex", |_| {
+        zip(|g, [real, imaginary]| complex::complex(g, real, imaginary)).typed([DType::Complex64])
+    }),
     ("Real", |_| map(complex::real).typed([DType::F32])),
     ("Imag", |_| map(complex::imaginary).typed([DType::F32])),
     ("ComplexAbs", |_| unary_op(Unary::Abs).typed([DType::F32])),
-    ("Conj", |_| map(|g, x| complex::complex(g, &complex::real(g, x)?, &unary(g, Unary::Neg, &complex::imaginary(g, x)?)?))),
+    ("Conj", |_| {
+        map(|g, x| {
+            complex::complex(g, &complex::real(g, x)?, &unary(g, Unary::Neg, &complex::imaginary(g, x)?)?)
+        })
+    }),
     ("FFT IFFT", |s| {
         let inverse = s.op == "IFFT";
         op(move |g, c| complex::fft(g, &c.tensor(0)?, inverse))
@@ -127,7 +162,11 @@ pub const OPS: &[Entry] = &[
         let message = s.text("message", "");
         op(move |g, c| {
             let finite = compare::test(g, Predicate::IsFinite, c.view(0)?.stored())?;
-            ensure!(!g.read(&finite)?.of::<u8>().contains(&0), InvalidArgument, "{message}: a value is not finite");
+            ensure!(
+                !g.read(&finite)?.of::<u8>().contains(&0),
+                InvalidArgument,
+                "{message}: a value is not finite"
+            );
             c.view(0).cloned()
         })
     }),

@@ -12,16 +12,17 @@ use std::sync::LazyLock;
 
 use crate::model::lowering::{self, Entry, Index, Lowered, Site};
 
-const TABLES: [&[Entry]; 7] = [image::OPS, lists::OPS, math::OPS, movement::OPS, network::OPS, select::OPS, text::OPS];
+const TABLES: [&[Entry]; 7] =
+    [image::OPS, lists::OPS, math::OPS, movement::OPS, network::OPS, select::OPS, text::OPS];
 pub const MAX_OUTPUTS: usize = 1 << 16;
 
 pub fn names() -> Vec<&'static str> {
     lowering::names(&TABLES)
 }
 
-pub fn lower(site: &Site) -> Option<Lowered> {
+pub fn find(op: &str) -> Option<fn(&Site) -> Lowered> {
     static INDEX: LazyLock<Index> = LazyLock::new(|| lowering::index(&TABLES));
-    INDEX.get(site.op).map(|lower| lower(site))
+    INDEX.get(op).copied()
 }
 
 /// Inside a function, an op's outputs go by name. Where this is empty, they are one list.

@@ -18,10 +18,17 @@ pub const OPS: &[Entry] = &[
     ("Assert", |_| op(assert).kind(Kind::Effect).typed::<DType>([])),
     ("Shape", |s| op(|g, c| int_vector(g, &c.view(0)?.shape())).typed(index_type(s, "out_type", DType::I32))),
     ("ShapeN", |s| {
-        let shapes = op(|g, c| c.all_views()?.iter().map(|x| int_vector(g, &x.shape())).collect::<Result<Vec<_>>>());
+        let shapes =
+            op(|g, c| c.all_views()?.iter().map(|x| int_vector(g, &x.shape())).collect::<Result<Vec<_>>>());
         shapes.typed(index_type(s, "out_type", DType::I32).repeat(s.inputs.len()))
     }),
-    ("Size", |s| op(|g, c| int_tensor(g, &[], [c.view(0)?.stored().len()])).typed(index_type(s, "out_type", DType::I32))),
+    ("Size", |s| {
+        op(|g, c| int_tensor(g, &[], [c.view(0)?.stored().len()])).typed(index_type(
+            s,
+            "out_type",
+            DType::I32,
+        ))
+    }),
     ("Rank", |_| op(|g, c| int_tensor(g, &[], [c.view(0)?.rank()])).typed([DType::I32])),
     ("BroadcastArgs", |_| op(|g, c| broadcast_args(g, &c.tensor(0)?, &c.tensor(1)?))),
     ("Fill", |s| op(|g, c| fill_with(g, &c.sizes(0)?, &c.tensor(1)?)).typed([s.input(1)])),
@@ -29,7 +36,7 @@ pub const OPS: &[Entry] = &[
         let value = s.variant(&[("Zeros", 0.0), ("Ones", 1.0)]);
         op(move |g, c| c.view(0)?.map(|x| fill(g, x.shape(), x.dtype(), value)))
     }),
-    ("Reshape", |_| op(|_, c| reshape(&c.tensor(0)?, &c.ints(1)?))),
+    ("Reshape", |_| op(|g, c| c.view(0)?.reshaped(g, &infer_shape(&c.view(0)?.shape(), &c.ints(1)?)?))),
     ("ExpandDims", |_| op(|_, c| unsqueeze(c.view(0)?, &[c.int(1)?]))),
     ("Squeeze", |s| {
         let axes = s.ints("squeeze_dims").unwrap_or_default();
@@ -60,7 +67,12 @@ pub const OPS: &[Entry] = &[
         let count = types.len();
         let unpack = move |g: &dyn Graph, c: &mut Call| {
             let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
-            ensure!(x.shape()[axis] == count, Shape, "axis {axis} of shape {:?} is not {count} long", x.shape());
+            ensure!(
+                x.shape()[axis] == count,
+                Shape,
+                "axis {axis} of shape {:?} is not {count} long",
+                x.shape()
+            );
             unstack(g, x, axis)
         };
         op(unpack).typed(types)
@@ -86,7 +98,8 @@ pub const OPS: &[Entry] = &[
     ("BatchToSpaceND", |_| op(|g, c| batch_to_space(g, &c.tensor(0)?, &c.sizes(1)?, &c.margins(2)?))),
     ("DepthToSpace SpaceToDepth", |s| {
         let order = s.choice("data_format", &[("NHWC", [0, 1, 2, 3]), ("NCHW", [0, 2, 3, 1])]);
-        let (block, rearrange) = (s.size("block_size", 0), if s.op == "DepthToSpace" { depth_to_space } else { space_to_depth });
+        let (block, rearrange) =
+            (s.size("block_size", 0), if s.op == "DepthToSpace" { depth_to_space } else { space_to_depth });
         op(move |g, c| c.view(0)?.map_in(g, &order, |x| rearrange(g, x, block)))
     }),
     ("MatrixBandPart", |_| {
@@ -103,7 +116,11 @@ fn assert(_: &dyn Graph, c: &mut Call) -> Result<()> {
         return Ok(());
     }
     let texts = (1..c.args.len()).filter_map(|index| c.text(index).ok());
-    bail!(InvalidArgument, "assertion failed: {}", String::from_utf8_lossy(&texts.collect::<Vec<_>>().join(&b' ')))
+    bail!(
+        InvalidArgument,
+        "assertion failed: {}",
+        String::from_utf8_lossy(&texts.collect::<Vec<_>>().join(&b' '))
+    )
 }
 
 fn roll(g: &dyn Graph, c: &mut Call) -> Result<View> {
@@ -133,7 +150,8 @@ fn slice(g: &dyn Graph, c: &mut Call) -> Result<View> {
 }
 
 fn strided_slice(s: &Site) -> Lowered {
-    let masks = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"].map(|name| s.int(name, 0));
+    let masks = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"]
+        .map(|name| s.int(name, 0));
     op(move |g, c| {
         let (x, begins, ends, steps) = (c.view(0)?, c.ints(1)?, c.ints(2)?, c.ints(3)?);
         let (shape, count) = (x.shape(), begins.len());
@@ -163,7 +181,12 @@ fn strided_slice(s: &Site) -> Lowered {
                 Span::new(at, 1)
             } else {
                 let bound = |is_open: bool, at: i64| (!is_open).then_some(at);
-                Span::between(shape[axis], bound(open_begin, begins[index]), bound(open_end, ends[index]), steps[index])?
+                Span::between(
+                    shape[axis],
+                    bound(open_begin, begins[index]),
+                    bound(open_end, ends[index]),
+                    steps[index],
+                )?
             };
             result.extend((!is_dropped).then_some(spans[axis].len));
             axis += 1;
@@ -175,8 +198,11 @@ fn strided_slice(s: &Site) -> Lowered {
 
 /// A narrower type adds an axis, and a wider one takes the last away.
 fn bitcast(s: &Site) -> Lowered {
-    let [from, to] = [s.input(0), type_attribute(s, "type", None)].map(|dtype| dtype.unwrap_or(DType::String));
-    s.require(from != DType::String && !matches!(to, DType::String | DType::Bool), || format!("{from} to {to}"));
+    let [from, to] =
+        [s.input(0), type_attribute(s, "type", None)].map(|dtype| dtype.unwrap_or(DType::String));
+    s.require(from != DType::String && !matches!(to, DType::String | DType::Bool), || {
+        format!("{from} to {to}")
+    });
     let reinterpret = move |g: &dyn Graph, c: &mut Call| {
         let x = crate::ops::cast::cast(g, &c.tensor(0)?, from)?;
         let mut shape = Shape::from(x.shape());

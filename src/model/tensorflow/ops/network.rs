@@ -16,19 +16,24 @@ pub const OPS: &[Entry] = &[
     ("BiasAdd", |s| {
         let format = Format::of(s);
         op(move |g, c| {
-            let mut shape = Shape::from_elem(1, if format.channels_first { c.view(0)?.rank().max(2) - 1 } else { 1 });
+            let mut shape =
+                Shape::from_elem(1, if format.channels_first { c.view(0)?.rank().max(2) - 1 } else { 1 });
             shape[0] = c.view(1)?.stored().len();
             combine(g, Binary::Add, c.view(0)?, &c.tensor(1)?.reshape(&shape)?.into())
         })
     }),
     ("Conv2D Conv3D", |s| windowed(s, |g, c, w| grouped_conv(g, &w.input(c, 0)?, &c.tensor(1)?, &w.sliding))),
-    ("DepthwiseConv2dNative", |s| windowed(s, |g, c, w| depthwise(g, &w.input(c, 0)?, &c.tensor(1)?, &w.sliding))),
+    ("DepthwiseConv2dNative", |s| {
+        windowed(s, |g, c, w| depthwise(g, &w.input(c, 0)?, &c.tensor(1)?, &w.sliding))
+    }),
     ("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput", |s| {
         let gradient = if s.op.starts_with("Conv") { conv_input_grad } else { depthwise_input_grad };
         let run = move |g: &dyn Graph, c: &Call, w: &Windowed| {
             let (dy, filter, sizes) = (w.input(c, 2)?, c.tensor(1)?, c.sizes(0)?);
             let shape = match (&sizes[..], dy.shape(), filter.shape()) {
-                (&[height, width], &[batch, ..], &[.., channels, _]) => [batch, height, width, channels].into_iter().collect(),
+                (&[height, width], &[batch, ..], &[.., channels, _]) => {
+                    [batch, height, width, channels].into_iter().collect()
+                }
                 _ => w.format.order(sizes.len()).iter().map(|&axis| sizes[axis]).collect::<Shape>(),
             };
             gradient(g, &dy, &filter, &shape, &w.sliding)
@@ -36,7 +41,10 @@ pub const OPS: &[Entry] = &[
         windowed(s, run).typed([s.input(1)])
     }),
     ("Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter", |s| {
-        let (gradient, w) = (if s.op.starts_with("Conv") { conv_filter_grad } else { depthwise_filter_grad }, Windowed::of(s));
+        let (gradient, w) = (
+            if s.op.starts_with("Conv") { conv_filter_grad } else { depthwise_filter_grad },
+            Windowed::of(s),
+        );
         op(move |g, c| gradient(g, &w.input(c, 0)?, &w.input(c, 2)?, &c.sizes(1)?, &w.sliding))
     }),
     ("MaxPool MaxPool3D AvgPool AvgPool3D", |s| {
@@ -53,24 +61,38 @@ pub const OPS: &[Entry] = &[
         let (w, count_batch) = (Windowed::of(s), s.flag("include_batch_in_index", false));
         let both = move |g: &dyn Graph, c: &mut Call| {
             let x = c.tensor(0)?;
-            Ok([pool(g, Pooling::Max, &x, &w.sizes, &w.sliding)?, pool_argmax(g, &x, &w.sizes, &w.sliding, count_batch)?])
+            Ok([
+                pool(g, Pooling::Max, &x, &w.sizes, &w.sliding)?,
+                pool_argmax(g, &x, &w.sizes, &w.sliding, count_batch)?,
+            ])
         };
         op(both).typed([s.input(0), index_type(s, "Targmax", DType::I64)[0]])
     }),
     ("MaxPoolGrad MaxPool3DGrad", |s| {
-        windowed(s, |g, c, w| pool_grad(g, Pooling::Max, &w.input(c, 0)?, &w.input(c, 2)?, &w.sizes, &w.sliding))
+        windowed(s, |g, c, w| {
+            pool_grad(g, Pooling::Max, &w.input(c, 0)?, &w.input(c, 2)?, &w.sizes, &w.sliding)
+        })
     }),
     ("AvgPoolGrad AvgPool3DGrad", |s| {
         let run = |g: &dyn Graph, c: &Call, w: &Windowed| {
             let like = View::from(crate::ops::create::fill(g, &c.sizes(0)?, DType::F32, 0.0)?);
-            pool_grad(g, Pooling::Average, &like.in_order(g, &w.format.order(like.rank()))?, &w.input(c, 1)?, &w.sizes, &w.sliding)
+            pool_grad(
+                g,
+                Pooling::Average,
+                &like.in_order(g, &w.format.order(like.rank()))?,
+                &w.input(c, 1)?,
+                &w.sizes,
+                &w.sliding,
+            )
         };
         windowed(s, run).typed([s.input(1)])
     }),
     ("Dilation2D", |s| windowed(s, |g, c, w| dilate(g, &c.tensor(0)?, &c.tensor(1)?, &w.sliding))),
     ("Dilation2DBackpropInput Dilation2DBackpropFilter", |s| {
         let of = s.variant(&[("Input", Place::Input), ("Filter", Place::Filter)]);
-        windowed(s, move |g, c, w| dilate_grad(g, of, [&c.tensor(0)?, &c.tensor(1)?, &c.tensor(2)?], &w.sliding))
+        windowed(s, move |g, c, w| {
+            dilate_grad(g, of, [&c.tensor(0)?, &c.tensor(1)?, &c.tensor(2)?], &w.sliding)
+        })
     }),
     ("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", fused_batch_norm),
     ("LRN", |s| {
@@ -90,7 +112,10 @@ struct Format {
 
 impl Format {
     fn of(s: &Site) -> Self {
-        Self { channels_first: s.choice("data_format", &[("NHWC", false), ("NDHWC", false), ("NCHW", true), ("NCDHW", true)]) }
+        Self {
+            channels_first: s
+                .choice("data_format", &[("NHWC", false), ("NDHWC", false), ("NCHW", true), ("NCDHW", true)]),
+        }
     }
 
     fn order(self, rank: usize) -> Shape {
@@ -116,17 +141,24 @@ impl Windowed {
         let spatial = |name: &str| {
             let Some(all) = s.sizes(name) else { return Shape::from_elem(1, rank) };
             let count = |sizes: &[usize]| sizes.iter().filter(|&&size| size != 1).count();
-            s.require(count(&all) == count(format.spatial(&all)), || format!("{name} across the batch or the channels"));
+            s.require(count(&all) == count(format.spatial(&all)), || {
+                format!("{name} across the batch or the channels")
+            });
             format.spatial(&all).into()
         };
         let explicit = s.sizes("explicit_paddings").unwrap_or_default();
-        let padding = match s.choice("padding", &[("VALID", Some(false)), ("EXPLICIT", Some(true)), ("SAME", None)]) {
-            Some(true) => Some(format.spatial(explicit.as_chunks().0).to_vec()),
-            Some(false) => Some(vec![[0, 0]; rank]),
-            None => None,
-        };
+        let padding =
+            match s.choice("padding", &[("VALID", Some(false)), ("EXPLICIT", Some(true)), ("SAME", None)]) {
+                Some(true) => Some(format.spatial(explicit.as_chunks().0).to_vec()),
+                Some(false) => Some(vec![[0, 0]; rank]),
+                None => None,
+            };
         let dilations = spatial(if s.has("rates") { "rates" } else { "dilations" });
-        Self { format, sizes: spatial("ksize"), sliding: Sliding { strides: spatial("strides"), dilations, padding, rounding: Rounding::Floor } }
+        Self {
+            format,
+            sizes: spatial("ksize"),
+            sliding: Sliding { strides: spatial("strides"), dilations, padding, rounding: Rounding::Floor },
+        }
     }
 
     /// An input, channels last.
@@ -137,7 +169,10 @@ impl Windowed {
 }
 
 /// An op whose result is channels last, and stands for one in the node's format.
-fn windowed(s: &Site, run: impl Fn(&dyn Graph, &Call, &Windowed) -> Result<Tensor> + Send + Sync + 'static) -> Lowered {
+fn windowed(
+    s: &Site,
+    run: impl Fn(&dyn Graph, &Call, &Windowed) -> Result<Tensor> + Send + Sync + 'static,
+) -> Lowered {
     let window = Windowed::of(s);
     op(move |g, c| {
         let result = run(g, c, &window)?;
@@ -152,7 +187,12 @@ fn pooling(s: &Site) -> Pooling {
 
 fn local_response(s: &Site) -> LocalResponse {
     let radius = s.size("depth_radius", 5);
-    LocalResponse { radius, bias: s.real("bias", 1.0), alpha: s.real("alpha", 1.0), beta: s.real("beta", 0.5) }
+    LocalResponse {
+        radius,
+        bias: s.real("bias", 1.0),
+        alpha: s.real("alpha", 1.0),
+        beta: s.real("beta", 0.5),
+    }
 }
 
 /// Layer and instance normalisation use its training form, which takes the statistics from the batch.
@@ -160,11 +200,13 @@ fn fused_batch_norm(s: &Site) -> Lowered {
     use crate::kernels::math::Unary;
     use crate::ops::elementwise::{binary, unary};
     use crate::ops::reduce::{Reduction, reduce};
-    let (format, epsilon, is_training) = (Format::of(s), s.real("epsilon", 1e-4), s.flag("is_training", true));
+    let (format, epsilon, is_training) =
+        (Format::of(s), s.real("epsilon", 1e-4), s.flag("is_training", true));
     op(move |g, c| {
         let x = c.view(0)?;
         x.map_in(g, &format.order(x.rank()), |x| {
-            let mean_of = |x: &Tensor| reduce(g, Reduction::Mean, x, &plain_order(x.rank().saturating_sub(1)), false);
+            let mean_of =
+                |x: &Tensor| reduce(g, Reduction::Mean, x, &plain_order(x.rank().saturating_sub(1)), false);
             let (mean, variance) = if is_training {
                 let mean = mean_of(x)?;
                 let variance = mean_of(&unary(g, Unary::Square, &binary(g, Binary::Sub, x, &mean)?)?)?;
@@ -175,7 +217,13 @@ fn fused_batch_norm(s: &Site) -> Lowered {
             let statistics = [&mean, &variance, &c.tensor(1)?, &c.tensor(2)?];
             let fits = statistics.iter().all(|each| each.rank() == 1) && x.rank() > 0;
             ensure!(fits, Shape, "the statistics do not suit shape {:?}", x.shape());
-            batch_norm(g, x, [statistics[0], statistics[1]], [Some(statistics[2]), Some(statistics[3])], epsilon)
+            batch_norm(
+                g,
+                x,
+                [statistics[0], statistics[1]],
+                [Some(statistics[2]), Some(statistics[3])],
+                epsilon,
+            )
         })
     })
 }

@@ -25,11 +25,17 @@ pub const OPS: &[Entry] = &[
         })
     }),
     ("GatherNd", |_| op(|g, c| gather_nd(g, &c.tensor(0)?, &c.tensor(1)?))),
-    ("ScatterNd", |s| op(|g, c| scatter_nd(g, &c.tensor(0)?, &c.tensor(1)?, &c.sizes(2)?)).typed([s.input(1)])),
+    ("ScatterNd", |s| {
+        op(|g, c| scatter_nd(g, &c.tensor(0)?, &c.tensor(1)?, &c.sizes(2)?)).typed([s.input(1)])
+    }),
     ("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin", |s| {
         let (combine, negates) = ((!s.op.ends_with("Update")).then(|| reduction(s)), s.op.ends_with("Sub"));
         op(move |g, c| {
-            let updates = if negates { unary(g, crate::kernels::math::Unary::Neg, &c.tensor(2)?)? } else { c.tensor(2)? };
+            let updates = if negates {
+                unary(g, crate::kernels::math::Unary::Neg, &c.tensor(2)?)?
+            } else {
+                c.tensor(2)?
+            };
             scatter_update(g, &c.tensor(0)?, &c.tensor(1)?, &updates, combine)
         })
     }),
@@ -56,7 +62,13 @@ pub const OPS: &[Entry] = &[
         let count = types.len();
         let partition = move |g: &dyn Graph, c: &mut Call| {
             let (x, ids) = (c.tensor(0)?, c.tensor(1)?);
-            let part = |id| gather_nd(g, &x, &nonzero(g, &compare(g, Comparison::Equal, &ids, &number_like(g, &ids, id as f64)?)?)?);
+            let part = |id| {
+                gather_nd(
+                    g,
+                    &x,
+                    &nonzero(g, &compare(g, Comparison::Equal, &ids, &number_like(g, &ids, id as f64)?)?)?,
+                )
+            };
             (0..count).map(part).collect::<Result<Vec<_>>>()
         };
         op(partition).typed(types)
@@ -64,11 +76,15 @@ pub const OPS: &[Entry] = &[
     ("DynamicStitch ParallelDynamicStitch", |s| op(stitch).typed([s.input(s.inputs.len() / 2)])),
     ("OneHot", |s| {
         let axis = s.int("axis", -1);
-        op(move |g, c| one_hot(g, &c.tensor(0)?, c.size(1)?, axis, [&c.tensor(3)?, &c.tensor(2)?])).typed([s.input(2)])
+        op(move |g, c| one_hot(g, &c.tensor(0)?, c.size(1)?, axis, [&c.tensor(3)?, &c.tensor(2)?]))
+            .typed([s.input(2)])
     }),
     ("Diag", |_| op(|g, c| diagonal(g, &c.tensor(0)?))),
     ("Where", |_| op(|g, c| nonzero(g, &c.tensor(0)?)).typed([DType::I64])),
-    ("TopKV2", |s| op(|g, c| top_k(g, &c.tensor(0)?, c.size(1)?)).typed([s.input(0), index_type(s, "index_type", DType::I32)[0]])),
+    ("TopKV2", |s| {
+        op(|g, c| top_k(g, &c.tensor(0)?, c.size(1)?))
+            .typed([s.input(0), index_type(s, "index_type", DType::I32)[0]])
+    }),
     ("Unique UniqueV2", |s| {
         let distinct = |g: &dyn Graph, c: &mut Call| {
             let axis = c.optional(1, Call::ints)?.and_then(|axes| axes.first().copied());
@@ -78,7 +94,11 @@ pub const OPS: &[Entry] = &[
     }),
     ("LowerBound UpperBound", |s| {
         let right = s.op == "UpperBound";
-        op(move |g, c| search_sorted(g, &c.tensor(0)?, &c.tensor(1)?, right)).typed(index_type(s, "out_type", DType::I32))
+        op(move |g, c| search_sorted(g, &c.tensor(0)?, &c.tensor(1)?, right)).typed(index_type(
+            s,
+            "out_type",
+            DType::I32,
+        ))
     }),
     ("Bucketize", |s| {
         let bounds = s.reals("boundaries").unwrap_or_default();
@@ -92,7 +112,13 @@ pub const OPS: &[Entry] = &[
         let (is_dense, is_binary) = (s.op != "Bincount", s.flag("binary_output", false));
         let count = move |g: &dyn Graph, c: &mut Call| {
             let x = c.tensor(0)?;
-            bincount(g, &if is_dense { x } else { x.reshape(&[x.len()])? }, &c.tensor(2)?, c.size(1)?, is_binary)
+            bincount(
+                g,
+                &if is_dense { x } else { x.reshape(&[x.len()])? },
+                &c.tensor(2)?,
+                c.size(1)?,
+                is_binary,
+            )
         };
         op(count).typed([s.input(2)])
     }),
@@ -126,7 +152,8 @@ fn segments(g: &dyn Graph, c: &Call, kind: Reduction) -> Result<Tensor> {
         return Ok(combined);
     }
     let zeros = fill(g, &shape, combined.dtype(), 0.0)?;
-    let counts = scatter_rows(g, &zeros, &ids, &fill(g, x.shape(), combined.dtype(), 1.0)?, Some(Reduction::Sum))?;
+    let counts =
+        scatter_rows(g, &zeros, &ids, &fill(g, x.shape(), combined.dtype(), 1.0)?, Some(Reduction::Sum))?;
     let result = if kind == Reduction::Mean { binary(g, Binary::Div, &combined, &counts)? } else { combined };
     select(g, &cast(g, &counts, DType::Bool)?, &result, &zeros)
 }
@@ -136,7 +163,9 @@ fn stitch(g: &dyn Graph, c: &mut Call) -> Result<Tensor> {
     let all = c.all_tensors()?;
     let (indices, parts) = all.split_at(all.len() / 2);
     let inner = parts[0].shape().get(indices.first().map_or(0, Tensor::rank)..).unwrap_or_default();
-    let flat = |tensors: &[Tensor]| concat(g, &tensors.iter().map(|x| x.reshape(&[x.len()])).collect::<Result<Vec<_>>>()?, 0);
+    let flat = |tensors: &[Tensor]| {
+        concat(g, &tensors.iter().map(|x| x.reshape(&[x.len()])).collect::<Result<Vec<_>>>()?, 0)
+    };
     let rows = integers(g, &flat(indices)?, "the indices")?;
     let base = fill(g, &[&[count_after(g, &rows)?], inner].concat(), parts[0].dtype(), 0.0)?;
     scatter_rows(g, &base, &rows, &flat(parts)?, None)

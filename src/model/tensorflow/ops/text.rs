@@ -15,11 +15,13 @@ pub const OPS: &[Entry] = &[
     ("StringJoin", |s| join(s.text("separator", ""))),
     ("StringLength", |s| {
         s.choice("unit", &[("BYTE", ())]);
-        op(|g, c| int_tensor(g, &c.view(0)?.shape(), c.texts(0)?.iter().map(|text| text.len()))).typed([DType::I32])
+        op(|g, c| int_tensor(g, &c.view(0)?.shape(), c.texts(0)?.iter().map(|text| text.len())))
+            .typed([DType::I32])
     }),
     ("StringLower StringUpper", |s| {
         s.choice("encoding", &[("", ())]);
-        let convert = if s.op == "StringLower" { <[u8]>::to_ascii_lowercase } else { <[u8]>::to_ascii_uppercase };
+        let convert =
+            if s.op == "StringLower" { <[u8]>::to_ascii_lowercase } else { <[u8]>::to_ascii_uppercase };
         each(move |_, text| Ok(convert(text)))
     }),
     ("StringStrip", |_| each(|_, text| Ok(text.trim_ascii().to_vec()))),
@@ -27,19 +29,28 @@ pub const OPS: &[Entry] = &[
         s.choice("unit", &[("BYTE", ())]);
         each(|c, text| {
             let (position, len) = (c.int(1)?, c.int(2)?);
-            let Some(rest) = text.get((if position < 0 { position + text.len() as i64 } else { position }) as usize..) else {
+            let Some(rest) =
+                text.get((if position < 0 { position + text.len() as i64 } else { position }) as usize..)
+            else {
                 bail!(OutOfRange, "position {position} is outside a string of {} bytes", text.len());
             };
             Ok(rest[..rest.len().min(len as usize)].to_vec())
         })
     }),
     ("DecodeBase64", |_| {
-        const WEB_SAFE: GeneralPurpose =
-            GeneralPurpose::new(&URL_SAFE, GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent));
-        each(|_, text| WEB_SAFE.decode(text).or_else(|cause| bail!(InvalidArgument, "the input is not web-safe base64: {cause}")))
+        const WEB_SAFE: GeneralPurpose = GeneralPurpose::new(
+            &URL_SAFE,
+            GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
+        );
+        each(|_, text| {
+            WEB_SAFE
+                .decode(text)
+                .or_else(|cause| bail!(InvalidArgument, "the input is not web-safe base64: {cause}"))
+        })
     }),
     ("AsString", |s| {
-        let is_plain = s.int("width", -1) == -1 && s.input(0).is_some_and(|dtype| (DType::U8..=DType::I64).contains(&dtype));
+        let is_plain = s.int("width", -1) == -1
+            && s.input(0).is_some_and(|dtype| (DType::U8..=DType::I64).contains(&dtype));
         s.require(is_plain, || "other than a plain integer".into());
         let print = |g: &dyn Graph, c: &mut Call| {
             let (shape, numbers) = (c.view(0)?.shape(), c.ints(0)?);
@@ -49,8 +60,12 @@ pub const OPS: &[Entry] = &[
     }),
     ("StringToNumber", |s| {
         let dtype = type_attribute(s, "out_type", Some(DType::F32));
-        op(if dtype.is_some_and(DType::is_integer) { |_: &dyn Graph, c: &mut Call| parse::<i64>(c, DType::I64) } else { |_: &dyn Graph, c: &mut Call| parse::<f64>(c, DType::F64) })
-            .typed([dtype])
+        op(if dtype.is_some_and(DType::is_integer) {
+            |_: &dyn Graph, c: &mut Call| parse::<i64>(c, DType::I64)
+        } else {
+            |_: &dyn Graph, c: &mut Call| parse::<f64>(c, DType::F64)
+        })
+        .typed([dtype])
     }),
 ];
 
@@ -58,7 +73,11 @@ fn each(convert: impl Fn(&Call, &[u8]) -> Result<Vec<u8>> + Send + Sync + 'stati
     op(move |g, c| {
         let shape = c.view(0)?.shape();
         let mut budget = g.context().pool.usage().limit;
-        let texts = c.texts(0)?.iter().map(|text| spend(&mut budget, text.len()).and_then(|()| convert(c, text))).collect::<Result<Vec<_>>>()?;
+        let texts = c
+            .texts(0)?
+            .iter()
+            .map(|text| spend(&mut budget, text.len()).and_then(|()| convert(c, text)))
+            .collect::<Result<Vec<_>>>()?;
         c.strings.tensor(g, &shape, texts)
     })
 }
@@ -73,11 +92,21 @@ fn spend(budget: &mut usize, bytes: usize) -> Result<()> {
 pub fn join(separator: String) -> Lowered {
     op(move |g, c| {
         let parts = c.all_tensors()?;
-        let shape = parts.iter().try_fold(Shape::new(), |shape, part| broadcast_shapes(&shape, part.shape()))?;
-        let columns = parts.iter().map(|part| c.strings.read(g, &broadcast(g, part, &shape)?)).collect::<Result<Vec<_>>>()?;
+        let shape =
+            parts.iter().try_fold(Shape::new(), |shape, part| broadcast_shapes(&shape, part.shape()))?;
+        let columns = parts
+            .iter()
+            .map(|part| c.strings.read(g, &broadcast(g, part, &shape)?))
+            .collect::<Result<Vec<_>>>()?;
         let bytes = columns.iter().flatten().map(|text| text.len() + separator.len()).sum();
         spend(&mut g.context().pool.usage().limit, bytes)?;
-        let row = |at: usize| columns.iter().map(|column| column[at].clone()).collect::<Vec<Arc<[u8]>>>().join(separator.as_bytes());
+        let row = |at: usize| {
+            columns
+                .iter()
+                .map(|column| column[at].clone())
+                .collect::<Vec<Arc<[u8]>>>()
+                .join(separator.as_bytes())
+        };
         c.strings.tensor(g, &shape, (0..columns[0].len()).map(row))
     })
 }

@@ -1,8 +1,7 @@
-// Decodes and encodes wait here for one of libuv's threads, which also serve `fs` and DNS.
+// Images and models wait here for one of libuv's threads, which also serve `fs` and DNS.
 
 import { setTimeout as sleep } from 'node:timers/promises';
-import * as tf from '@tensorflow/tfjs';
-import type { ImageJob } from './native';
+import type { Job } from './native';
 
 /** As many as src/binding/reads.rs lets the whole process hold. */
 const MAX_RUNNING = 2;
@@ -10,9 +9,8 @@ const MAX_RUNNING = 2;
 let running = 0;
 const waiting: (() => void)[] = [];
 
-export async function runJob(job: ImageJob): Promise<void> {
-  // Servers await inside startScope() and endScope(). Should the event loop turn there, their scopes would mix.
-  if (tf.engine().state.activeScope != null) return job.runNow();
+export async function runJob(job: Job, mustNotYield: boolean): Promise<void> {
+  if (mustNotYield) return job.runNow();
 
   if (running < MAX_RUNNING) running++;
   else await new Promise<void>((resume) => waiting.push(resume));

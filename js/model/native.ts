@@ -1,0 +1,89 @@
+// The addon's models, as src/binding/models.rs and runs.rs define them.
+
+import type { Job } from '../native';
+
+/** An input or an output, as the file declares it. */
+export interface Port {
+  key: string;
+  /** The value in the graph. */
+  name: string;
+  /** In the format's own numbering. */
+  typeNumber: number;
+  /** Absent if even the rank is unknown. An unknown size is -1. */
+  sizes?: number[];
+  sizeNames: string[];
+}
+
+export interface Signature {
+  name: string;
+  inputs: Port[];
+  outputs: Port[];
+}
+
+export interface ModelNode {
+  name: string;
+  op: string;
+  /** The values that it reads. One that is left out is `''`. */
+  inputs: string[];
+  /** The names of its own values. */
+  outputs: string[];
+  /** One for each output, such as `'float32'` or `'int64'`; `null` for a list or a variable's handle. */
+  dtypes: (string | null)[];
+  /** The branch or loop node that it is inside of, or `''`. */
+  scope: string;
+}
+
+/** A tensor on its way in or out. Strings cross as bytes: each one's length in four, and then the string. */
+export interface Crossing {
+  handle: number;
+  dtype: number;
+  shape: number[];
+  /** Of what the handle holds. */
+  length: number;
+}
+
+export interface RunRequest {
+  feeds: string[];
+  values: Crossing[];
+  fetches: string[];
+  hooks: string[];
+  maxImagePixels: number;
+}
+
+export interface Stop {
+  isDone: boolean;
+  /** The hooked node, if that is why the run has stopped. */
+  node?: number;
+  values: (Crossing | null)[];
+}
+
+export interface NativeModel {
+  signature(): Signature;
+  nodes(): ModelNode[];
+  hasValue(name: string): boolean;
+  select(nameOrOp: string): number[];
+  rewire(node: string, input: number, source: string): void;
+  dispose(): void;
+}
+
+export interface NativeRun {
+  stretch(): Job;
+  abort(): void;
+}
+
+export interface Files {
+  add(name: string, bytes: Uint8Array): void;
+}
+
+export interface ModelSession {
+  beginMetaGraphs(folder: string): Job;
+  finishMetaGraphs(job: Job): { tags: string[]; signatures: Signature[] }[];
+  beginSavedModel(folder: string, tags: string[], signature: string): Job;
+  newFiles(): Files;
+  beginOnnx(path: string | undefined, files: Files, threads: number | undefined): Job;
+  finishLoad(job: Job): NativeModel;
+  beginRun(model: NativeModel, request: RunRequest): NativeRun;
+  finishStretch(job: Job): Stop;
+  replace(run: NativeRun, output: number, value: Crossing): void;
+  endRun(run: NativeRun): void;
+}

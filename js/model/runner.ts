@@ -1,0 +1,231 @@
+// What SavedModels and ONNX sessions share: runs, hooks and edits, over either's kind of tensor.
+
+import { inspect } from 'node:util';
+import { tenonError } from '../errors';
+import { runJob } from '../jobs';
+import type { Job } from '../native';
+import { runtime } from '../runtime';
+import type { Crossing, ModelNode, NativeModel, NativeRun, Signature } from './native';
+
+export interface HookInfo {
+  name: string;
+  op: string;
+  /** Which of the node's outputs this is. */
+  output: number;
+}
+
+/** What it returns replaces the output, unless that is `undefined`. */
+// biome-ignore lint/suspicious/noConfusingVoidType: a hook that only looks has no return statement
+export type Hook<Tensor> = (value: Tensor, node: HookInfo) => Tensor | undefined | void;
+
+export interface RunOptions {
+  /** Stops the run, which then rejects with an `AbortError`. */
+  signal?: AbortSignal;
+}
+
+/** How a front end's tensors cross. Each function adds the handles that nothing else owns to `spent`. */
+export interface Dialect<Tensor> {
+  send(tensor: Tensor, name: string, spent: number[]): Crossing;
+  receive(value: Crossing, spent: number[]): Tensor;
+  /** Disposes of the tensors that `body` makes. */
+  scoped(body: () => void): void;
+  /** Whether the event loop must not turn now. */
+  mustNotYield(): boolean;
+  /** Goes in front of the message of a failed run. */
+  failure: string;
+}
+
+interface Interception<Tensor> {
+  target: string;
+  nodes: Set<number>;
+  hook: Hook<Tensor>;
+}
+
+export type Feeds<Tensor> = [name: string, value: Tensor][];
+
+function withSpent<T>(body: (spent: number[]) => T): T {
+  const spent: number[] = [];
+  try {
+    return body(spent);
+  } finally {
+    for (const handle of spent) runtime.session.dispose(handle);
+  }
+}
+
+function abortError({ reason }: AbortSignal): Error {
+  return Object.assign(tenonError('ABORT_ERR', 'The run was aborted', reason), { name: 'AbortError' });
+}
+
+export function expectString(value: unknown, role: string): string {
+  if (typeof value === 'string') return value;
+  throw tenonError('ERR_TENON_INVALID_ARGUMENT', `${role} must be a string, not ${inspect(value)}`);
+}
+
+export class Runner<Tensor> {
+  readonly signature: Signature;
+  isDisposed = false;
+  #interceptions: Interception<Tensor>[] = [];
+  #nodes?: readonly ModelNode[];
+
+  constructor(
+    private readonly model: NativeModel,
+    private readonly dialect: Dialect<Tensor>,
+  ) {
+    this.signature = model.signature();
+    runtime.noteActivity();
+  }
+
+  get nodes(): readonly ModelNode[] {
+    this.#nodes ??= Object.freeze(this.model.nodes().map((node) => Object.freeze(node)));
+    return this.#nodes;
+  }
+
+  hasValue(name: string): boolean {
+    return this.model.hasValue(name);
+  }
+
+  intercept(target: string, hook: Hook<Tensor>): () => void {
+    if (typeof hook !== 'function') {
+      throw tenonError('ERR_TENON_INVALID_ARGUMENT', `A hook must be a function, not ${inspect(hook)}`);
+    }
+    const added = {
+      target,
+      nodes: new Set(this.model.select(expectString(target, 'A node or op type'))),
+      hook,
+    };
+    this.#interceptions = [...this.#interceptions, added];
+    return () => {
+      this.#interceptions = this.#interceptions.filter((other) => other !== added);
+    };
+  }
+
+  rewire(node: string, inputIndex: number, source: string): void {
+    if (!Number.isInteger(inputIndex) || inputIndex < 0) {
+      throw tenonError('ERR_TENON_INVALID_ARGUMENT', `${inspect(inputIndex)} is not the index of an input`);
+    }
+    this.model.rewire(expectString(node, 'The node'), inputIndex, expectString(source, 'The source'));
+    this.#nodes = undefined;
+  }
+
+  dispose(): void {
+    this.isDisposed = true;
+    this.#nodes = undefined;
+    this.model.dispose();
+    runtime.noteActivity();
+  }
+
+  run(feeds: Feeds<Tensor>, fetches: string[]): Tensor[] {
+    const interceptions = this.#interceptions;
+    const run = this.#begin(feeds, fetches);
+    try {
+      for (;;) {
+        const job = run.stretch();
+        job.runNow();
+        const results = this.#afterStretch(run, job, interceptions);
+        if (results) return results;
+      }
+    } finally {
+      this.#end(run);
+    }
+  }
+
+  async runAsync(feeds: Feeds<Tensor>, fetches: string[], options?: RunOptions): Promise<Tensor[]> {
+    const signal = options?.signal ?? undefined;
+    if (signal !== undefined && typeof signal.addEventListener !== 'function') {
+      throw tenonError('ERR_TENON_INVALID_ARGUMENT', `signal must be an AbortSignal, not ${inspect(signal)}`);
+    }
+    if (signal?.aborted) throw abortError(signal);
+    const interceptions = this.#interceptions;
+    const run = this.#begin(feeds, fetches);
+    const abort = () => run.abort();
+    signal?.addEventListener('abort', abort);
+    try {
+      // A run that can be aborted has to let the event loop turn, or the signal would never come.
+      const blocks = signal === undefined && this.dialect.mustNotYield();
+      for (;;) {
+        const job = run.stretch();
+        await runJob(job, blocks);
+        if (signal?.aborted) {
+          this.#discard(job);
+          throw abortError(signal);
+        }
+        const results = this.#afterStretch(run, job, interceptions);
+        if (results) return results;
+      }
+    } finally {
+      signal?.removeEventListener('abort', abort);
+      this.#end(run);
+    }
+  }
+
+  #begin(feeds: Feeds<Tensor>, fetches: string[]): NativeRun {
+    return withSpent((spent) => {
+      const values = feeds.map(([name, tensor]) => this.dialect.send(tensor, name, spent));
+      return runtime.session.beginRun(this.model, {
+        feeds: feeds.map(([name]) => name),
+        values,
+        fetches: fetches.map((name) => expectString(name, 'The name of an output')),
+        hooks: this.#interceptions.map(({ target }) => target),
+        maxImagePixels: runtime.settings.maxImagePixels,
+      });
+    });
+  }
+
+  #end(run: NativeRun): void {
+    runtime.session.endRun(run);
+    runtime.noteActivity();
+  }
+
+  #discard(job: Job): void {
+    try {
+      for (const value of runtime.session.finishStretch(job).values)
+        if (value) runtime.session.dispose(value.handle);
+    } catch {
+      // It failed because it was aborted.
+    }
+  }
+
+  #explained<T>(step: () => T): T {
+    try {
+      return step();
+    } catch (error) {
+      (error as Error).message = this.dialect.failure + (error as Error).message;
+      throw error;
+    }
+  }
+
+  /** Gives the results if the run has ended. */
+  #afterStretch(run: NativeRun, job: Job, interceptions: Interception<Tensor>[]): Tensor[] | undefined {
+    const { isDone, node, values } = this.#explained(() => runtime.session.finishStretch(job));
+    const receive = () =>
+      withSpent((spent) => values.map((value) => value && this.dialect.receive(value, spent)));
+    if (isDone) return receive() as Tensor[];
+    if (node === undefined) return undefined;
+    const hooks = interceptions.filter(({ nodes }) => nodes.has(node)).map(({ hook }) => hook);
+    this.dialect.scoped(() => {
+      for (const [output, tensor] of receive().entries()) {
+        if (tensor !== null) this.#callHooks(run, hooks, tensor, node, output);
+      }
+    });
+    return undefined;
+  }
+
+  #callHooks(run: NativeRun, hooks: Hook<Tensor>[], original: Tensor, node: number, output: number): void {
+    const { name, op } = this.nodes[node];
+    let tensor = original;
+    for (const hook of hooks) {
+      const result = hook(tensor, { name, op, output });
+      if (this.isDisposed)
+        throw tenonError('ERR_TENON_INVALID_HANDLE', `The model was disposed by the hook on '${name}'`);
+      if (result === undefined) continue;
+      if (typeof (result as Partial<PromiseLike<unknown>> | null)?.then === 'function') {
+        throw tenonError(
+          'ERR_TENON_INVALID_ARGUMENT',
+          `The hook on '${name}' gave a promise, and must be synchronous`,
+        );
+      }
+      tensor = result as Tensor;
+      withSpent((spent) => runtime.session.replace(run, output, this.dialect.send(tensor, name, spent)));
+    }
+  }
+}

@@ -1,0 +1,103 @@
+// onnxruntime's tensors on their way into and out of a model.
+
+import { inspect } from 'node:util';
+import { Tensor } from 'onnxruntime-common';
+import { tenonError } from '../errors';
+import type { Dialect } from '../model/runner';
+import { receiveTexts, STRING, sendTexts } from '../model/texts';
+import { NATIVE_DTYPES } from '../native';
+import { runtime } from '../runtime';
+
+const ARRAYS = {
+  bool: Uint8Array,
+  uint8: Uint8Array,
+  int8: Int8Array,
+  int16: Int16Array,
+  uint16: Uint16Array,
+  int32: Int32Array,
+  uint32: Uint32Array,
+  int64: BigInt64Array,
+  uint64: BigUint64Array,
+  float16: Uint16Array,
+  float32: Float32Array,
+  float64: Float64Array,
+};
+
+type NumericType = keyof typeof ARRAYS;
+
+/** Not `instanceof`: the application may have its own copy of onnxruntime-common. */
+export function isTensor(value: unknown): value is Tensor {
+  const { type, dims } = (value ?? {}) as Partial<Tensor>;
+  return typeof type === 'string' && Array.isArray(dims);
+}
+
+export function expectTensor(value: unknown, name: string): Tensor {
+  if (isTensor(value)) return value;
+  throw tenonError(
+    'ERR_TENON_INVALID_ARGUMENT',
+    `'${name}' must be a Tensor, not ${inspect(value, { depth: 0, maxArrayLength: 4 })}`,
+  );
+}
+
+export function bytesOf({ buffer, byteOffset, byteLength }: ArrayBufferView): Uint8Array {
+  return byteLength === 0 ? new Uint8Array(0) : new Uint8Array(buffer, byteOffset, byteLength);
+}
+
+function dataOf(tensor: Tensor, name: string): Tensor['data'] {
+  if (tensor.location !== 'none') return tensor.data;
+  throw tenonError('ERR_TENON_INVALID_HANDLE', `The tensor for '${name}' is disposed.`);
+}
+
+export const onnxDialect: Dialect<Tensor> = {
+  send(tensor, name, spent) {
+    const { type, dims } = expectTensor(tensor, name);
+    const [data, shape] = [dataOf(tensor, name), [...dims]];
+    const length = shape.reduce((count, size) => count * size, 1);
+    if (data?.length !== length) {
+      throw tenonError(
+        'ERR_TENON_SHAPE',
+        `'${name}' has ${data?.length} values, which do not fit shape [${shape}]`,
+      );
+    }
+    if (type === 'string') {
+      const value = sendTexts(
+        Array.from(data as string[], (text) => Buffer.from(String(text))),
+        shape,
+      );
+      spent.push(value.handle);
+      return value;
+    }
+    if (
+      !ArrayBuffer.isView(data) ||
+      data.BYTES_PER_ELEMENT !== ARRAYS[type as NumericType]?.BYTES_PER_ELEMENT
+    ) {
+      throw tenonError(
+        'ERR_TENON_DTYPE',
+        `'${name}' is ${type} in a ${data.constructor.name}, which Tenon cannot take`,
+      );
+    }
+    const dtype = NATIVE_DTYPES.indexOf(type as NumericType);
+    const handle = runtime.session.write(dtype, length, bytesOf(data));
+    spent.push(handle);
+    return { handle, dtype, shape, length };
+  },
+
+  receive(value, spent) {
+    spent.push(value.handle);
+    if (value.dtype === STRING) {
+      return new Tensor(
+        'string',
+        receiveTexts(value).map((text) => Buffer.from(text).toString()),
+        value.shape,
+      );
+    }
+    const type = NATIVE_DTYPES[value.dtype] as NumericType;
+    const data = new ARRAYS[type](value.length);
+    runtime.session.read(value.handle, data);
+    return new Tensor(type, data, value.shape);
+  },
+
+  scoped: (body) => body(),
+  mustNotYield: () => false,
+  failure: '',
+};

@@ -1,0 +1,15 @@
+// `tfjs-tenon/onnx`: onnxruntime-node's API on Tenon's engine. Nothing here loads TF.js.
+
+import { PROVIDERS } from './load';
+
+export type { OnnxValue, TypedTensor } from 'onnxruntime-common';
+export { env, Tensor } from 'onnxruntime-common';
+export { controls as tenon } from '../controls';
+export type { ErrorCode, TenonError } from '../errors';
+export type { ModelNode } from '../model/native';
+export type { Hook, HookInfo } from '../model/runner';
+export { InferenceSession } from './session';
+
+export function listSupportedBackends(): { name: string; bundled: boolean }[] {
+  return PROVIDERS.map((name) => ({ name, bundled: true }));
+}

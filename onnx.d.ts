@@ -1,0 +1,1 @@
+export * from './dist/onnx/index';

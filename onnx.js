@@ -1,0 +1,1 @@
+module.exports = require('./dist/onnx/index.js');

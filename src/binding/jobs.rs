@@ -1,0 +1,101 @@
+//! Work that runs at the call, or on one of libuv's threads: images, loading a model, and a stretch of its run.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use napi::bindgen_prelude::{AsyncTask, TypedArray};
+use napi::{Env, Task};
+use napi_derive::napi;
+use parking_lot::Mutex;
+
+use super::reads::Place;
+use super::{arrays, entry};
+use crate::error::{Code, Result, bail, guard};
+
+type Output = Box<dyn Any + Send>;
+
+struct Progress {
+    work: Option<Box<dyn FnOnce() -> Result<Output> + Send>>,
+    output: Option<Result<Output>>,
+}
+
+/// Running drops the job's input and taking drops its output, so no memory waits for the garbage collector.
+fn run(progress: &Mutex<Progress>) {
+    let Some(work) = progress.lock().work.take() else { return };
+    let output = guard(work);
+    progress.lock().output = Some(output);
+}
+
+/// It waits in JavaScript for its turn.
+#[napi]
+pub struct Job(Arc<Mutex<Progress>>);
+
+impl Job {
+    pub(super) fn new<T: Any + Send>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
+        let work = Box::new(|| work().map(|output| Box::new(output) as Output));
+        Self(Arc::new(Mutex::new(Progress { work: Some(work), output: None })))
+    }
+
+    /// The result of a job that has run, or its error.
+    pub(super) fn take<T: Any>(&self) -> Result<T> {
+        match self.0.lock().output.take().transpose()?.map(Box::<dyn Any + Send>::downcast) {
+            Some(Ok(output)) => Ok(*output),
+            _ => bail!(InvalidArgument, "the job has no result of this kind"),
+        }
+    }
+}
+
+#[napi]
+impl Job {
+    #[napi]
+    pub fn run_now(&self) {
+        run(&self.0);
+    }
+
+    /// Does nothing, and gives `null`, if Tenon has its share of libuv's threads already.
+    #[napi]
+    pub fn run_later(&self) -> Option<AsyncTask<JobTask>> {
+        Some(AsyncTask::new(JobTask(Some((self.0.clone(), Place::take()?)))))
+    }
+
+    /// Throws the error of a job that failed.
+    #[napi]
+    pub fn file_length(&self) -> napi::Result<f64, Code> {
+        entry(|| {
+            let file = self.take::<Vec<u8>>()?;
+            let len = file.len();
+            self.0.lock().output = Some(Ok(Box::new(file)));
+            Ok(len as f64)
+        })
+    }
+
+    #[napi]
+    pub fn take_file(&self, mut out: TypedArray) -> napi::Result<(), Code> {
+        entry(|| {
+            let out = arrays::elements_mut::<u8>(&mut out)?;
+            match self.take::<Vec<u8>>()? {
+                file if file.len() == out.len() => out.copy_from_slice(&file),
+                _ => bail!(InvalidArgument, "the job has no file of {} bytes", out.len()),
+            }
+            Ok(())
+        })
+    }
+}
+
+pub struct JobTask(Option<(Arc<Mutex<Progress>>, Place)>);
+
+impl Task for JobTask {
+    type Output = ();
+    type JsValue = ();
+
+    fn compute(&mut self) -> napi::Result<()> {
+        if let Some((progress, _place)) = self.0.take() {
+            run(&progress);
+        }
+        Ok(())
+    }
+
+    fn resolve(&mut self, _: Env, (): ()) -> napi::Result<()> {
+        Ok(())
+    }
+}
