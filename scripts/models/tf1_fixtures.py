@@ -49,10 +49,9 @@ def tf1_cond(folder: Path) -> None:
     with tf1_graph():
         x = tf.placeholder(tf.float32, [None], "x")
         flag = tf.placeholder(tf.bool, [], "flag")
-        tf.multiply(x, 100.0, "spare")
-        tf.constant(1, name="last_axis")
+        column = tf.expand_dims(tf.multiply(x, 100.0, "outside"), tf.constant(1, name="last_axis"))
         y = tf.cond(flag, lambda: tf.expand_dims(x + 1, 0, "expand"), lambda: tf.negative(x, "negated")[None])
-        model = ({"flag": flag, "x": x}, {"y": tf.identity(y, "y")})
+        model = ({"flag": flag, "x": x}, {"column": column, "y": tf.identity(y, "result")})
     save(folder, *model, [{"flag": flag, "x": [1.0, 2.0]} for flag in (True, False)], [])
 
 

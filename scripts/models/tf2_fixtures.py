@@ -30,8 +30,14 @@ def cond(folder: Path) -> None:
     def case(index: tf.Tensor, x: tf.Tensor) -> Outputs:
         return {"y": tf.switch_case(index, [lambda: x + 1, lambda: x * weight, lambda: -x])}
 
+    def expand(flag: tf.Tensor, x: tf.Tensor) -> Outputs:
+        column = tf.expand_dims(tf.multiply(x, 100.0, "outside"), tf.constant(1, name="last_axis"))
+        y = tf.cond(flag, lambda: tf.expand_dims(x + 1, 0, "expand"), lambda: tf.negative(x, "negated")[None])
+        return {"column": column, "y": tf.identity(y, "result")}
+
     signatures = {
         DEFAULT: signature(stateless, x=VECTOR),
+        "expand": signature(expand, flag=spec([], tf.bool), x=VECTOR),
         "outside_values": signature(outside_values, x=VECTOR),
         "case": signature(case, index=COUNT, x=VECTOR),
     }
