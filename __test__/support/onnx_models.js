@@ -1,0 +1,114 @@
+// Builds small ONNX models, and runs them.
+
+const { Tensor } = require('onnxruntime-common');
+const { assertOutputs } = require('./onnx_compare');
+const { ELEMENT_TYPES, encodeModel, tensorProto } = require('./onnx_proto');
+const { seededRandom } = require('./seeded_random');
+
+const sizeOf = (dims) => dims.reduce((product, size) => product * size, 1);
+
+function tensor(type, values, dims = [values.length]) {
+  const { List } = ELEMENT_TYPES[type];
+  return new Tensor(type, List.from(type.endsWith('int64') ? values.map(BigInt) : values), dims);
+}
+
+const floats = (...values) => tensor('float32', values);
+const ints = (...values) => tensor('int64', values);
+const scalar = (type, value) => tensor(type, [value], []);
+
+function randomFloats(dims, { seed = sizeOf(dims), low = -1, high = 1 } = {}) {
+  const { next } = seededRandom(seed);
+  return tensor(
+    'float32',
+    Array.from({ length: sizeOf(dims) }, () => low + (high - low) * next()),
+    dims,
+  );
+}
+
+/** A number is an integer attribute unless it has a fraction. Anything else that is not a list is a graph. */
+function attribute([name, value]) {
+  if (value instanceof Tensor) return { name, kind: 4, tensor: tensorProto(value) };
+  if (typeof value === 'string') return { name, kind: 3, text: value };
+  if (typeof value === 'number') {
+    return Number.isInteger(value) ? { name, kind: 2, int: value } : { name, kind: 1, float: value };
+  }
+  if (!Array.isArray(value)) return { name, kind: 5, graph: graph(value) };
+  return value.every(Number.isInteger) ? { name, kind: 7, ints: value } : { name, kind: 6, floats: value };
+}
+
+/** A node, named after its first output. Its inputs are names, or tensors that become initializers. */
+function node(op, inputs, outputs = 'y', attributes = {}) {
+  const [first] = [outputs].flat();
+  const names = inputs.map((input, index) => (input instanceof Tensor ? `${first}_input${index}` : input));
+  return {
+    op,
+    name: `${first}_node`,
+    inputs: names,
+    outputs: [outputs].flat(),
+    attributes: Object.entries(attributes).map(attribute),
+    constants: inputs.flatMap((input, index) =>
+      input instanceof Tensor ? tensorProto(input, names[index]) : [],
+    ),
+  };
+}
+
+/** `dims` may hold symbols, or be left out. */
+function valueInfo([name, { type, dims }]) {
+  const shape = dims && {
+    dims: dims.map((dim) => (typeof dim === 'string' ? { symbol: dim } : { size: dim })),
+  };
+  return { name, type: { tensor: { element: ELEMENT_TYPES[type].code, shape } } };
+}
+
+const FLOAT = { type: 'float32' };
+
+function graph({ nodes, inputs = {}, outputs = { y: FLOAT }, initializers = [] }) {
+  return {
+    name: 'graph',
+    nodes,
+    initializers: [...initializers, ...nodes.flatMap(({ constants }) => constants)],
+    inputs: Object.entries(inputs).map(valueInfo),
+    outputs: Object.entries(outputs).map(valueInfo),
+  };
+}
+
+/** The bytes of a model, by default from the float tensor `x` to the float tensor `y`. */
+function model(nodes, { opset = 17, inputs = { x: FLOAT }, domains = [], ...rest } = {}) {
+  const opsets = [{ domain: '', version: opset }, ...domains.map((domain) => ({ domain, version: 1 }))];
+  return encodeModel({ irVersion: 8, opsets, graph: graph({ nodes, inputs, ...rest }) });
+}
+
+/** A Tenon session, for as long as the test `t` runs. */
+async function open(t, source, options) {
+  const session = await require('../../onnx').InferenceSession.create(source, options);
+  t.after(() => session.release());
+  return session;
+}
+
+async function onnxruntimeAnswer(source, feeds) {
+  const options = { logSeverityLevel: 3, intraOpNumThreads: 1 };
+  const session = await require('onnxruntime-node').InferenceSession.create(source, options);
+  return session.run(feeds).finally(() => session.release());
+}
+
+/** Runs twice, because the second run finds weights packed and constants folded. */
+async function assertLikeOnnxruntime(t, nodes, feeds, options) {
+  const bytes = model(nodes, { inputs: feeds, ...options });
+  const [expected, session] = [await onnxruntimeAnswer(bytes, feeds), await open(t, bytes)];
+  for (let run = 0; run < 2; run++) assertOutputs(await session.run(feeds), expected);
+}
+
+module.exports = {
+  assertLikeOnnxruntime,
+  FLOAT,
+  floats,
+  ints,
+  model,
+  node,
+  onnxruntimeAnswer,
+  open,
+  randomFloats,
+  scalar,
+  sizeOf,
+  tensor,
+};
