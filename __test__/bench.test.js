@@ -32,3 +32,9 @@ test('a filter that matches nothing is an error', () => {
     assert.match(stderr, /'nothing'/);
   }
 });
+
+test('a suite of models needs their folder', () => {
+  const { status, stderr } = bench('--suite', 'onnx');
+  assert.equal(status, 2);
+  assert.match(stderr, /onnx needs --models/);
+});

@@ -6,7 +6,8 @@ import path from 'node:path';
 import type * as tfjs from '@tensorflow/tfjs';
 import { ROOT } from '../examples/files';
 
-export const ENGINES = ['tenon', 'tfjs-node', 'wasm'] as const;
+export const TFJS_ENGINES = ['tenon', 'tfjs-node', 'wasm'] as const;
+export const ENGINES = [...TFJS_ENGINES, 'onnxruntime'] as const;
 export type EngineName = (typeof ENGINES)[number];
 
 export interface Engine {
@@ -32,6 +33,7 @@ type TfjsNode = typeof tfjs & {
 export async function startEngine(name: EngineName, tfjsNodeFolder?: string): Promise<Engine> {
   if (name === 'tenon') return startTenon();
   if (name === 'wasm') return startWasm();
+  assert.equal(name, 'tfjs-node', `${name} is not a TF.js backend`);
   assert(tfjsNodeFolder, 'tfjs-node needs a folder');
   return startTfjsNode(tfjsNodeFolder);
 }

@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import { setImmediate } from 'node:timers/promises';
 import { startEngine } from './engine';
 import type { Assignment, Reply, TurnRequest } from './engine_process';
+import { startOnnxEngine } from './onnx_engine';
 import type { Probe, Sample } from './suite';
 import { SUITES } from './suites';
 
@@ -23,8 +24,13 @@ async function prepare(assignment: Assignment) {
   const suite = SUITES.find(({ name }) => name === assignment.suite);
   const workload = suite?.workloads.find(({ name }) => name === assignment.workload);
   assert(workload, `no workload ${assignment.workload}`);
+  const { modelsFolder = '' } = assignment;
+  if ('prepareOnnx' in workload) {
+    const engine = startOnnxEngine(assignment.engine);
+    return { engine, probe: await workload.prepareOnnx(engine, modelsFolder) };
+  }
   const engine = await startEngine(assignment.engine, assignment.tfjsNodeFolder);
-  return { engine, probe: await workload.prepare(engine) };
+  return { engine, probe: await workload.prepare(engine, modelsFolder) };
 }
 
 let prepared: ReturnType<typeof prepare> | undefined;

@@ -9,6 +9,7 @@ export interface Assignment {
   suite: string;
   workload: string;
   tfjsNodeFolder?: string;
+  modelsFolder?: string;
 }
 
 export interface TurnRequest {

@@ -2,7 +2,7 @@ import type { EngineName } from './engine';
 import { EngineProcess } from './engine_process';
 import type { Options } from './options';
 import { geometricMean, median } from './statistics';
-import type { Sample, Suite, Workload } from './suite';
+import { runsOn, type Sample, type Suite } from './suite';
 
 export type ByEngine<T> = Partial<Record<EngineName, T>>;
 
@@ -36,12 +36,12 @@ export async function measureSuite(
   options: Options,
   onStart: (workload: string) => void,
 ): Promise<SuiteResult> {
-  const engines = options.engines.filter((engine) => suite.engines?.includes(engine) ?? true);
+  const engines = options.engines.filter((engine) => runsOn(suite, engine));
   const workloads: WorkloadResult[] = [];
   for (const workload of suite.workloads) {
     onStart(workload.name);
     await workload.createFiles?.();
-    workloads.push(await measureWorkload(suite, workload, engines, options));
+    workloads.push(await measureWorkload(suite, workload.name, engines, options));
   }
   const geometricMeans = byEngine(engines, (engine) => {
     const ratios = workloads.flatMap(({ ratios }) => ratios[engine] ?? []);
@@ -58,15 +58,15 @@ export async function measureSuite(
 
 async function measureWorkload(
   suite: Suite,
-  { name }: Workload,
+  name: string,
   engines: EngineName[],
-  { rounds, seconds, tfjsNodeFolder }: Options,
+  { rounds, seconds, tfjsNodeFolder, modelsFolder }: Options,
 ): Promise<WorkloadResult> {
   const measurements: ByEngine<Measurement> = {};
   const errors: ByEngine<string> = {};
   const contenders = engines.map((engine) => ({
     engine,
-    child: new EngineProcess({ engine, suite: suite.name, workload: name, tfjsNodeFolder }),
+    child: new EngineProcess({ engine, suite: suite.name, workload: name, tfjsNodeFolder, modelsFolder }),
     samples: [] as Sample[],
   }));
   // Round 0 is the warm-up. The order rotates, so that drift in the machine's speed hits all engines alike.

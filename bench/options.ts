@@ -3,12 +3,13 @@ import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { resolveUserPath } from '../examples/user_path';
 import { ENGINES, type EngineName } from './engine';
-import type { Suite } from './suite';
+import { runsOn, type Suite } from './suite';
 import { SUITES } from './suites';
 
 export const USAGE = `Usage: npm run bench -- [options]
 
   --tfjs-node DIR       Compare with the tfjs-node installed in DIR, run by DIR/node if that exists
+  --models DIR          Also run the SavedModels and ONNX models that .ci/models generated in DIR
   -s, --suite NAMES     Any of ${SUITES.map(({ name }) => name).join(', ')}
   -w, --workload TEXTS  Workloads with one of these names or, failing that, with it in their name
   -e, --engine NAMES    Any of ${ENGINES.join(', ')}
@@ -24,6 +25,7 @@ export interface Options {
   suites: Suite[];
   engines: EngineName[];
   tfjsNodeFolder?: string;
+  modelsFolder?: string;
   rounds: number;
   seconds: number;
   json: boolean;
@@ -36,6 +38,7 @@ export function parseOptions(args: string[]): Options {
     args,
     options: {
       'tfjs-node': { type: 'string' },
+      models: { type: 'string' },
       suite: { type: 'string', short: 's', multiple: true },
       workload: { type: 'string', short: 'w', multiple: true },
       engine: { type: 'string', short: 'e', multiple: true },
@@ -62,16 +65,20 @@ export function parseOptions(args: string[]): Options {
     'suite',
     values.suite,
   );
+  const modelsFolder = values.models && existing(resolveUserPath(values.models));
+  const unavailable = SUITES.filter(({ needsModels }) => needsModels && !modelsFolder);
+  const asked = unavailable.find(({ name }) => splitCommas(values.suite).includes(name));
+  if (asked) throw new Error(`The suite ${asked.name} needs --models DIR.`);
   const runnable = SUITES.filter(
-    (suite) =>
-      suiteNames.includes(suite.name) && engines.some((engine) => suite.engines?.includes(engine) ?? true),
-  );
+    (suite) => suiteNames.includes(suite.name) && !unavailable.includes(suite),
+  ).filter((suite) => engines.some((engine) => runsOn(suite, engine)));
   if (runnable.length === 0) throw new Error('None of these suites runs on these engines.');
   const suites = narrow(runnable, splitCommas(values.workload));
   return {
     suites,
     engines,
     tfjsNodeFolder,
+    modelsFolder,
     rounds,
     seconds,
     json: values.json,
@@ -106,7 +113,11 @@ function narrow(suites: Suite[], texts: string[]): Suite[] {
 }
 
 function checkedInstallation(folder: string): string {
-  const installed = path.join(folder, 'node_modules', '@tensorflow', 'tfjs-node');
-  if (!fs.existsSync(installed)) throw new Error(`${installed} does not exist.`);
+  existing(path.join(folder, 'node_modules', '@tensorflow', 'tfjs-node'));
+  return folder;
+}
+
+function existing(folder: string): string {
+  if (!fs.existsSync(folder)) throw new Error(`${folder} does not exist.`);
   return folder;
 }

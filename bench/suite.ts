@@ -1,4 +1,5 @@
-import type { Engine, EngineName } from './engine';
+import { type Engine, type EngineName, TFJS_ENGINES } from './engine';
+import type { OnnxEngine } from './onnx_engine';
 
 /** One measurement, by figure key. */
 export type Sample = Record<string, number>;
@@ -11,7 +12,12 @@ export interface Workload {
   /** Runs in the benchmark's own process, before any engine starts. */
   createFiles?(): Promise<void>;
   /** Runs in the engine's process, untimed. */
-  prepare(engine: Engine): Promise<Probe>;
+  prepare(engine: Engine, modelsFolder: string): Promise<Probe>;
+}
+
+/** Its process loads no TF.js. */
+export interface OnnxWorkload extends Omit<Workload, 'prepare'> {
+  prepareOnnx(engine: OnnxEngine, modelsFolder: string): Promise<Probe>;
 }
 
 export interface Figure {
@@ -27,9 +33,16 @@ export interface Suite {
   compare?: string;
   /** Pairs of workloads, for which the second's figures are given as multiples of the first's. */
   growth?: [string, string][];
-  /** All of them, by default. */
+  /** The TF.js backends, by default. */
   engines?: EngineName[];
-  workloads: Workload[];
+  /** Whether it runs only with `--models`. */
+  needsModels?: boolean;
+  workloads: (Workload | OnnxWorkload)[];
+}
+
+export function runsOn({ engines }: Suite, engine: EngineName): boolean {
+  const able: readonly EngineName[] = engines ?? TFJS_ENGINES;
+  return able.includes(engine);
 }
 
 export const MILLISECONDS: Figure = { key: 'ms', unit: 'ms' };

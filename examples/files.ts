@@ -7,6 +7,9 @@ export const ROOT = path.join(__dirname, '..', '..');
 /** For files that can be made again at any time. */
 export const CACHE_FOLDER = process.env.TENON_CACHE_FOLDER ?? path.join(ROOT, 'build', 'cache');
 
+/** Where `.ci/models` puts the SavedModels and ONNX models that it generates. */
+export const MODELS_FOLDER = path.resolve(process.env.TENON_MODELS ?? path.join(CACHE_FOLDER, 'models'));
+
 /** Looks where `require` does, but also finds what a package does not export. */
 export function packageFile(...parts: string[]): string {
   const candidates = module.paths.map((folder) => path.join(folder, ...parts));

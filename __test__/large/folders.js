@@ -1,8 +1,5 @@
 const path = require('node:path');
-const { ROOT } = require('../support/run_node');
-
-/** Where `.ci/models` put what it generated. */
-const MODELS = path.resolve(process.env.TENON_MODELS ?? path.join(ROOT, 'build', 'cache', 'models'));
+const { MODELS_FOLDER: MODELS } = require('../../build/examples/files');
 
 module.exports = {
   MODELS,

@@ -2,9 +2,22 @@ import type { Suite } from '../suite';
 import { graphs } from './graphs';
 import { layers } from './layers';
 import { memory } from './memory';
+import { onnxCnns, onnxText } from './onnx';
 import { photos } from './photos';
 import { programs } from './programs';
 import { responsiveness } from './responsiveness';
+import { savedModels } from './saved_models';
 import { scaling } from './scaling';
 
-export const SUITES: Suite[] = [photos, programs, graphs, responsiveness, memory, scaling, layers];
+export const SUITES: Suite[] = [
+  photos,
+  programs,
+  graphs,
+  responsiveness,
+  memory,
+  scaling,
+  layers,
+  savedModels,
+  onnxCnns,
+  onnxText,
+];

@@ -3,6 +3,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
+import { runCommand } from '../command';
 import { loadFaceApi, loadNsfw, NSFW_MODELS, SAMPLE_PHOTOS } from '../models';
 import { classifyContent, findFaces, withPhoto } from '../photo';
 import { showStatus } from '../status_line';
@@ -77,8 +78,4 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   process.exit();
 });
 
-main().catch((error: NodeJS.ErrnoException) => {
-  showStatus();
-  console.error(error.code?.startsWith('ERR_PARSE_ARGS') ? `${error.message}\n\n${USAGE}` : error.message);
-  process.exitCode = 2;
-});
+runCommand(USAGE, main);

@@ -9,10 +9,17 @@ import onnx
 import timm
 import torch
 from huggingface_hub import hf_hub_download
-from pictures import pictures
 from timm.data import ImageNetInfo
 from torch import nn
 from torchvision import models
+
+from pictures import pictures
+
+MINILM_FILES = {
+    "onnx/model.onnx": "minilm.onnx",
+    "tokenizer.json": "minilm_tokenizer.json",
+    "tokenizer_config.json": "minilm_tokenizer_config.json",
+}
 
 
 class ViewAlexNet(models.AlexNet):
@@ -78,7 +85,7 @@ def fetch_trained(folder: Path) -> None:
     classes = ImageNetInfo()
     labels = [classes.index_to_description(index) for index in range(1000)]
     (folder / "imagenet_labels.json").write_text(json.dumps(labels))
-    for source, target in (("onnx/model.onnx", "minilm.onnx"), ("tokenizer.json", "minilm_tokenizer.json")):
+    for source, target in MINILM_FILES.items():
         shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", source), folder / target)
 
 

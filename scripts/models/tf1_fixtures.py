@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import tensorflow.compat.v1 as tf
+
 from tf_export import Feeds, floats, write_cases
 
 Tensors = dict[str, tf.Tensor]

@@ -7,8 +7,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 import tf_keras
+
 from pictures import pictures
-from tf_export import floats, read_proto, record, save_module, signature, spec
+from tf_export import Call, floats, read_proto, record, save_module, signature, spec
 
 DEFAULT = "serving_default"
 Outputs = dict[str, tf.Tensor]
@@ -21,7 +22,9 @@ def cond(folder: Path) -> None:
 
     def stateless(x: tf.Tensor) -> Outputs:
         positive = tf.reduce_sum(x) > 0
-        return {"y": tf.cond(positive, lambda: tf.square(x, name="squared"), lambda: tf.negative(x, "negated"))}
+        return {
+            "y": tf.cond(positive, lambda: tf.square(x, name="squared"), lambda: tf.negative(x, "negated"))
+        }
 
     def outside_values(x: tf.Tensor) -> Outputs:
         shifted = x + 10
@@ -109,7 +112,7 @@ def dtypes(folder: Path) -> None:
             x=spec([None], tf.string),
         ),
     }
-    calls = [
+    calls: list[Call] = [
         (DEFAULT, {"indices": np.array([5, 0, 1, 2, 3])}),
         ("int64", {"x": np.array([-1, 2**53 + 1, -(2**60) - 3, 2**32])}),
         ("uint8", {"x": np.array([0, 1, 128, 255], np.uint8)}),
@@ -182,7 +185,9 @@ def lookup(folder: Path) -> None:
         file = Path(temporary, "vocabulary.txt")
         file.write_text("mortise\ntenon\ndowel\n")
         index = lookups.TextFileIndex
-        lines = lookups.TextFileInitializer(str(file), tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER)
+        lines = lookups.TextFileInitializer(
+            str(file), tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER
+        )
         # By default the table is named after the file's path.
         lines.__class__ = type("Lines", (lookups.TextFileInitializer,), {"_shared_name": "vocabulary"})
         ids = lookups.StaticHashTable(lines, -1)
@@ -190,7 +195,10 @@ def lookup(folder: Path) -> None:
             DEFAULT: signature(lambda x: {"y": names.lookup(x)}, x=spec([None], tf.int64)),
             "from_asset": signature(lambda x: {"y": ids.lookup(x)}, x=spec([None], tf.string)),
         }
-        calls = [(DEFAULT, {"x": np.array([2**60, 0, -1])}), ("from_asset", {"x": ["dowel", "nail", "tenon"]})]
+        calls: list[Call] = [
+            (DEFAULT, {"x": np.array([2**60, 0, -1])}),
+            ("from_asset", {"x": ["dowel", "nail", "tenon"]}),
+        ]
         save_module(folder, signatures, calls, names=names, ids=ids)
 
 
@@ -202,7 +210,10 @@ def counter(folder: Path) -> None:
         total.assign_add(x)
         return {"before": before, "after": total.read_value()}
 
-    signatures = {"add": signature(add, x=spec([2])), "scale": signature(lambda x: {"y": x * total}, x=spec([2]))}
+    signatures = {
+        "add": signature(add, x=spec([2])),
+        "scale": signature(lambda x: {"y": x * total}, x=spec([2])),
+    }
     calls = [(name, {"x": [10.0, 20.0]}) for name in ("scale", "add", "add", "scale")]
     save_module(folder, signatures, calls, total=total)
 
@@ -224,7 +235,7 @@ def signatures(folder: Path) -> None:
         "gather": signature(lambda i: {"y": tf.gather(weight, i)}, i=spec([None], tf.int32)),
         "unknown_ops": signature(unknown, x=spec([2, 2])),
     }
-    calls = [
+    calls: list[Call] = [
         (DEFAULT, {"x": [[255.0, 510.0], [255.0, -255.0]]}),
         ("pair", {"a": [5.0, 7.0], "b": [1.0, 2.0]}),
         ("split", {"x": [5.0]}),

@@ -8,6 +8,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
+
 from pictures import pictures
 from tf_export import record
 
@@ -43,7 +44,9 @@ def export(folder: Path, build: Callable[..., keras.Model]) -> None:
     model = build(weights=None, classifier_activation=None)
     calibrate(model)
     shutil.rmtree(folder, ignore_errors=True)
-    model.export(str(folder), verbose=False, input_signature=[tf.TensorSpec([None, 224, 224, 3], name="image")])
+    model.export(
+        str(folder), verbose=False, input_signature=[tf.TensorSpec([None, 224, 224, 3], name="image")]
+    )
     record(folder, [("serving_default", {"image": pictures(count, 224, seed=3 + count)}) for count in (1, 2)])
 
 

@@ -1,0 +1,33 @@
+// Starts Tenon's ONNX entry or onnxruntime-node in this process, on the same number of threads.
+
+import assert from 'node:assert/strict';
+import os from 'node:os';
+import path from 'node:path';
+import type * as ort from 'onnxruntime-common';
+import { ROOT } from '../examples/files';
+import type { Engine, EngineName, TenonControls } from './engine';
+
+export interface OnnxEngine extends Pick<Engine, 'description' | 'verify'> {
+  Tensor: typeof ort.Tensor;
+  open(file: string): Promise<ort.InferenceSession>;
+}
+
+const THREADS = Number(process.env.TENON_THREADS) || os.availableParallelism();
+
+export function startOnnxEngine(name: EngineName): OnnxEngine {
+  const isTenon = name === 'tenon';
+  const library: typeof ort & { tenon?: TenonControls } = require(
+    isTenon ? path.join(ROOT, 'onnx.js') : 'onnxruntime-node',
+  );
+  const info = library.tenon?.info();
+  return {
+    Tensor: library.Tensor,
+    description: `${info ? `${info.version}, ${info.simd}` : library.env.versions.node}, ${THREADS} threads`,
+    open: (file) => library.InferenceSession.create(file, { intraOpNumThreads: THREADS }),
+    verify() {
+      const addons = Object.keys(require.cache).filter((file) => file.endsWith('.node'));
+      const usesOnnxruntime = addons.some((file) => file.includes('onnxruntime'));
+      assert.equal(usesOnnxruntime, !isTenon, `${name} has loaded ${addons.join(', ')}`);
+    },
+  };
+}

@@ -1,0 +1,70 @@
+import path from 'node:path';
+import type { InferenceSession } from 'onnxruntime-common';
+import type { OnnxEngine } from '../onnx_engine';
+import { largestAt } from '../statistics';
+import { MILLISECONDS, type OnnxWorkload, type Suite } from '../suite';
+
+function onnxModel(
+  name: string,
+  file: string,
+  feedsFor: (engine: OnnxEngine) => InferenceSession.FeedsType,
+): OnnxWorkload {
+  return {
+    name,
+    async prepareOnnx(engine, modelsFolder) {
+      const session = await engine.open(path.join(modelsFolder, 'onnx', `${file}.onnx`));
+      const feeds = feedsFor(engine);
+      return async () => {
+        const start = performance.now();
+        const outputs = await session.run(feeds);
+        const sample = { ms: performance.now() - start };
+        return {
+          sample,
+          outcome: `largest at ${largestAt(outputs[session.outputNames[0]].data as Float32Array)}`,
+        };
+      };
+    },
+  };
+}
+
+function cnn(name: string, side = 224): OnnxWorkload {
+  return onnxModel(`onnx-${name}`, name, ({ Tensor }) => {
+    const pixels = Float32Array.from({ length: 3 * side * side }, (_, index) => Math.sin(index / 37));
+    return { image: new Tensor('float32', pixels, [1, 3, side, side]) };
+  });
+}
+
+function miniLm(sentences: number, tokens: number): OnnxWorkload {
+  return onnxModel(`minilm-${sentences}x${tokens}`, 'minilm', ({ Tensor }) => {
+    const filled = (value: (index: number) => number) => {
+      const values = BigInt64Array.from({ length: sentences * tokens }, (_, index) => BigInt(value(index)));
+      return new Tensor('int64', values, [sentences, tokens]);
+    };
+    return {
+      input_ids: filled((index) => 2000 + ((index * 7919) % 20000)),
+      attention_mask: filled(() => 1),
+      token_type_ids: filled(() => 0),
+    };
+  });
+}
+
+const AGAINST_ONNXRUNTIME: Omit<Suite, 'name' | 'title' | 'workloads'> = {
+  figures: [MILLISECONDS],
+  compare: 'ms',
+  engines: ['tenon', 'onnxruntime'],
+  needsModels: true,
+};
+
+export const onnxCnns: Suite = {
+  ...AGAINST_ONNXRUNTIME,
+  name: 'onnx',
+  title: "torchvision's CNNs as ONNX, at batch 1",
+  workloads: [cnn('alexnet'), cnn('resnet50'), cnn('mobilenet_v2'), cnn('inception_v3', 299)],
+};
+
+export const onnxText: Suite = {
+  ...AGAINST_ONNXRUNTIME,
+  name: 'onnx-text',
+  title: 'all-MiniLM-L6-v2 as ONNX, by sentences × tokens',
+  workloads: [miniLm(1, 16), miniLm(1, 128), miniLm(8, 64)],
+};
