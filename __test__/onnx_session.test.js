@@ -206,12 +206,12 @@ test('the entry loads no TF.js, from CommonJS or from a module', () => {
   const program = async ({ InferenceSession, Tensor }, bytes) => {
     const session = await InferenceSession.create(Uint8Array.from(bytes));
     const { y } = await session.run({ x: new Tensor('float32', [2]) });
-    const imported = await import('./onnx.js');
+    const imported = await import('tfjs-tenon/onnx');
     const tfjs = Object.keys(require.cache).filter((file) => /node_modules.@tensorflow/.test(file));
     return { y: [...y.data], tfjs, same: imported.InferenceSession === InferenceSession };
   };
   const args = [[...model([node('Neg', ['x'])])]];
-  assert.deepEqual(resultOf(program, { module: './onnx', args }), { y: [-2], tfjs: [], same: true });
+  assert.deepEqual(resultOf(program, { module: 'tfjs-tenon/onnx', args }), { y: [-2], tfjs: [], same: true });
 });
 
 test('100 rounds of create, run and release leave memory where it began', async () => {
