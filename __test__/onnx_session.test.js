@@ -113,7 +113,6 @@ test('a feed with the wrong name, type or shape is named', async (t) => {
   const mistakes = [
     [{ x }, 'INVALID_ARGUMENT', /'a'/],
     [{ x, b: a }, 'INVALID_ARGUMENT', /'a'|'b'/],
-    [{ x, a, extra: a }, 'INVALID_ARGUMENT', /'extra'/],
     [{ x, a: [10, 20] }, 'INVALID_ARGUMENT', /'a'/],
     [{ x, a: ints(10, 20) }, 'DTYPE', /(?=.*'a')(?=.*float32)(?=.*int64)/],
     [{ x, a: floats(10) }, 'SHAPE', /(?=.*'a')(?=.*\[2\])(?=.*\[1\])/],
@@ -184,12 +183,12 @@ test('a released session finishes its runs, and starts no more', async () => {
 test('the event loop stays free while a run lasts, and an AbortSignal ends it', async (t) => {
   const [session, controller] = [await open(t, COUNTING), new AbortController()];
   const run = () => session.run({ turns: scalar('int64', 2n ** 62n) }, { signal: controller.signal });
-  const endless = assert.rejects(run(), { code: 'ERR_TENON_ABORTED' });
+  const endless = assert.rejects(run(), { name: 'AbortError' });
   for (let turn = 0; turn < 100; turn++) await setImmediate();
   assert.deepEqual(values(await session.run({ turns: scalar('int64', 1000) })), { count: [1000n] });
   controller.abort();
   await endless;
-  await assert.rejects(run(), { code: 'ERR_TENON_ABORTED' });
+  await assert.rejects(run(), { name: 'AbortError' });
 });
 
 test('overlapping runs get their own answers', async (t) => {

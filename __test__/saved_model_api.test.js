@@ -44,7 +44,7 @@ test('inputs, outputs and outputNodeNames describe the signature', async (t) => 
   const [{ name }] = model.outputs;
   assert.match(name, /^StatefulPartitionedCall(_\d)?$/);
   assert.deepEqual(model.outputs.map(withSizes), [{ ...matrix, name }]);
-  assert.deepEqual(model.outputNodeNames, { y: name });
+  assert.deepEqual(model.outputNodeNames, { y: `${name}:0` });
 });
 
 test('getMetaGraphsFromSavedModel lists tags and signatures, without the init op', async () => {

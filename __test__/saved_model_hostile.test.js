@@ -19,7 +19,7 @@ const [GRAPH, INDEX, SHARD] = [
   'variables/variables.index',
   'variables/variables.data-00000-of-00001',
 ];
-const MAX_DEPTH = 30;
+const MAX_DEPTH = 64;
 
 const badModel = (message) => ({ code: 'ERR_TENON_MODEL', message });
 
@@ -147,7 +147,7 @@ test(`calls nest up to ${MAX_DEPTH} deep`, async (t) => {
 test('functions that would inline to millions of nodes are refused', async (t) => {
   const twice = (name, callee) =>
     floatFunction(name, [callNode('a', callee, 'x'), callNode('b', callee, 'a:output:0')]);
-  await assert.rejects(loadSavedModel(nested(t, MAX_DEPTH, twice)), badModel(/nodes/));
+  await assert.rejects(loadSavedModel(nested(t, 40, twice)), badModel(/nodes/));
 });
 
 test('a very long chain of nodes needs no deep stack', async (t) => {
@@ -187,7 +187,7 @@ test('an AbortSignal stops endless loops, which leave the event loop and the thr
   const before = tf.tenon.stats().liveBytes;
   const { signal } = controller;
   const start = () =>
-    assert.rejects(collatz.predictAsync(endless, { signal }), { code: 'ERR_TENON_ABORTED' });
+    assert.rejects(collatz.predictAsync(endless, { signal }), { name: 'AbortError' });
   // More than libuv has threads.
   const runs = Array.from({ length: 6 }, start);
   await setImmediate();
