@@ -1,7 +1,7 @@
 const assert = require('node:assert/strict');
 const { test } = require('node:test');
 const { tenon } = require('..');
-const { runtime } = require('../dist/register');
+const { runtime } = require('../dist/runtime');
 const { runRandomProgram } = require('./support/random_program');
 
 const PROGRAMS = 48;
