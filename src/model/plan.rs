@@ -70,11 +70,14 @@ impl Plan {
             guarded.get(edge.node).is_some_and(|guards| !guards.is_empty())
                 || graph.nodes[edge.node].is(Kind::Switch)
         };
+        let is_hooked_input = |edge: Edge| {
+            matches!(graph.nodes[edge.node].kernel, Kernel::Input) && request.hooks.contains(&edge.node)
+        };
         let fed = request.feeds.iter().copied().zip(0..);
         let mut planner = Planner {
             graph,
             operands: fed
-                .filter(|&(edge, _)| !is_guarded(edge))
+                .filter(|&(edge, _)| !is_guarded(edge) && !is_hooked_input(edge))
                 .map(|(edge, at)| (edge, Operand::Feed(at)))
                 .collect(),
             blocks: graph.scopes.iter().map(|_| Block::default()).collect(),
@@ -133,7 +136,7 @@ impl Planner<'_> {
     fn add(&mut self, number: usize, request: &Request, call: &mut Call) -> Result<()> {
         let node = &self.graph.nodes[number];
         ensure!(
-            !matches!(node.kernel, Kernel::Input),
+            !matches!(node.kernel, Kernel::Input) || request.feeds.contains(&Edge::first(number)),
             InvalidArgument,
             "input '{}' is missing in the feeds",
             node.name

@@ -201,9 +201,9 @@ impl Run {
                 self.frame().parameters.get_mut(*index).map(std::mem::take).into_iter().collect()
             }
             Kernel::Op(_, compute) => compute(&mut self.call(args))?,
-            Kernel::Input | Kernel::Control(_) => {
-                unreachable!("inputs are fed, and controls are handled above")
-            }
+            // Its feed overrides this.
+            Kernel::Input => vec![Item::Nothing],
+            Kernel::Control(_) => unreachable!("handled above"),
         };
         self.complete(step, node, outputs)
     }

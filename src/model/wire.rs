@@ -22,7 +22,7 @@ pub fn decode<T: Message + Default>(name: &str, bytes: Bytes) -> Result<T> {
     match T::decode(bytes) {
         Ok(message) => Ok(message),
         Err(cause) if cause.to_string().ends_with("recursion limit reached") => {
-            bail!(Model, "{name} is nested deeper than the limit of {MAX_NESTING} protobuf messages")
+            bail!(Model, "{name} is nested deeper than the limit of 30 graphs, or {MAX_NESTING} messages")
         }
         Err(cause) => bail!(Model, "{name} is truncated or corrupt: {cause}"),
     }

@@ -1,6 +1,6 @@
 //! Ops that pick slices by index.
 
-use super::cast::integers;
+use super::cast::{cast, integers};
 use super::prelude::*;
 use crate::kernels::layout::{Layout, dense_strides};
 use crate::tensor::with_element;
@@ -16,8 +16,9 @@ pub fn gather(g: &dyn Graph, x: &Tensor, indices: &Tensor, axis: usize, batch_ax
         x.shape(),
         indices.shape()
     );
-    let indices = integers(g, indices, "the indices")?;
-    if let Some(index) = g.read(&indices)?.of::<i32>().iter().find(|&&index| index as usize >= len) {
+    let (given, indices) = (indices, integers(g, indices, "the indices")?);
+    if let Some(at) = g.read(&indices)?.of::<i32>().iter().position(|&index| index as usize >= len) {
+        let index = g.read(&cast(g, given, DType::I64)?)?.of::<i64>()[at];
         bail!(OutOfRange, "the index value {index} is not in [0, {}]", len as isize - 1);
     }
     take(g, x, &indices, axis, batch_axes)

@@ -40,6 +40,21 @@ pub fn pool(g: &dyn Graph, kind: Pooling, x: &Tensor, sizes: &[usize], sliding: 
     cast(g, &pooled, x.dtype())
 }
 
+/// Each window's pixels, side by side in the channels. Padding gives zeros.
+pub fn patches(g: &dyn Graph, x: &Tensor, sizes: &[usize], sliding: &Sliding) -> Result<Tensor> {
+    let (window, channels) = (sliding.over(x.shape(), sizes)?, channels_of(x));
+    let pixels =
+        g.build(&output_shape(&window, x.rank(), window.tap_count()), DType::I32, |out: &mut [i32]| {
+            out.fill(-1);
+            for (out, pixel) in out.chunks_exact_mut(window.tap_count()).zip(window.pixels_from(0)) {
+                window.for_taps(pixel, |tap, at| out[tap] = at as i32);
+            }
+            Ok(())
+        })?;
+    let table = x.reshape(&[window.batch * window.input_pixels(), channels])?;
+    take(g, &table, &pixels, 0, 0)?.reshape(&output_shape(&window, x.rank(), window.tap_count() * channels))
+}
+
 pub fn pool_grad(
     g: &dyn Graph,
     kind: Pooling,

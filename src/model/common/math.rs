@@ -191,3 +191,29 @@ pub fn cumulative(s: &Site, kind: Reduction) -> Lowered {
         x.map(|x| reduce::scan(g, kind, x, axis, exclusive, reverse))
     })
 }
+
+/// A sum, with a function before it and one after.
+pub fn sum_between(
+    g: &dyn Graph,
+    [before, after]: [Option<Unary>; 2],
+    x: &View,
+    axes: &[usize],
+) -> Result<View> {
+    let apply = |function: Option<Unary>, x: &View| {
+        function.map_or(Ok(x.clone()), |function| x.map(|x| unary(g, function, x)))
+    };
+    apply(after, &reduce(g, Reduction::Sum, &apply(before, x)?, axes, true)?)
+}
+
+/// Batch normalisation of a channels-last tensor, by its mean, variance, scale and offset.
+pub fn normalize_channels(
+    g: &dyn Graph,
+    x: &Tensor,
+    statistics: [&Tensor; 4],
+    epsilon: f64,
+) -> Result<Tensor> {
+    let fits = statistics.iter().all(|each| each.rank() == 1) && x.rank() > 0;
+    ensure!(fits, Shape, "the statistics do not suit shape {:?}", x.shape());
+    let [mean, variance, scale, offset] = statistics;
+    normalize::batch_norm(g, x, [mean, variance], [Some(scale), Some(offset)], epsilon)
+}

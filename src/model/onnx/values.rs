@@ -37,7 +37,8 @@ pub fn tensor(
     tensor: &proto::Tensor,
     dtype: DType,
 ) -> Result<Tensor> {
-    let shape = sizes(&tensor.dims)?;
+    let shape = sizes(&tensor.dims).and_then(|shape| element_count(&shape).map(|_| shape));
+    let shape = shape.map_err(|error| Error::new(Code::Model, error.message))?;
     match dtype {
         DType::String => {
             let count = tensor.strings.len();

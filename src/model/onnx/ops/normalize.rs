@@ -1,12 +1,11 @@
 //! Normalisation layers, and dropout.
 
 use super::prelude::*;
-use super::reduce::sum_between;
-use crate::model::common::math::{axes_of, combine, reduce};
+use crate::model::common::math::{axes_of, combine, normalize_channels, reduce, sum_between};
 use crate::model::view::channels_last;
 use crate::ops::create::fill;
 use crate::ops::elementwise::clamp;
-use crate::ops::normalize::{LocalResponse, batch_norm};
+use crate::ops::normalize::LocalResponse;
 use crate::ops::reduce::Reduction;
 
 pub const OPS: &[Entry] = &[
@@ -16,14 +15,8 @@ pub const OPS: &[Entry] = &[
         s.require(s.flag("spatial", true), || "spatial = 0".into());
         let epsilon = s.real("epsilon", 1e-5);
         op(move |g, c| {
-            let ([scale, offset, mean, variance], x) = ([1, 2, 3, 4].map(|at| c.tensor(at)), c.view(0)?);
-            let (scale, offset, mean, variance) = (scale?, offset?, mean?, variance?);
-            let fits =
-                [&scale, &offset, &mean, &variance].iter().all(|each| each.rank() == 1) && x.rank() > 0;
-            ensure!(fits, Shape, "the statistics do not suit shape {:?}", x.shape());
-            x.map_in(g, &channels_last(x.rank()), |x| {
-                batch_norm(g, x, [&mean, &variance], [Some(&scale), Some(&offset)], epsilon)
-            })
+            let (x, statistics) = (c.view(0)?, [&c.tensor(3)?, &c.tensor(4)?, &c.tensor(1)?, &c.tensor(2)?]);
+            x.map_in(g, &channels_last(x.rank()), |x| normalize_channels(g, x, statistics, epsilon))
         })
     }),
     ("InstanceNormalization GroupNormalization", groups),

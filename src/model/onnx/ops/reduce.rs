@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::select::gather_elements;
 use crate::model::common::math::{
     arg_extreme, axes_of, combine, cumulative, invert_bits, log_softmax, number_like, reduce, softmax,
+    sum_between,
 };
 use crate::model::common::movement::one_hot;
 use crate::model::view::{axis_last, plain_order};
@@ -114,19 +115,6 @@ fn over_axes(
         let result = function(g, x, &axes)?;
         if keep { Ok(result) } else { result.squeezed(&axes) }
     })
-}
-
-/// A sum, with a function before it and one after.
-pub fn sum_between(
-    g: &dyn Graph,
-    [before, after]: [Option<Unary>; 2],
-    x: &View,
-    axes: &[usize],
-) -> Result<View> {
-    let apply = |function: Option<Unary>, x: &View| {
-        function.map_or(Ok(x.clone()), |function| x.map(|x| unary(g, function, x)))
-    };
-    apply(after, &reduce(g, Reduction::Sum, &apply(before, x)?, axes, true)?)
 }
 
 fn hardmax(g: &dyn Graph, x: &View, axis: usize) -> Result<View> {

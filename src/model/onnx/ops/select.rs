@@ -86,10 +86,10 @@ fn reduction(s: &Site) -> Option<Reduction> {
 
 /// Resolves negative indices into axes of these sizes, taken in turn. One that is out of range stays as it is.
 fn from_start(g: &dyn Graph, indices: &Tensor, sizes: &[usize]) -> Result<Tensor> {
-    let indices = integers(g, indices, "the indices")?;
+    let (given, indices) = (indices, integers(g, indices, "the indices")?);
     let values = g.read(&indices)?.of::<i32>();
     if values.iter().all(|&index| index >= 0) || sizes.is_empty() {
-        return Ok(indices);
+        return Ok(given.clone());
     }
     g.build(indices.shape(), DType::I32, |out: &mut [i32]| {
         for ((out, &index), &size) in out.iter_mut().zip(values).zip(sizes.iter().cycle()) {

@@ -102,6 +102,17 @@ pub const OPS: &[Entry] = &[
         let keep = s.flag("keep_dims", false);
         op(move |g, c| reduce(g, kind, c.view(0)?, &axes_of(c.view(0)?, &c.ints(1)?)?, keep))
     }),
+    ("EuclideanNorm", |s| {
+        let keep = s.flag("keep_dims", false);
+        op(move |g, c| {
+            let axes = axes_of(c.view(0)?, &c.ints(1)?)?;
+            sum_between(g, [Some(Unary::Square), Some(Unary::Sqrt)], c.view(0)?, &axes)?.squeezed(if keep {
+                &[]
+            } else {
+                &axes
+            })
+        })
+    }),
     ("ArgMax ArgMin", |s| {
         let largest = s.op == "ArgMax";
         let find = move |g: &dyn Graph, c: &mut Call| {
@@ -149,6 +160,7 @@ pub const OPS: &[Entry] = &[
         op(move |g, c| complex::fft(g, &c.tensor(0)?, inverse))
     }),
     ("RFFT", |s| op(real_fft).typed([type_attribute(s, "Tcomplex", Some(DType::Complex64))])),
+    ("IRFFT", |s| op(inverse_real_fft).typed([type_attribute(s, "Treal", Some(DType::F32))])),
     ("RandomUniform RandomStandardNormal", |s| {
         let is_normal = s.op.ends_with("Normal");
         let lowered = op(move |g, c| noise(g, &c.sizes(0)?, is_normal));
@@ -183,10 +195,27 @@ fn zero_where_zero(s: &Site) -> Lowered {
     })
 }
 
-fn real_fft(g: &dyn Graph, c: &mut Call) -> Result<View> {
-    let (x, len) = (c.view(0)?, c.size(1)?);
+/// The first input, cut or padded to `len` along its last axis.
+fn fitted(c: &Call, len: usize) -> Result<Tensor> {
+    let x = c.view(0)?;
     let (last, mut amounts) = (x.axis(-1)?, vec![[0, 0]; x.rank()]);
     amounts[last][1] = len.saturating_sub(x.shape()[last]);
-    let signal = narrow(g, &pad(g, x, &amounts, None)?, last, 0, len)?;
-    narrow(g, &complex::fft(g, &signal.plain(g)?, false)?.into(), last, 0, len / 2 + 1)
+    narrow(c.g, &pad(c.g, x, &amounts, None)?, last, 0, len)?.plain(c.g)
+}
+
+fn real_fft(g: &dyn Graph, c: &mut Call) -> Result<View> {
+    let (len, last) = (c.size(1)?, c.view(0)?.axis(-1)?);
+    narrow(g, &complex::fft(g, &fitted(c, len)?, false)?.into(), last, 0, len / 2 + 1)
+}
+
+/// The bins that are left out mirror the others, so those that have a mirror image count twice.
+fn inverse_real_fft(g: &dyn Graph, c: &mut Call) -> Result<Tensor> {
+    let len = c.size(1)?;
+    let counts = g.build(&[len], DType::F32, |out: &mut [f32]| {
+        out.iter_mut().enumerate().for_each(|(bin, out)| {
+            *out = f32::from(2 * bin <= len) + f32::from((1..len).contains(&(2 * bin)))
+        });
+        Ok(())
+    })?;
+    complex::real(g, &complex::fft(g, &binary(g, Binary::Mul, &fitted(c, len)?, &counts)?, true)?)
 }

@@ -1,5 +1,6 @@
 //! TensorFlow's stateless ops. Exports leave out attributes that have their default, so each default is here.
 
+mod colour;
 mod image;
 mod lists;
 mod math;
@@ -7,13 +8,23 @@ mod movement;
 mod network;
 mod select;
 mod text;
+mod training;
 
 use std::sync::LazyLock;
 
 use crate::model::lowering::{self, Entry, Index, Lowered, Site};
 
-const TABLES: [&[Entry]; 7] =
-    [image::OPS, lists::OPS, math::OPS, movement::OPS, network::OPS, select::OPS, text::OPS];
+const TABLES: [&[Entry]; 9] = [
+    colour::OPS,
+    image::OPS,
+    lists::OPS,
+    math::OPS,
+    movement::OPS,
+    network::OPS,
+    select::OPS,
+    text::OPS,
+    training::OPS,
+];
 pub const MAX_OUTPUTS: usize = 1 << 16;
 
 pub fn names() -> Vec<&'static str> {
@@ -34,13 +45,14 @@ pub fn output_names(op: &str) -> &'static [&'static str] {
         "Merge" | "RefMerge" => &["output", "value_index"],
         "NonMaxSuppressionV4" => &["selected_indices", "valid_outputs"],
         "NonMaxSuppressionV5" => &["selected_indices", "selected_scores", "valid_outputs"],
+        "SoftmaxCrossEntropyWithLogits" | "SparseSoftmaxCrossEntropyWithLogits" => &["loss", "backprop"],
         "Switch" | "RefSwitch" => &["output_false", "output_true"],
         "TensorArrayConcatV3" => &["value", "lengths"],
         "TensorArrayV3" => &["handle", "flow"],
         "TensorListConcatV2" => &["tensor", "lengths"],
         "TensorListPopBack" => &["output_handle", "tensor"],
         "TopKV2" => &["values", "indices"],
-        "Unique" | "UniqueV2" => &["y", "idx"],
+        "Unique" | "UniqueV2" | "UniqueWithCounts" | "UniqueWithCountsV2" => &["y", "idx", "count"],
         _ => &[],
     }
 }

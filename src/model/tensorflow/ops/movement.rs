@@ -108,6 +108,7 @@ pub const OPS: &[Entry] = &[
             keep_band(g, &c.tensor(0)?, -below..=above)
         })
     }),
+    ("MatrixDiag MatrixDiagV2 MatrixDiagV3", |_| op(matrix_diagonal)),
     ("Bitcast", bitcast),
 ];
 
@@ -121,6 +122,21 @@ fn assert(_: &dyn Graph, c: &mut Call) -> Result<()> {
         "assertion failed: {}",
         String::from_utf8_lossy(&texts.collect::<Vec<_>>().join(&b' '))
     )
+}
+
+fn matrix_diagonal(g: &dyn Graph, c: &mut Call) -> Result<Tensor> {
+    let (x, last) = (c.view(0)?, c.view(0)?.axis(-1)?);
+    let (offset, len) = (c.optional(1, Call::int)?.unwrap_or(0), x.shape()[last]);
+    let [above, left] = [size(offset.saturating_neg().max(0))?, size(offset.max(0))?];
+    let given =
+        [c.optional(2, Call::int)?, c.optional(3, Call::int)?].map(|side| side.filter(|&side| side >= 0));
+    let least = if given == [None; 2] { [len + above + left; 2] } else { [len + above, len + left] };
+    let [rows, columns] = [given[0].map_or(Ok(least[0]), size)?, given[1].map_or(Ok(least[1]), size)?];
+    let by_row =
+        unsqueeze(&rearrange(g, x, last, rows, |row| row.saturating_sub(above).min(len - 1))?, &[-1])?;
+    let is_diagonal = keep_band(g, &fill(g, &[rows, columns], DType::Bool, 1.0)?, offset..=offset)?;
+    let rest = c.optional(4, Call::tensor)?.map_or_else(|| fill(g, &[], x.dtype(), 0.0), Ok)?;
+    crate::ops::compare::select(g, &is_diagonal, &by_row.plain(g)?, &rest)
 }
 
 fn roll(g: &dyn Graph, c: &mut Call) -> Result<View> {

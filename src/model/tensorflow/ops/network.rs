@@ -1,15 +1,17 @@
 //! Convolutions, pools and normalisation, with the gradients that serve as layers.
 
 use super::prelude::*;
-use crate::kernels::math::Binary;
+use crate::kernels::math::{Binary, Unary};
 use crate::kernels::pool::Pooling;
-use crate::model::common::math::combine;
+use crate::model::common::math::{combine, normalize_channels};
 use crate::model::view::{channels_last, plain_order};
 use crate::ops::conv::grouped_conv;
 use crate::ops::conv_grad::{conv_filter_grad, conv_input_grad};
 use crate::ops::depthwise::{depthwise, depthwise_filter_grad, depthwise_input_grad};
-use crate::ops::normalize::{LocalResponse, batch_norm};
-use crate::ops::pool::{Place, dilate, dilate_grad, pool, pool_argmax, pool_grad};
+use crate::ops::elementwise::{binary, unary, with_scalar};
+use crate::ops::normalize::LocalResponse;
+use crate::ops::pool::{Place, dilate, dilate_grad, patches, pool, pool_argmax, pool_grad};
+use crate::ops::reduce::{Reduction, reduce};
 use crate::ops::window::{Rounding, Sliding};
 
 pub const OPS: &[Entry] = &[
@@ -95,6 +97,7 @@ pub const OPS: &[Entry] = &[
         })
     }),
     ("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", fused_batch_norm),
+    ("ExtractImagePatches", extract_patches),
     ("LRN", |s| {
         let rule = local_response(s);
         op(move |g, c| rule.apply(g, &c.tensor(0)?))
@@ -197,33 +200,44 @@ fn local_response(s: &Site) -> LocalResponse {
 
 /// Layer and instance normalisation use its training form, which takes the statistics from the batch.
 fn fused_batch_norm(s: &Site) -> Lowered {
-    use crate::kernels::math::Unary;
-    use crate::ops::elementwise::{binary, unary};
-    use crate::ops::reduce::{Reduction, reduce};
     let (format, epsilon, is_training) =
         (Format::of(s), s.real("epsilon", 1e-4), s.flag("is_training", true));
-    op(move |g, c| {
-        let x = c.view(0)?;
-        x.map_in(g, &format.order(x.rank()), |x| {
+    let momentum = 1.0 - s.real("exponential_avg_factor", 1.0);
+    let lowered = op(move |g, c| {
+        let order = format.order(c.view(0)?.rank());
+        let (x, scale, offset) = (c.view(0)?.in_order(g, &order)?, c.tensor(1)?, c.tensor(2)?);
+        let mut statistics = [c.tensor(3)?, c.tensor(4)?];
+        let mut running = statistics.clone();
+        if is_training {
             let mean_of =
                 |x: &Tensor| reduce(g, Reduction::Mean, x, &plain_order(x.rank().saturating_sub(1)), false);
-            let (mean, variance) = if is_training {
-                let mean = mean_of(x)?;
-                let variance = mean_of(&unary(g, Unary::Square, &binary(g, Binary::Sub, x, &mean)?)?)?;
-                (mean, variance)
-            } else {
-                (c.tensor(3)?, c.tensor(4)?)
-            };
-            let statistics = [&mean, &variance, &c.tensor(1)?, &c.tensor(2)?];
-            let fits = statistics.iter().all(|each| each.rank() == 1) && x.rank() > 0;
-            ensure!(fits, Shape, "the statistics do not suit shape {:?}", x.shape());
-            batch_norm(
-                g,
-                x,
-                [statistics[0], statistics[1]],
-                [Some(statistics[2]), Some(statistics[3])],
-                epsilon,
-            )
-        })
-    })
+            let mean = mean_of(&x)?;
+            let variance = mean_of(&unary(g, Unary::Square, &binary(g, Binary::Sub, &x, &mean)?)?)?;
+            let count = (x.len() / mean.len().max(1)) as f64;
+            statistics = [mean, variance];
+            for ((running, new), correction) in
+                running.iter_mut().zip(&statistics).zip([1.0, count / (count - 1.0).max(1.0)])
+            {
+                let new = with_scalar(g, Binary::Mul, new, correction * (1.0 - momentum))?;
+                *running = if momentum == 0.0 {
+                    new
+                } else {
+                    binary(g, Binary::Add, &new, &with_scalar(g, Binary::Mul, running, momentum)?)?
+                };
+            }
+        }
+        let ([mean, variance], [running_mean, running_variance]) = (&statistics, running);
+        Ok([
+            View::new(normalize_channels(g, &x, [mean, variance, &scale, &offset], epsilon)?, &order),
+            running_mean.into(),
+            running_variance.into(),
+        ])
+    });
+    lowered.typed([s.input(0), s.input(1), s.input(1)])
+}
+
+/// Each window's pixels, side by side in the channels.
+fn extract_patches(s: &Site) -> Lowered {
+    let (Windowed { format, sliding, .. }, sizes) = (Windowed::of(s), s.sizes("ksizes").unwrap_or_default());
+    op(move |g, c| patches(g, &c.tensor(0)?, format.spatial(&sizes), &sliding))
 }

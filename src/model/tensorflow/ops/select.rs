@@ -85,12 +85,18 @@ pub const OPS: &[Entry] = &[
         op(|g, c| top_k(g, &c.tensor(0)?, c.size(1)?))
             .typed([s.input(0), index_type(s, "index_type", DType::I32)[0]])
     }),
-    ("Unique UniqueV2", |s| {
+    ("Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2", |s| {
         let distinct = |g: &dyn Graph, c: &mut Call| {
-            let axis = c.optional(1, Call::ints)?.and_then(|axes| axes.first().copied());
-            unique(g, &c.tensor(0)?, c.view(0)?.axis(axis.unwrap_or(0))?)
+            let axis = c
+                .view(0)?
+                .axis(c.optional(1, Call::ints)?.and_then(|axes| axes.first().copied()).unwrap_or(0))?;
+            let [values, places] = unique(g, &c.tensor(0)?, axis)?;
+            let counts = bincount(g, &places, &fill(g, &[0], DType::I32, 0.0)?, values.shape()[axis], false)?;
+            Ok([values, places, counts])
         };
-        op(distinct).typed([s.input(0), index_type(s, "out_idx", DType::I32)[0]])
+        let [index] = index_type(s, "out_idx", DType::I32);
+        op(distinct)
+            .typed([s.input(0), index, index].into_iter().take(2 + usize::from(s.op.contains("Counts"))))
     }),
     ("LowerBound UpperBound", |s| {
         let right = s.op == "UpperBound";

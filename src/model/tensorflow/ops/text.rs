@@ -7,7 +7,9 @@ use base64::alphabet::URL_SAFE;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use super::prelude::*;
+use crate::model::common::math::axes_of;
 use crate::model::common::movement::int_tensor;
+use crate::model::lowering::tensor_from_bytes;
 use crate::ops::elementwise::broadcast_shapes;
 use crate::ops::view::broadcast;
 
@@ -46,6 +48,48 @@ pub const OPS: &[Entry] = &[
             WEB_SAFE
                 .decode(text)
                 .or_else(|cause| bail!(InvalidArgument, "the input is not web-safe base64: {cause}"))
+        })
+    }),
+    ("DecodeRaw", |s| {
+        let dtype = type_attribute(s, "out_type", None).unwrap_or(DType::U8);
+        s.require(s.flag("little_endian", true) || dtype.size() == 1, || "big-endian numbers".into());
+        let decode = move |g: &dyn Graph, c: &mut Call| {
+            let texts = c.texts(0)?;
+            let len = texts.first().map_or(0, |text| text.len());
+            ensure!(
+                texts.iter().all(|text| text.len() == len),
+                InvalidArgument,
+                "the strings differ in length"
+            );
+            spend(&mut g.context().pool.usage().limit, len * texts.len())?;
+            tensor_from_bytes(
+                g,
+                &[&c.view(0)?.shape()[..], &[len / dtype.size()]].concat(),
+                dtype,
+                &texts.concat(),
+            )
+        };
+        op(decode).typed([dtype])
+    }),
+    ("ReduceJoin", |s| {
+        let (keep, separator) = (s.flag("keep_dims", false), s.text("separator", ""));
+        op(move |g, c| {
+            let (x, axes) = (c.view(0)?, axes_of(c.view(0)?, &c.ints(1)?)?);
+            // The axis that is listed first is joined first.
+            let order: Shape =
+                (0..x.rank()).filter(|axis| !axes.contains(axis)).chain(axes.iter().rev().copied()).collect();
+            let (texts, mut shape) = (c.strings.read(g, &x.in_order(g, &order)?)?, x.shape());
+            let len = axes.iter().map(|&axis| std::mem::replace(&mut shape[axis], 1)).product::<usize>();
+            spend(
+                &mut g.context().pool.usage().limit,
+                texts.iter().map(|text| text.len() + separator.len()).sum(),
+            )?;
+            let joined = c.strings.tensor(
+                g,
+                &shape,
+                texts.chunks(len.max(1)).map(|row| row.join(separator.as_bytes())),
+            )?;
+            View::from(joined).squeezed(if keep { &[] } else { &axes })
         })
     }),
     ("AsString", |s| {

@@ -1,0 +1,75 @@
+//! Ops from training that stay in exports: losses, and simulated quantisation.
+
+use super::prelude::*;
+use crate::kernels::math::{Binary, Unary};
+use crate::model::common::math::{combine, log_softmax, reduce, sum_between};
+use crate::model::common::movement::one_hot;
+use crate::model::view::plain_order;
+use crate::ops::elementwise::{binary, unary, with_scalar};
+use crate::ops::reduce::Reduction;
+
+pub const OPS: &[Entry] = &[
+    ("L2Loss", |_| {
+        op(|g, c| {
+            let squares =
+                sum_between(g, [Some(Unary::Square), None], c.view(0)?, &plain_order(c.view(0)?.rank()))?;
+            with_scalar(g, Binary::Mul, &squares.stored().reshape(&[])?, 0.5)
+        })
+    }),
+    ("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", |s| {
+        let is_sparse = s.op.starts_with("Sparse");
+        let lowered = op(move |g, c| {
+            let (logs, [_, classes]) =
+                (log_softmax(g, c.view(0)?, c.view(0)?.axis(1)?)?, c.tensor(0)?.dims("the logits")?);
+            let labels = if is_sparse {
+                &one_hot(g, &c.tensor(1)?, classes, -1, [&g.scalar(0.0)?, &g.scalar(1.0)?])?
+            } else {
+                c.view(1)?
+            };
+            let total = reduce(g, Reduction::Sum, &combine(g, Binary::Mul, &logs, labels)?, &[1], false)?;
+            Ok([
+                total.map(|x| unary(g, Unary::Neg, x))?,
+                combine(g, Binary::Sub, &logs.map(|x| unary(g, Unary::Exp, x))?, labels)?,
+            ])
+        });
+        lowered.typed([s.input(0); 2])
+    }),
+    ("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel", fake_quantize),
+];
+
+fn fake_quantize(s: &Site) -> Lowered {
+    let (first, last) =
+        (f32::from(s.flag("narrow_range", false)), 2f32.powi(s.size("num_bits", 8).min(16) as i32) - 1.0);
+    let defaults = [s.real("min", -6.0), s.real("max", 6.0)];
+    op(move |g, c| {
+        let bound = |end: usize| {
+            c.optional(1 + end, Call::reals).map(|given| given.unwrap_or_else(|| vec![defaults[end]]))
+        };
+        // The range moves a little, so that zero is one of its steps.
+        let nudge = |(min, max): (f64, f64)| {
+            let step = (max as f32 - min as f32) / (last - first);
+            let zero = (first - min as f32 / step).round().max(first).min(last);
+            [(first - zero) * step, (last - zero) * step, step]
+        };
+        let ranges: Vec<_> = bound(0)?.into_iter().zip(bound(1)?).map(nudge).collect();
+        let shape = Shape::from_elem(ranges.len(), usize::from(ranges.len() != 1));
+        let column = |at: usize| {
+            g.constant(&shape, DType::F32, &ranges.iter().map(|range| range[at]).collect::<Vec<_>>())
+        };
+        let (low, step, half) = (column(0)?, column(2)?, g.scalar(0.5)?);
+        let apply = |x: Tensor, steps: &[(Binary, &Tensor)]| {
+            steps.iter().try_fold(x, |x, (function, by)| binary(g, *function, &x, by))
+        };
+        let to_steps = [
+            (Binary::Maximum, &low),
+            (Binary::Minimum, &column(1)?),
+            (Binary::Sub, &low),
+            (Binary::Div, &step),
+            (Binary::Add, &half),
+        ];
+        apply(
+            unary(g, Unary::Floor, &apply(c.tensor(0)?, &to_steps)?)?,
+            &[(Binary::Mul, &step), (Binary::Add, &low)],
+        )
+    })
+}
