@@ -13,7 +13,7 @@ const ALIGNMENT: usize = 64;
 /// The system allocator recycles smaller blocks well by itself.
 const MIN_POOLED_BYTES: usize = 16 << 10;
 /// Room for a 48-megapixel photo beside the activations of a large model.
-const MAX_POOLED_BYTES: usize = 256 << 20;
+const USUAL_POOLED_BYTES: usize = 256 << 20;
 const MAX_POOLED_BLOCKS: usize = 256;
 
 #[derive(Clone, Copy, Default)]
@@ -31,6 +31,9 @@ struct State {
     usage: Usage,
     /// Most recently released last: that is the one most likely to be in cache.
     free: Vec<Box<[u8]>>,
+    /// The most that has been live at once, and released since, after the last trim.
+    recent_swing: usize,
+    recent_peak: usize,
 }
 
 impl State {
@@ -45,7 +48,7 @@ impl State {
         self.usage.requests += 1;
         let up_to = |most: usize| self.free.iter().rposition(|block| (bytes..=most).contains(&block.len()));
         // A block that keeps its size keeps its parts on the same cores. Only a large pool settles for less.
-        let loose = || up_to(2 * bytes).filter(|_| self.usage.pooled_bytes > MAX_POOLED_BYTES / 4);
+        let loose = || up_to(2 * bytes).filter(|_| self.usage.pooled_bytes > USUAL_POOLED_BYTES / 4);
         let index = up_to(bytes + bytes / 8).or_else(loose)?;
         self.usage.pooled_bytes -= self.free[index].len();
         Some(self.free.remove(index))
@@ -57,7 +60,7 @@ pub struct Pool(Mutex<State>);
 impl Pool {
     pub fn new() -> Arc<Self> {
         let usage = Usage { limit: isize::MAX as usize, ..Usage::default() };
-        Arc::new(Self(Mutex::new(State { usage, free: Vec::new() })))
+        Arc::new(Self(Mutex::new(State { usage, free: Vec::new(), recent_swing: 0, recent_peak: 0 })))
     }
 
     pub fn usage(&self) -> Usage {
@@ -70,7 +73,9 @@ impl Pool {
 
     /// Gives all free blocks back to the allocator.
     pub fn trim(&self) {
-        self.0.lock().shrink_to(0);
+        let state = &mut *self.0.lock();
+        state.shrink_to(0);
+        (state.recent_swing, state.recent_peak) = (0, state.usage.live_bytes);
     }
 
     /// Trims, and has the allocator pass the pages on to the system. This can take milliseconds.
@@ -116,6 +121,7 @@ impl Pool {
         state.usage.live_buffers += 1;
         state.usage.live_bytes += bytes;
         state.usage.peak_bytes = state.usage.peak_bytes.max(state.usage.live_bytes);
+        state.recent_peak = state.recent_peak.max(state.usage.live_bytes);
         let reused = if bytes >= MIN_POOLED_BYTES { state.reuse(bytes + ALIGNMENT) } else { None };
         state.shrink_to(limit - state.usage.live_bytes);
         Ok(reused)
@@ -125,10 +131,13 @@ impl Pool {
         let state = &mut *self.0.lock();
         state.usage.live_buffers -= 1;
         state.usage.live_bytes -= bytes;
-        if (MIN_POOLED_BYTES..=MAX_POOLED_BYTES).contains(&block.len()) {
+        state.recent_swing = state.recent_swing.max(state.recent_peak - state.usage.live_bytes);
+        if block.len() >= MIN_POOLED_BYTES {
             state.usage.pooled_bytes += block.len();
             state.free.push(block);
-            state.shrink_to(MAX_POOLED_BYTES);
+            // A large batch needs its blocks again, in sizes that never fit quite as tightly as at its peak.
+            let room = USUAL_POOLED_BYTES.max(2 * state.recent_swing);
+            state.shrink_to(room.min(state.usage.limit.saturating_sub(state.usage.live_bytes)));
         }
     }
 }
@@ -204,6 +213,16 @@ mod tests {
         let buffers: Vec<_> = (0..1000).map(|_| pool.allocate(DType::U8, MIN_POOLED_BYTES)).collect();
         drop(buffers);
         assert_eq!(pool.usage().pooled_bytes, MAX_POOLED_BLOCKS * (MIN_POOLED_BYTES + ALIGNMENT));
+    }
+
+    #[test]
+    fn the_pool_grows_with_the_work_until_it_is_trimmed() {
+        let (pool, large) = (Pool::new(), USUAL_POOLED_BYTES / 2);
+        drop([(); 3].map(|()| pool.allocate(DType::U8, large)));
+        assert!(pool.usage().pooled_bytes > 3 * large);
+        pool.trim();
+        (4..10).for_each(|tenths| drop(pool.allocate(DType::U8, large / 10 * tenths)));
+        assert!(pool.usage().pooled_bytes <= USUAL_POOLED_BYTES);
     }
 
     #[test]
