@@ -29,7 +29,7 @@ const answer = async (session) => [...(await session.run({ x: floats(10, 50) }))
 test('nodes give names, ops and dtypes', async (t) => {
   const { nodes } = await open(t, CHAIN);
   const { op, inputs, dtypes } = nodes.find(({ name }) => name === 'same_node');
-  assert.deepEqual([op, inputs, dtypes], ['Reshape', ['shifted_node', 'shape_node'], ['float32']]);
+  assert.deepEqual([op, inputs, dtypes], ['Reshape', ['shifted', 'shape'], ['float32']]);
   assert.deepEqual(nodes.find(({ name }) => name === 'shape_node').dtypes, ['int64']);
 });
 
@@ -72,8 +72,8 @@ test('a hook that goes wrong is an ordinary error', async (t) => {
   const [session, thrown] = [await open(t, CHAIN), new RangeError('from the hook')];
   const hooks = [
     [() => assert.fail(thrown), (error) => error === thrown],
-    [() => floats(1, 2, 3), { code: 'ERR_TENON_SHAPE', message: /scaled_node/ }],
-    [() => ints(1, 2), { code: 'ERR_TENON_DTYPE', message: /scaled_node/ }],
+    [() => floats(1, 2, 3), { code: 'ERR_TENON_SHAPE', message: /scaled/ }],
+    [() => ints(1, 2), { code: 'ERR_TENON_DTYPE', message: /scaled/ }],
     [() => [1, 2], { code: 'ERR_TENON_INVALID_ARGUMENT' }],
   ];
   for (const [hook, error] of hooks) {
@@ -91,7 +91,7 @@ test('a hook that goes wrong is an ordinary error', async (t) => {
 test('rewire cuts off preprocessing, and a refused edit changes nothing', async (t) => {
   const session = await open(t, CHAIN);
   const refused = [
-    [['scaled_node', 0, 'y_node'], 'MODEL', /cycl/],
+    [['scaled_node', 0, 'y_node'], 'INVALID_ARGUMENT', /cycl/],
     [['shifted_node', 0, 'shape_node'], 'DTYPE', /int64/],
     [['shifted_node', 0, 'nowhere'], 'INVALID_ARGUMENT', /nowhere/],
     [['shifted_node', 2, 'x'], 'INVALID_ARGUMENT', /shifted_node/],
@@ -118,7 +118,7 @@ test('a branch can be rewired to a value from outside, but not the other way rou
   const named = (op) => session.nodes.find((one) => one.op === op).name;
   for (const user of ['y_node', named('Abs')]) {
     assert.throws(() => session.rewire(user, 0, named('Neg')), {
-      code: 'ERR_TENON_MODEL',
+      code: 'ERR_TENON_INVALID_ARGUMENT',
       message: /branch|scope/,
     });
   }

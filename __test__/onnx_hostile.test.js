@@ -96,9 +96,8 @@ test(`branches nest up to ${MAX_DEPTH} deep`, async (t) => {
   const nested = (depth) => model([nestedIf(depth), node('Identity', [`level${depth}`])], { inputs: feeds });
   const session = await open(t, nested(MAX_DEPTH));
   assert.deepEqual([...(await session.run(feeds)).y.data], [-2]);
-  for (const depth of [MAX_DEPTH + 1, 200]) {
-    await assert.rejects(create(nested(depth)), badModel(new RegExp(`deep.*${MAX_DEPTH}`)));
-  }
+  await assert.rejects(create(nested(MAX_DEPTH + 1)), badModel(new RegExp(`deep.*${MAX_DEPTH}`)));
+  await assert.rejects(create(nested(200)), badModel(/nested deeper/));
 });
 
 test('every unsupported op and attribute is listed at load', async () => {
@@ -115,11 +114,11 @@ test('every unsupported op and attribute is listed at load', async () => {
   });
 });
 
-test('an opset from before 7, or from the future, is refused', async () => {
-  for (const opset of [6, 99]) {
-    const refusal = { code: 'ERR_TENON_UNSUPPORTED', message: new RegExp(`opset.*${opset}`) };
-    await assert.rejects(create(model([node('Add', ['x', 'x'])], { opset })), refusal);
-  }
+test("an opset from the future, and opset 6's own kind of broadcasting, are refused", async () => {
+  const refusal = (message) => ({ code: 'ERR_TENON_UNSUPPORTED', message });
+  await assert.rejects(create(model([node('Add', ['x', 'x'])], { opset: 99 })), refusal(/opset 99/));
+  const alongRows = node('Add', ['x', floats(1, 2)], 'y', { broadcast: 1, axis: 0 });
+  await assert.rejects(create(model([alongRows], { opset: 6 })), refusal(/Add/));
 });
 
 /** Writes model/model.onnx, whose weight lies as `place` says, and the floats 1 to 4 in model/data/ and above. */

@@ -11,7 +11,7 @@ function assertRefused(model, edit, error, observe) {
   assert.deepEqual(state(), before);
 }
 
-const refusal = (message) => ({ code: 'ERR_TENON_MODEL', message });
+const refusal = (message) => ({ code: 'ERR_TENON_INVALID_ARGUMENT', message });
 
 test('rewire cuts off preprocessing, in that load alone', async (t) => {
   const [model, other] = [await loadFixture(t, 'signatures'), await loadFixture(t, 'signatures')];
@@ -38,16 +38,15 @@ test('cycles, unknown names and inputs that do not exist are refused', async (t)
   const [scaled, product, activation] = ['scaled', 'product', 'activation'].map((name) =>
     nodeNamed(model, name),
   );
-  const invalid = (message) => ({ code: 'ERR_TENON_INVALID_ARGUMENT', message });
   const edits = [
     [[scaled, 0, activation], refusal(/cycl/)],
     [[product, 0, product], refusal(/cycl/)],
-    [['nowhere', 0, scaled], invalid(/nowhere/)],
-    [[product, 0, 'nowhere'], invalid(/nowhere/)],
-    [[product, 0, `${scaled}:1`], invalid(/scaled/)],
+    [['nowhere', 0, scaled], refusal(/nowhere/)],
+    [[product, 0, 'nowhere'], refusal(/nowhere/)],
+    [[product, 0, `${scaled}:1`], refusal(/scaled/)],
     ...[2, -1, 0.5, 2 ** 32, Number.NaN].map((index) => [
       [product, index, 'serving_default_x'],
-      invalid(/./),
+      refusal(/./),
     ]),
   ];
   for (const [edit, error] of edits) {

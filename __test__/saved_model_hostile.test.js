@@ -186,8 +186,7 @@ test('an AbortSignal stops endless loops, which leave the event loop and the thr
   ];
   const before = tf.tenon.stats().liveBytes;
   const { signal } = controller;
-  const start = () =>
-    assert.rejects(collatz.predictAsync(endless, { signal }), { name: 'AbortError' });
+  const start = () => assert.rejects(collatz.predictAsync(endless, { signal }), { name: 'AbortError' });
   // More than libuv has threads.
   const runs = Array.from({ length: 6 }, start);
   await setImmediate();

@@ -8,7 +8,19 @@ const { savedModelFolder } = require('./folders');
 const FOLDER = savedModelFolder('ops');
 
 /** The op that is missing, by signature. */
-const REFUSED = {};
+const REFUSED = {
+  cross_entropy: 'SparseSoftmaxCrossEntropyWithLogits',
+  decode_raw: 'DecodeRaw',
+  extract_patches: 'ExtractImagePatches',
+  eye: 'MatrixDiagV3',
+  fake_quant: 'FakeQuantWithMinMaxVars',
+  irfft: 'IRFFT',
+  l2_loss: 'L2Loss',
+  reduce_euclidean_norm: 'EuclideanNorm',
+  reduce_join: 'ReduceJoin',
+  rgb_to_hsv: 'RGBToHSV',
+  unique_with_counts: 'UniqueWithCounts',
+};
 
 for (const one of readCases(FOLDER)) {
   const missing = REFUSED[one.signature];

@@ -2,7 +2,7 @@ const assert = require('node:assert/strict');
 const { test } = require('node:test');
 const { setTimeout: sleep } = require('node:timers/promises');
 const tf = require('../..');
-const { runtime } = require('../../dist/register');
+const { runtime } = require('../../dist/runtime');
 
 /** An op on this many elements is queued rather than run at its call. */
 const SIZE = 8192;

@@ -59,7 +59,11 @@ async function assertAnswers(outputs, expected, tolerance) {
   let largest = 0;
   for (const [key, { dtype, shape, values }] of Object.entries(expected)) {
     assert.deepEqual([key, outputs[key].dtype, outputs[key].shape], [key, tfjsType(dtype), shape]);
-    const error = largestError(await valuesOf(outputs[key]), values, key);
+    // JSON has the shortest digits that give the float32 back, not its exact value.
+    const exact = values.map((value) =>
+      dtype === 'float32' && typeof value === 'number' ? Math.fround(value) : value,
+    );
+    const error = largestError(await valuesOf(outputs[key]), exact, key);
     assert(error <= tolerance, `${key} is off by ${error}`);
     largest = Math.max(largest, error);
   }
