@@ -1,9 +1,19 @@
 // Looking into a SavedModel: nodes, execute and intercept.
 
 const assert = require('node:assert/strict');
+const fs = require('node:fs');
 const { test } = require('node:test');
 const tf = require('..');
-const { fixture, loadFixture, nodeNamed, readCases, toTensors, valuesOf } = require('./support/saved_models');
+const {
+  FIXTURES,
+  fixture,
+  loadFixture,
+  nodeNamed,
+  readCases,
+  replayCases,
+  toTensors,
+  valuesOf,
+} = require('./support/saved_models');
 
 const count = (n) => tf.scalar(n, 'int32');
 /** The dense fixture is relu((x / 255) · [[1, 2], [3, 4]]), and gives [[7, 10]] for this. */
@@ -169,3 +179,19 @@ test('a hook on one load leaves another of the same model alone', async (t) => {
   hooked.intercept('MatMul', (tensor) => tensor.neg());
   assert.deepEqual([hooked.predict(x).arraySync(), other.predict(x).arraySync()], [[[0, 0]], [[7, 10]]]);
 });
+
+for (const name of fs.readdirSync(FIXTURES)) {
+  test(`${name} keeps its answers when every node's output goes through a hook`, async (t) => {
+    let calls = 0;
+    const hookAll = (model) => {
+      for (const op of new Set(model.nodes.map((node) => node.op))) {
+        model.intercept(op, (tensor) => {
+          calls++;
+          return tensor;
+        });
+      }
+    };
+    await replayCases(t, fixture(name), { tolerance: 1e-3, prepare: hookAll });
+    assert(calls > 0);
+  });
+}

@@ -71,12 +71,15 @@ async function assertAnswers(outputs, expected, tolerance) {
 }
 
 /** Makes the calls of a folder's cases.json in order, and gives the largest error. */
-async function replayCases(t, folder, { method = 'predict', tolerance, cases = readCases(folder) }) {
+async function replayCases(t, folder, { method = 'predict', tolerance, cases = readCases(folder), prepare }) {
   assert(cases.length > 0, `${folder} has no cases`);
   const models = {};
   let largest = 0;
   for (const { signature, inputs, outputs: expected } of cases) {
-    models[signature] ??= await loadFolder(t, folder, signature);
+    if (!models[signature]) {
+      models[signature] = await loadFolder(t, folder, signature);
+      prepare?.(models[signature]);
+    }
     const feeds = toTensors(inputs);
     const outputs = await models[signature][method](feeds);
     const error = await assertAnswers(outputs, expected, tolerance).catch((failure) =>
