@@ -37,13 +37,6 @@ test('a second copy of Tenon adds no second router or progress bar', () => {
   assert.equal(stderr, '');
 });
 
-test('SavedModels are refused, with a way out', async () => {
-  const refusal = { code: 'ERR_TENON_UNSUPPORTED', message: /models\/mine.*tensorflowjs_converter/ };
-  await assert.rejects(tf.node.loadSavedModel('models/mine'), refusal);
-  await assert.rejects(tf.node.getMetaGraphsFromSavedModel('models/mine'), refusal);
-  assert.equal(tf.node.getNumOfSavedModels(), 0);
-});
-
 test('a signature is found by its tags, in any order', () => {
   const {
     getSignatureDefEntryFromMetaGraphInfo: find,

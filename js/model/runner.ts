@@ -31,6 +31,8 @@ export interface Dialect<Tensor> {
   scoped(body: () => void): void;
   /** Whether the event loop must not turn now. */
   mustNotYield(): boolean;
+  /** Then a hook that returns its argument has changed nothing, and the exact value stays. */
+  isImmutable: boolean;
   /** Goes in front of the message of a failed run. */
   failure: string;
 }
@@ -100,7 +102,7 @@ export class Runner<Tensor> {
   }
 
   rewire(node: string, inputIndex: number, source: string): void {
-    if (!Number.isInteger(inputIndex) || inputIndex < 0) {
+    if (!Number.isInteger(inputIndex) || inputIndex < 0 || inputIndex >= 2 ** 31) {
       throw tenonError('ERR_TENON_INVALID_ARGUMENT', `${inspect(inputIndex)} is not the index of an input`);
     }
     this.model.rewire(expectString(node, 'The node'), inputIndex, expectString(source, 'The source'));
@@ -217,7 +219,7 @@ export class Runner<Tensor> {
       const result = hook(tensor, { name, op, output });
       if (this.isDisposed)
         throw tenonError('ERR_TENON_INVALID_HANDLE', `The model was disposed by the hook on '${name}'`);
-      if (result === undefined) continue;
+      if (result === undefined || (result === tensor && this.dialect.isImmutable)) continue;
       if (typeof (result as Partial<PromiseLike<unknown>> | null)?.then === 'function') {
         throw tenonError(
           'ERR_TENON_INVALID_ARGUMENT',

@@ -38,5 +38,6 @@ export const tfjsDialect: Dialect<tf.Tensor> = {
 
   scoped: (body) => tf.tidy(body),
   mustNotYield: isInScope,
+  isImmutable: true,
   failure: 'Session fail to run with error: ',
 };

@@ -99,5 +99,6 @@ export const onnxDialect: Dialect<Tensor> = {
 
   scoped: (body) => body(),
   mustNotYield: () => false,
+  isImmutable: false,
   failure: '',
 };

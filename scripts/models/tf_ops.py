@@ -146,6 +146,10 @@ def networks() -> dict[str, Use]:
         "batch_norm_training": (lambda x: tf.compat.v1.nn.fused_batch_norm(x, channel, channel), IMAGE),
         "fake_quant": (lambda x: tf.quantization.fake_quant_with_min_max_vars(x, -1.0, 1.5), MATRIX),
         "cross_entropy": (nn.sparse_softmax_cross_entropy_with_logits, IDS, MATRIX),
+        "random_uniform": (lambda i: tf.random.stateless_uniform([3, 5], i[2:4] - 2), IDS),
+        "random_normal": (lambda i: tf.random.stateless_normal([7], i[2:4]), IDS),
+        "random_integers": (lambda i: tf.random.stateless_uniform([9], i[2:4], -3, 50, tf.int32), IDS),
+        "shifted_diagonal": (lambda x: tf.linalg.diag(x, k=-2, padding_value=7.0), MATRIX),
     }
 
 
@@ -171,6 +175,10 @@ def images_and_text() -> dict[str, Use]:
             lambda x: image.extract_patches(x, [1, 3, 2, 1], [1, 2, 2, 1], [1] * 4, "SAME"),
             IMAGE,
         ),
+        "hsv_to_rgb": (image.hsv_to_rgb, RGB),
+        "adjust_hue": (lambda x: image.adjust_hue(x, -0.3), RGB),
+        "adjust_saturation": (lambda x: image.adjust_saturation(x, 1.7), RGB),
+        "adjust_contrast": (lambda x: image.adjust_contrast(x, 0.6), RGB),
         "convert_dtype": (lambda x: image.convert_image_dtype(x, tf.uint8), RGB),
         "png": (lambda x: tf.io.decode_png(tf.io.encode_png(tf.cast(x[0] * 255, tf.uint8))), RGB),
         **family(strings, "length lower strip reduce_join", WORDS),

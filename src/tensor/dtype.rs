@@ -42,6 +42,14 @@ impl DType {
         self <= Self::U64
     }
 
+    /// The lowest and the highest value of an integer type.
+    pub fn integer_range(self) -> [f64; 2] {
+        let count = if self == Self::Bool { 2.0 } else { 256f64.powi(self.size() as i32) };
+        let low =
+            if matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64) { -count / 2.0 } else { 0.0 };
+        [low, low + count - 1.0]
+    }
+
     /// The type in which arithmetic on this one is done.
     pub fn widened(self) -> Self {
         match self {

@@ -113,6 +113,11 @@ pub fn axes_of(x: &View, axes: &[i64]) -> Result<Shape> {
 pub fn reduce(g: &dyn Graph, kind: Reduction, x: &View, axes: &[usize], keep_axes: bool) -> Result<View> {
     let stored: Shape = axes.iter().map(|&axis| x.stored_axis(axis)).collect();
     let result = x.map(|x| {
+        if matches!(kind, Reduction::Max | Reduction::Min) && x.is_empty() && x.dtype().is_integer() {
+            // The extreme of nothing is the other end of this type, not of the wider one that ops compute in.
+            let [low, high] = x.dtype().integer_range();
+            return clamp(g, &reduce::reduce(g, kind, x, &stored, true)?, low, high);
+        }
         if kind != Reduction::Mean || !x.dtype().is_integer() {
             return reduce::reduce(g, kind, x, &stored, true);
         }

@@ -21,7 +21,10 @@ pub const OPS: &[Entry] = &[
     ("Sign", |_| map(sign)),
     ("Softsign", |_| map(softsign)),
     ("Relu", |_| clamp_op(0.0, f64::INFINITY)),
-    ("PRelu", |_| binary_op(Binary::Prelu)),
+    ("PRelu", |s| {
+        s.require(s.opset >= 7, || format!("opset {}, where it broadcasts another way", s.opset));
+        binary_op(Binary::Prelu)
+    }),
     ("LeakyRelu", |s| {
         let alpha = s.real("alpha", 0.01);
         map(move |g, x| with_scalar(g, Binary::Prelu, x, alpha))

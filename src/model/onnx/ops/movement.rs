@@ -103,9 +103,10 @@ pub const OPS: &[Entry] = &[
             );
             for (at, &axis) in axes.iter().enumerate() {
                 let len = x.shape()[axis];
+                // Exporters write the largest integer for an open end, whichever way they step.
+                let end = Some(ends[at]).filter(|&end| end != i64::MAX && end != i32::MAX.into());
                 // Unlike in Python, a start before the first element is the first element, backwards too.
-                spans[axis] =
-                    Span::between(len, Some(starts[at].max(-(len as i64))), Some(ends[at]), steps[at])?;
+                spans[axis] = Span::between(len, Some(starts[at].max(-(len as i64))), end, steps[at])?;
             }
             take_spans(g, x, &spans)
         })

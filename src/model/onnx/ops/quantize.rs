@@ -112,10 +112,9 @@ fn operand(c: &Call, index: usize, zero: usize, axis: i64) -> Result<View> {
 }
 
 fn quantize(g: &dyn Graph, x: &View, scale: &View, zero: &View, dtype: DType) -> Result<View> {
-    let count = 256f64.powi(dtype.size() as i32);
-    let low = if matches!(dtype, DType::U8 | DType::U16) { 0.0 } else { -count / 2.0 };
+    let [low, high] = dtype.integer_range();
     let steps = combine(g, Binary::Div, x, scale)?.map(|x| unary(g, Unary::Round, x))?;
-    combine(g, Binary::Add, &steps, zero)?.map(|x| cast(g, &clamp(g, x, low, low + count - 1.0)?, dtype))
+    combine(g, Binary::Add, &steps, zero)?.map(|x| cast(g, &clamp(g, x, low, high)?, dtype))
 }
 
 /// Sums in units of `scale`, in the scale and zero point of inputs 6 and 7.

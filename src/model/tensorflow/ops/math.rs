@@ -10,7 +10,7 @@ use crate::ops::compare::{self, Comparison, Logic, Predicate, select};
 use crate::ops::elementwise::{binary, unary, with_scalar};
 use crate::ops::integer::{Bitwise, bitwise};
 use crate::ops::reduce::Reduction;
-use crate::ops::{complex, create, random};
+use crate::ops::{complex, create};
 
 pub const OPS: &[Entry] = &[
     (
@@ -161,15 +161,6 @@ pub const OPS: &[Entry] = &[
     }),
     ("RFFT", |s| op(real_fft).typed([type_attribute(s, "Tcomplex", Some(DType::Complex64))])),
     ("IRFFT", |s| op(inverse_real_fft).typed([type_attribute(s, "Treal", Some(DType::F32))])),
-    ("RandomUniform RandomStandardNormal", |s| {
-        let is_normal = s.op.ends_with("Normal");
-        let lowered = op(move |g, c| noise(g, &c.sizes(0)?, is_normal));
-        lowered.kind(Kind::Effect).typed([type_attribute(s, "dtype", None)])
-    }),
-    ("Multinomial", |s| {
-        let lowered = op(|g, c| random::multinomial(g, &c.tensor(0)?, c.size(1)?, fastrand::f64(), false));
-        lowered.kind(Kind::Effect).typed(index_type(s, "output_dtype", DType::I64))
-    }),
     ("CheckNumerics", |s| {
         let message = s.text("message", "");
         op(move |g, c| {

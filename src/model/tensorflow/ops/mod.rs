@@ -6,6 +6,7 @@ mod lists;
 mod math;
 mod movement;
 mod network;
+mod random;
 mod select;
 mod text;
 mod training;
@@ -14,13 +15,14 @@ use std::sync::LazyLock;
 
 use crate::model::lowering::{self, Entry, Index, Lowered, Site};
 
-const TABLES: [&[Entry]; 9] = [
+const TABLES: [&[Entry]; 10] = [
     colour::OPS,
     image::OPS,
     lists::OPS,
     math::OPS,
     movement::OPS,
     network::OPS,
+    random::OPS,
     select::OPS,
     text::OPS,
     training::OPS,
@@ -46,6 +48,7 @@ pub fn output_names(op: &str) -> &'static [&'static str] {
         "NonMaxSuppressionV4" => &["selected_indices", "valid_outputs"],
         "NonMaxSuppressionV5" => &["selected_indices", "selected_scores", "valid_outputs"],
         "SoftmaxCrossEntropyWithLogits" | "SparseSoftmaxCrossEntropyWithLogits" => &["loss", "backprop"],
+        "StatelessRandomGetKeyCounter" => &["key", "counter"],
         "Switch" | "RefSwitch" => &["output_false", "output_true"],
         "TensorArrayConcatV3" => &["value", "lengths"],
         "TensorArrayV3" => &["handle", "flow"],

@@ -146,11 +146,15 @@ fn segments(g: &dyn Graph, c: &Call, kind: Reduction) -> Result<Tensor> {
         bail!(Shape, "segment ids of shape {:?} do not suit shape {:?}", ids.shape(), x.shape());
     };
     let shape = [&[c.optional(2, Call::size)?.map_or_else(|| count_after(g, &ids), Ok)?], inner].concat();
-    let largest = if x.dtype() == DType::F32 { f32::MAX.into() } else { f64::MAX };
+    let [lowest, highest] = match x.dtype() {
+        dtype if dtype.is_integer() => dtype.integer_range(),
+        DType::F64 => [f64::MIN, f64::MAX],
+        _ => [f32::MIN.into(), f32::MAX.into()],
+    };
     let start = match kind {
         Reduction::Prod => 1.0,
-        Reduction::Max => -largest,
-        Reduction::Min => largest,
+        Reduction::Max => lowest,
+        Reduction::Min => highest,
         _ => 0.0,
     };
     let combined = scatter_rows(g, &fill(g, &shape, x.dtype(), start)?, &ids, &x, Some(kind))?;
