@@ -18,7 +18,7 @@ use crate::error::{Result, bail, ensure};
 use crate::ops::Graph;
 
 /// The last version of the standard whose ops are known to mean what they do here.
-const MAX_OPSET: i64 = 26;
+const MAX_OPSET: i64 = 29;
 
 pub fn op_names() -> Vec<&'static str> {
     control::OPS.split_whitespace().chain(ops::names()).collect()

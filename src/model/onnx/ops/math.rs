@@ -7,6 +7,7 @@ use crate::model::common::equation::einsum;
 use crate::model::common::math::*;
 use crate::model::common::movement::unsqueeze;
 use crate::model::graph::Kind;
+use crate::model::view::plain_order;
 use crate::ops::compare::{self, Comparison, Logic, Predicate, select};
 use crate::ops::create::fill;
 use crate::ops::elementwise::clamp;
@@ -14,7 +15,7 @@ use crate::ops::integer::{Bitwise, bitwise};
 
 pub const OPS: &[Entry] = &[
     (
-        "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Neg Reciprocal Round Sigmoid Sin Sinh \
+        "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor Log Log1p Neg Reciprocal Round Sigmoid Sin Sinh \
          Softplus Sqrt Tan Tanh",
         |s| unary_op(s.namesake(&UNARY).expect("listed in both places")),
     ),
@@ -101,12 +102,11 @@ pub const OPS: &[Entry] = &[
             (side("detect_negative", f64::NEG_INFINITY), side("detect_positive", f64::INFINITY));
         map(move |g, x| compare::test(g, Predicate::IsInf, &clamp(g, x, low, high)?)).typed([DType::Bool])
     }),
-    ("BitwiseAnd BitwiseOr BitwiseXor BitShift", |s| {
-        use Bitwise::*;
-        let shift = s.choice("direction", &[("LEFT", ShiftLeft), ("RIGHT", ShiftRight)]);
-        let kind = s.variant(&[("And", And), ("Or", Or), ("Xor", Xor), ("", shift)]);
+    ("BitwiseAnd BitwiseOr BitwiseXor", |s| {
+        let kind = s.variant(&[("And", Bitwise::And), ("Or", Bitwise::Or), ("Xor", Bitwise::Xor)]);
         zip(move |g, [a, b]| bitwise(g, kind, a, b))
     }),
+    ("BitShift", shift),
     ("BitwiseNot", |_| map(invert_bits)),
     ("Where", |s| zip(|g, [condition, a, b]| select(g, condition, a, b)).typed([s.input(1)])),
     ("Cast CastLike", |s| {
@@ -122,8 +122,12 @@ pub const OPS: &[Entry] = &[
         let (flags, alpha, beta) =
             (["transA", "transB"].map(|name| s.flag(name, false)), s.real("alpha", 1.0), s.real("beta", 1.0));
         op(move |g, c| {
-            let product = scaled(g, &matmul(g, [c.view(0)?, c.view(1)?], flags)?, alpha)?;
-            product.dims::<2>("the product")?;
+            let side = |at: usize| {
+                let (x, mut axes) = (c.view(at)?, plain_order(c.view(at)?.rank()));
+                axes[x.rank().saturating_sub(if flags[at] { 2 } else { 1 })..].reverse();
+                x.transposed(&axes)
+            };
+            let product = scaled(g, &numpy_matmul(g, &side(0)?, &side(1)?)?.plain(g)?, alpha)?;
             let bias = c.optional(2, Call::tensor)?.filter(|_| beta != 0.0);
             bias.map_or(Ok(product.clone()), |bias| {
                 binary(g, Binary::Add, &product, &scaled(g, &bias, beta)?)
@@ -134,9 +138,33 @@ pub const OPS: &[Entry] = &[
         let equation = s.text("equation", "");
         op(move |g, c| einsum(g, &equation, &c.all_tensors()?))
     }),
-    ("Range", |_| op(|_, c| range(c))),
+    ("Range", |s| {
+        s.ignore(&["stash_type"]);
+        op(|_, c| range(c))
+    }),
     ("RandomNormal RandomNormalLike RandomUniform RandomUniformLike", random),
 ];
+
+/// A distance that is negative, or too large for the type, leaves only the sign of a right shift.
+fn shift(s: &Site) -> Lowered {
+    let kind = s.choice("direction", &[("LEFT", Bitwise::ShiftLeft), ("RIGHT", Bitwise::ShiftRight)]);
+    zip(move |g, [x, distance]| {
+        let fits = compare::compare(
+            g,
+            Comparison::Less,
+            &cast(g, distance, DType::U64)?,
+            &fill(g, &[], DType::U64, 8.0 * x.dtype().size() as f64)?,
+        )?;
+        let zero = number_like(g, x, 0.0)?;
+        let rest = match kind {
+            Bitwise::ShiftRight => {
+                binary(g, Binary::Sub, &zero, &compare::compare(g, Comparison::Less, x, &zero)?)?
+            }
+            _ => zero,
+        };
+        select(g, &fits, &bitwise(g, kind, x, distance)?, &rest)
+    })
+}
 
 /// `x` times a function of it.
 fn gated(gate: impl Fn(&dyn Graph, &Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Lowered {

@@ -1,5 +1,6 @@
 //! ONNX's ops. Each reads all the attributes that it understands, since any other is refused.
 
+mod attention;
 mod math;
 mod movement;
 mod network;
@@ -18,7 +19,8 @@ pub use network::{Order, filter_order};
 
 use crate::model::lowering::{self, Entry, Index, Lowered, Site};
 
-const TABLES: [&[Entry]; 11] = [
+const TABLES: [&[Entry]; 12] = [
+    attention::OPS,
     math::OPS,
     movement::OPS,
     network::OPS,
@@ -46,7 +48,7 @@ mod prelude {
     pub(super) use super::super::values::type_attribute;
     pub(super) use crate::error::{Result, bail, ensure};
     pub(super) use crate::kernels::math::{Binary, Unary};
-    pub(super) use crate::model::call::Call;
+    pub(super) use crate::model::call::{Call, exactly};
     pub(super) use crate::model::lowering::{Entry, Lowered, Site, op};
     pub(super) use crate::model::view::View;
     pub(super) use crate::ops::Graph;

@@ -1,7 +1,8 @@
 //! Normalisation layers, and dropout.
 
+use super::movement::chosen_axes;
 use super::prelude::*;
-use crate::model::common::math::{axes_of, combine, normalize_channels, reduce, sum_between};
+use crate::model::common::math::{combine, normalize_channels, reduce, sum_between};
 use crate::model::view::channels_last;
 use crate::ops::create::fill;
 use crate::ops::elementwise::clamp;
@@ -34,8 +35,18 @@ pub const OPS: &[Entry] = &[
         lowered.typed([s.input(1), statistic, statistic])
     }),
     ("MeanVarianceNormalization", |s| {
-        let axes = s.ints("axes").unwrap_or_else(|| vec![0, 2, 3]);
-        op(move |g, c| Ok(standardize(g, c.view(0)?, &axes_of(c.view(0)?, &axes)?, 1e-18, true)?[0].clone()))
+        let (axes, epsilon) = (s.ints("axes").unwrap_or_else(|| vec![0, 2, 3]), s.real("epsilon", 1e-9));
+        op(move |g, c| {
+            let x = c.view(0)?;
+            let [centred, _, variance] =
+                moments(g, x, &chosen_axes(x, Some(&axes[..]).filter(|axes| !axes.is_empty()))?, true)?;
+            combine(
+                g,
+                Binary::Div,
+                &centred,
+                &variance.map(|x| with_scalar(g, Binary::Add, &unary(g, Unary::Sqrt, x)?, epsilon))?,
+            )
+        })
     }),
     ("LpNormalization", |s| {
         let (axis, p) = (s.int("axis", -1), s.int("p", 2));
@@ -72,14 +83,20 @@ pub const OPS: &[Entry] = &[
     }),
 ];
 
+/// Along some axes: the values, less their mean if `centres`; that mean; and the mean of their squares.
+fn moments(g: &dyn Graph, x: &View, axes: &[usize], centres: bool) -> Result<[View; 3]> {
+    let mean = reduce(g, Reduction::Mean, x, axes, true)?;
+    let centred = if centres { combine(g, Binary::Sub, x, &mean)? } else { x.clone() };
+    let variance = reduce(g, Reduction::Mean, &centred.map(|x| unary(g, Unary::Square, x))?, axes, true)?;
+    Ok([centred, mean, variance])
+}
+
 /// The standard scores along some axes, the mean, and the reciprocal of the deviation.
 fn standardize(g: &dyn Graph, x: &View, axes: &[usize], epsilon: f64, centres: bool) -> Result<[View; 3]> {
-    let mean = reduce(g, Reduction::Mean, x, axes, true)?;
-    let centred = if centres { &combine(g, Binary::Sub, x, &mean)? } else { x };
-    let variance = reduce(g, Reduction::Mean, &centred.map(|x| unary(g, Unary::Square, x))?, axes, true)?;
+    let [centred, mean, variance] = moments(g, x, axes, centres)?;
     let factor =
         variance.map(|variance| unary(g, Unary::Rsqrt, &with_scalar(g, Binary::Add, variance, epsilon)?))?;
-    Ok([combine(g, Binary::Mul, centred, &factor)?, mean, factor])
+    Ok([combine(g, Binary::Mul, &centred, &factor)?, mean, factor])
 }
 
 fn groups(s: &Site) -> Lowered {
