@@ -11,7 +11,9 @@ for (const [format, ops] of [
   ['ONNX', addon.onnxOps()],
 ]) {
   test(`docs/models.md lists exactly the ${format} ops that load`, () => {
-    const [, listed] = new RegExp(`^\\| ${format} +\\| (.*?) +\\|`, 'm').exec(page.split('## Supported ops')[1]);
+    const [, listed] = new RegExp(`^\\| ${format} +\\| (.*?) +\\|`, 'm').exec(
+      page.split('## Supported ops')[1],
+    );
     assert.deepEqual(listed.split(', '), ops.toSorted());
   });
 }

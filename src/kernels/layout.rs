@@ -135,10 +135,21 @@ impl Layout {
         let (len, step) = run;
         let (mut row, mut rest) = (first, out);
         while !rest.is_empty() {
-            let height = TRANSPOSE_BAND.min(rows - row % rows).min(rest.len() / len);
+            let is_narrow = len < TRANSPOSE_BAND;
+            let height = if is_narrow { NARROW_BAND } else { TRANSPOSE_BAND }
+                .min(rows - row % rows)
+                .min(rest.len() / len);
             let band;
             (band, rest) = rest.split_at_mut(height * len);
             let corner = self.position(row * len);
+            row += height;
+            if is_narrow {
+                for x in 0..len {
+                    let column = &source[corner + x * step..][..height];
+                    band.chunks_exact_mut(len).zip(column).for_each(|(out, &value)| out[x] = value);
+                }
+                continue;
+            }
             for left in (0..len).step_by(TRANSPOSE_BAND) {
                 for (y, out) in band.chunks_exact_mut(len).enumerate() {
                     for (x, out) in (left..).zip(&mut out[left..len.min(left + TRANSPOSE_BAND)]) {
@@ -146,7 +157,6 @@ impl Layout {
                     }
                 }
             }
-            row += height;
         }
     }
 
@@ -162,3 +172,5 @@ impl Layout {
 }
 
 const TRANSPOSE_BAND: usize = 8;
+/// Colour planes become pixels this many at a time, which stay in L1 between the planes.
+const NARROW_BAND: usize = 512;

@@ -13,6 +13,8 @@ use crate::tensor::DType;
 
 /// Counted after inlining, where a few functions that call each other twice could make billions.
 pub const MAX_NODES: usize = 500_000;
+/// Such functions pass this much sooner, and real exports make a few thousand calls at most.
+const MAX_CALLS: usize = 20_000;
 /// Names grow with every level of inlining.
 const MAX_NAME_BYTES: usize = 256 << 20;
 pub const ROOT: usize = 0;
@@ -128,6 +130,7 @@ pub struct ModelGraph {
     value_names: HashMap<String, Edge>,
     edge_names: HashMap<Edge, String>,
     name_bytes: usize,
+    calls: usize,
 }
 
 impl Default for ModelGraph {
@@ -139,6 +142,7 @@ impl Default for ModelGraph {
             value_names: HashMap::new(),
             edge_names: HashMap::new(),
             name_bytes: 0,
+            calls: 0,
         }
     }
 }
@@ -164,6 +168,16 @@ impl ModelGraph {
         self.node_names.insert(node.name.clone(), number);
         self.nodes.push(node);
         Ok(number)
+    }
+
+    pub fn count_call(&mut self) -> Result<()> {
+        self.calls += 1;
+        ensure!(
+            self.calls <= MAX_CALLS,
+            Model,
+            "the graph's nodes make more than {MAX_CALLS} calls once its functions are inlined"
+        );
+        Ok(())
     }
 
     /// Branches may reuse a name. Then the main graph's value keeps it, or else the first.

@@ -295,6 +295,7 @@ impl<'a> Builder<'a> {
             opset: standard_opset(&function.opsets).unwrap_or(caller.opset),
             depth: caller.depth + 1,
         };
+        self.graph.count_call()?;
         self.calls.push(key);
         let results =
             self.build(body, &function.nodes, function.outputs.iter().map(String::as_str).collect());

@@ -154,6 +154,7 @@ impl<'a> Builder<'a> {
             header.outputs.iter().map(|output| returns.get(&output.name).map_or("", String::as_str));
         let controls: Vec<_> = control_returns.values().map(|node| format!("^{node}")).collect();
         let wanted: Vec<_> = results.chain(controls.iter().map(String::as_str)).collect();
+        self.graph.count_call()?;
         self.calls.push(&header.name);
         let mut results =
             self.build(Body::new(nodes, arguments, Place { name: place.name + "/", ..place }), &wanted)?;
