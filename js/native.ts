@@ -1,8 +1,6 @@
 // The addon, as src/binding defines it.
 
-import path from 'node:path';
-import { tenonError } from './errors';
-import { addonFileName } from './platform';
+import { loadBinary } from './loader';
 
 export type NumericArray = Float32Array | Int32Array | Uint8Array;
 
@@ -98,17 +96,4 @@ export interface Addon {
   measureFmaPeak(threads: number): number;
 }
 
-function load(): Addon {
-  const file = path.join(__dirname, '..', addonFileName());
-  try {
-    return require(file);
-  } catch (cause) {
-    throw tenonError(
-      'ERR_TENON_UNSUPPORTED',
-      `Tenon could not load its binary for this platform, ${file}`,
-      cause,
-    );
-  }
-}
-
-export const addon: Addon = load();
+export const addon: Addon = loadBinary();

@@ -8,9 +8,13 @@ function usesMusl(): boolean {
   }
 }
 
-/** The name of this platform's binary, as napi-rs spells it. */
-export function addonFileName(): string {
+/** This platform as napi-rs spells it, such as `linux-x64-gnu`. The folders of npm/ have these names. */
+export function platformName(): string {
   const { platform, arch } = process;
   const libc = platform === 'linux' ? (usesMusl() ? '-musl' : '-gnu') : '';
-  return `tenon.${platform}-${arch}${platform === 'win32' ? '-msvc' : libc}.node`;
+  return `${platform}-${arch}${platform === 'win32' ? '-msvc' : libc}`;
+}
+
+export function addonFileName(platform: string = platformName()): string {
+  return `tenon.${platform}.node`;
 }
