@@ -1,6 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { registerProgressBar } from './callbacks';
 import { registerRouters } from './io';
+import './old_tfjs';
 import './register';
 import { TFJS_NODE_VERSION } from './version';
 

@@ -1,10 +1,9 @@
-#!/usr/bin/env node
-// The `tfjs-tenon` command. It exits with 1 if the soak fails, and with 2 if it cannot run.
+// `tfjs-tenon soak`.
 
 import fs from 'node:fs';
 import path from 'node:path';
 import { showStatus } from '../examples/status_line';
-import { parseOptions, USAGE } from './options';
+import { parseOptions } from './options';
 import { renderPage } from './page';
 import type { Report } from './protocol';
 import { facts, progress, verdict } from './summary';
@@ -17,12 +16,8 @@ function showProgress(report: Report): void {
   else if (report.samples.length % SAMPLES_PER_LOG_LINE === 1) console.error(progress(report));
 }
 
-async function main([command, ...args]: string[]): Promise<number> {
-  const wantsHelp = [command, ...args].some((arg) => arg === '--help' || arg === '-h');
-  if (wantsHelp || command !== 'soak') {
-    (wantsHelp ? console.log : console.error)(USAGE);
-    return wantsHelp ? 0 : 2;
-  }
+/** Resolves to the exit status. */
+export async function runSoak(args: string[]): Promise<number> {
   const options = parseOptions(args);
   fs.mkdirSync(options.out, { recursive: true });
   console.error(`Soaking with seed ${options.seed}`);
@@ -38,13 +33,3 @@ async function main([command, ...args]: string[]): Promise<number> {
   if (report.failure) console.log(report.failure.detail);
   return report.failure ? 1 : 0;
 }
-
-main(process.argv.slice(2)).then(
-  (status) => {
-    process.exitCode = status;
-  },
-  (error) => {
-    console.error(error.code ? `${error.message} (${error.code})` : error);
-    process.exitCode = 2;
-  },
-);
