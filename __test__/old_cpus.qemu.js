@@ -3,19 +3,9 @@
 const assert = require('node:assert/strict');
 const { test } = require('node:test');
 const tf = require('@tensorflow/tfjs-node');
+const { roundTrip } = require('./support/image_round_trip');
 const { resultOf } = require('./support/run_node');
 const { assertAgreesWithJavaScript, probe } = require('./support/simd_probe');
-
-/** The image codecs choose their own vector code. */
-async function roundTrip(tf) {
-  const image = tf
-    .range(0, 40 * 24 * 3, 1, 'int32')
-    .mod(251)
-    .cast('int32')
-    .reshape([40, 24, 3]);
-  const files = [await tf.node.encodePng(image), await tf.node.encodeJpeg(image)];
-  return files.map((file) => Array.from(tf.node.decodeImage(file).dataSync()));
-}
 
 for (const [cpu, best] of [
   ['qemu64', 'sse2'],

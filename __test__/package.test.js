@@ -1,12 +1,12 @@
 // The package as a user gets it: packed, and installed in another folder under tfjs-node's name.
 
 const assert = require('node:assert/strict');
-const { spawnSync } = require('node:child_process');
 const fs = require('node:fs');
 const path = require('node:path');
 const { test } = require('node:test');
+const { addonFileName, platformName } = require('../dist/platform');
+const { ALIAS, App, megabytesIn, pack } = require('./support/app');
 const { ROOT } = require('./support/run_node');
-const { tempFolder } = require('./support/temp_folder');
 
 const USERS_TYPESCRIPT = `
 import * as tf from '@tensorflow/tfjs-node';
@@ -23,32 +23,25 @@ export async function run(bytes: Uint8Array): Promise<number> {
 }`;
 
 test('the tarball', async (t) => {
-  const folder = tempFolder(t);
-  const run = (command, args, cwd = folder) => {
-    const shell = process.platform === 'win32' && command === 'npm';
-    const { status, stdout, stderr } = spawnSync(command, args, { cwd, shell, encoding: 'utf8' });
-    assert.equal(status, 0, stdout + stderr);
-    return stdout + stderr;
-  };
-  const runFile = (name, source) => {
-    fs.writeFileSync(path.join(folder, name), source);
-    return run(process.execPath, [name]);
-  };
+  const tarball = pack(t);
+  const app = new App(t).install(`${ALIAS}@${tarball}`, `tfjs-tenon@${tarball}`);
+  const installed = app.path('node_modules', ALIAS);
 
-  // Packed from a copy without scripts: some versions of npm would rebuild under the feet of the other tests.
-  const { scripts, ...manifest } = require('../package.json');
-  const source = path.join(folder, 'source');
-  const isBuilt = (name) => /^(dist|index\.d\.ts|.*\.node)$/.test(name);
-  for (const name of fs.readdirSync(ROOT).filter(isBuilt)) {
-    fs.cpSync(path.join(ROOT, name), path.join(source, name), { recursive: true });
-  }
-  fs.writeFileSync(path.join(source, 'package.json'), JSON.stringify(manifest));
-  run('npm', ['pack', '--pack-destination', folder], source);
-  fs.rmSync(source, { recursive: true });
-  const [tarball] = fs.readdirSync(folder);
-  fs.writeFileSync(path.join(folder, 'package.json'), '{}');
-  const names = ['@tensorflow/tfjs-node', 'tfjs-tenon'].map((name) => `${name}@file:${tarball}`);
-  run('npm', ['install', '--ignore-scripts', '--prefer-offline', '--no-audit', '--no-fund', ...names]);
+  await t.test('is under 20 MB, and has no install script', (t) => {
+    const megabytes = megabytesIn(installed);
+    t.diagnostic(`${megabytes.toFixed(1)} MB installed`);
+    assert.ok(megabytes < 20, `${megabytes} MB`);
+    const { packages } = require(app.path('package-lock.json'));
+    assert.equal(packages[`node_modules/${ALIAS}`].hasInstallScript, undefined);
+  });
+
+  await t.test("has tfjs-node's deep imports", () => {
+    const program = `
+      const deep = (name) => require('@tensorflow/tfjs-node/dist/' + name);
+      const found = [deep('index.js').tensor, deep('io/file_system').fileSystem, deep('image.js').decodeJpeg, deep('saved_model.js').loadSavedModel];
+      console.log(...found.map((value) => typeof value));`;
+    assert.equal(app.runFile('deep.js', program), 'function function function function\n');
+  });
 
   await t.test('has named ESM exports, and prints nothing of its own', () => {
     const program = `
@@ -56,7 +49,7 @@ test('the tarball', async (t) => {
       const image = node.decodeImage(await node.encodePng(ones([90, 90, 3])));
       const [sum] = await image.sum().data();
       console.log(getBackend(), sum, typeof io.fileSystem, typeof layers.dense, typeof tenon.flush, 'tfjs-node' in version);`;
-    assert.equal(runFile('named.mjs', program), 'tensorflow 24300 function function function true\n');
+    assert.equal(app.runFile('named.mjs', program), 'tensorflow 24300 function function function true\n');
   });
 
   await t.test('works beside a second copy of itself, on one engine', () => {
@@ -70,16 +63,60 @@ test('the tarball', async (t) => {
         const [sum] = await first.add(again, pending).sum().data();
         console.log(first.tenon !== second.tenon, sum, first.tenon.stats().handles === second.tenon.stats().handles);
       })();`;
-    assert.equal(runFile('twice.js', program), 'true 97200 true\n');
+    assert.equal(app.runFile('twice.js', program), 'true 97200 true\n');
   });
 
   await t.test("has types that check a user's file", () => {
-    fs.writeFileSync(path.join(folder, 'user.ts'), USERS_TYPESCRIPT);
+    app.write('user.ts', USERS_TYPESCRIPT);
     const tsc = path.join(ROOT, 'node_modules', 'typescript', 'bin', 'tsc');
     // TF.js's own declarations need `skipLibCheck`.
-    assert.equal(
-      run(process.execPath, [tsc, '--noEmit', '--strict', '--skipLibCheck', '--module', 'node16', 'user.ts']),
-      '',
-    );
+    app.run(process.execPath, [
+      tsc,
+      '--noEmit',
+      '--strict',
+      '--skipLibCheck',
+      '--module',
+      'node16',
+      'user.ts',
+    ]);
   });
+
+  await t.test('passes the doctor, which names what it found', () => {
+    const { status, stdout, stderr } = app.doctor();
+    assert.deepEqual([status, stderr], [0, ''], stdout);
+    const { simd, threads } = require('..').tenon.info();
+    const facts = [
+      `Platform +${platformName()},`,
+      `SIMD +${simd} `,
+      `Threads +${threads}$`,
+      'Self-test +passed',
+    ];
+    for (const fact of facts) assert.match(stdout, new RegExp(`^${fact}`, 'm'));
+    assert.equal(stdout.match(/^TF\.js +4\./gm).length, 1);
+  });
+
+  const binary = fs.readFileSync(path.join(installed, addonFileName()));
+  for (const [damage, contents, remedy] of [
+    ['missing', undefined, /install again here.*git URL/],
+    ['not a library', 'some text', /If it is damaged, install again/],
+    ['cut short', binary.subarray(0, binary.length / 2), /If it is damaged, install again/],
+  ]) {
+    await t.test(
+      `with a binary that is ${damage}, throws an error that names the platform and the remedy`,
+      () => {
+        for (const name of [ALIAS, 'tfjs-tenon']) {
+          const file = app.path('node_modules', name, addonFileName());
+          fs.rmSync(file, { force: true });
+          if (contents) fs.writeFileSync(file, contents);
+        }
+        const program = `try { require('${ALIAS}'); } catch (error) { console.log(error.code, error.message); }`;
+        const caught = app.runFile('catch.js', program);
+        assert.match(caught, new RegExp(`^ERR_TENON_UNSUPPORTED .*(for|on) ${platformName()}`));
+        assert.match(caught, remedy);
+        const { status, stdout } = app.doctor();
+        assert.equal(status, 1);
+        assert.match(stdout, remedy);
+      },
+    );
+  }
 });

@@ -21,7 +21,10 @@ function checkPackages(): string[] {
   for (const core of cores) show('TF.js', `${core.version}, from ${origin(core)}`);
   if (cores.length > 1) {
     const remedy = 'Pin one version of @tensorflow/tfjs with an override.';
-    show('Warning', `${cores.length} copies of TF.js: only the one that Tenon loads reads file:// URLs. ${remedy}`);
+    show(
+      'Warning',
+      `${cores.length} copies of TF.js: only the one that Tenon loads reads file:// URLs. ${remedy}`,
+    );
   }
   const tooOld = cores.filter(({ version }) => Number.parseInt(version, 10) < 3);
   const originals = packages.filter(({ name }) => /^@tensorflow\/tfjs-node(-gpu)?$/.test(name));
@@ -30,7 +33,9 @@ function checkPackages(): string[] {
       const successor = library === 'face-api.js' ? ' with its fork, @vladmandic/face-api' : '';
       return `TF.js ${version} cannot work beside TF.js 4. Replace ${library}${successor}.`;
     }),
-    ...originals.map((found) => `${origin(found)} is not Tenon, and claims the same backend. Override it with Tenon.`),
+    ...originals.map(
+      (found) => `${origin(found)} is not Tenon, and claims the same backend. Override it with Tenon.`,
+    ),
   ];
 }
 

@@ -13,8 +13,8 @@ function network(tf: Tenon) {
         shape as [number, number, number, number],
       );
     };
-    const features = tf.conv2d(values(1, 33, 35, 16), values(3, 3, 16, 24), 1, 'same').relu();
-    const filtered = tf.depthwiseConv2d(features as never, values(3, 3, 24, 1), 2, 'same');
+    const features = tf.relu(tf.conv2d(values(1, 33, 35, 16), values(3, 3, 16, 24), 1, 'same'));
+    const filtered = tf.depthwiseConv2d(features, values(3, 3, 24, 1), 2, 'same');
     return tf.matMul(filtered.reshape([-1, 24]), values(1, 1, 24, 19).reshape([24, 19]));
   });
 }

@@ -59,7 +59,15 @@ function installPackages() {
   if (packageOnly ? fs.existsSync(TSC) : !arePackagesStale()) return;
   const scope = packageOnly ? [] : ['--workspaces', '--include-workspace-root'];
   // The flags undo what an outer `npm pack --dry-run` or NODE_ENV=production would pass down.
-  run('npm', ['ci', ...scope, '--include=dev', '--ignore-scripts', '--no-dry-run', '--no-audit', '--no-fund']);
+  run('npm', [
+    'ci',
+    ...scope,
+    '--include=dev',
+    '--ignore-scripts',
+    '--no-dry-run',
+    '--no-audit',
+    '--no-fund',
+  ]);
 }
 
 /** @returns {void} */
@@ -89,7 +97,8 @@ function compileAddon() {
 }
 
 // npm 10 runs `prepare` in spite of --ignore-scripts.
-if (process.env.npm_lifecycle_event === 'prepare' && process.env.npm_config_ignore_scripts === 'true') process.exit(0);
+if (process.env.npm_lifecycle_event === 'prepare' && process.env.npm_config_ignore_scripts === 'true')
+  process.exit(0);
 
 requireRust();
 installPackages();

@@ -11,7 +11,8 @@ import { fileURLToPath } from 'node:url';
 const root = fileURLToPath(new URL('..', import.meta.url));
 
 /** @type {(...parts: string[]) => any} */
-const readManifest = (...parts) => JSON.parse(fs.readFileSync(path.join(root, ...parts, 'package.json'), 'utf8'));
+const readManifest = (...parts) =>
+  JSON.parse(fs.readFileSync(path.join(root, ...parts, 'package.json'), 'utf8'));
 
 /** @type {(message: string) => never} */
 function fail(message) {
@@ -52,9 +53,10 @@ if (!out) fail('Usage: node scripts/release.mjs BINARIES OUT');
 
 const { scripts, devDependencies, workspaces, overrides, ...main } = readManifest();
 const platforms = fs.readdirSync(path.join(root, 'npm')).map((name) => readManifest('npm', name));
-const missing = [path.join(root, main.main), ...platforms.map((platform) => path.join(binaries, platform.main))].filter(
-  (file) => !fs.existsSync(file),
-);
+const missing = [
+  path.join(root, main.main),
+  ...platforms.map((platform) => path.join(binaries, platform.main)),
+].filter((file) => !fs.existsSync(file));
 if (missing.length > 0) fail(`A release needs these files:\n${missing.join('\n')}`);
 
 fs.mkdirSync(out, { recursive: true });

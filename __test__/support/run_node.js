@@ -19,12 +19,15 @@ const HANG_MS = 600_000;
 
 /**
  * What `program(require(module), ...args)` resolves to in a new process, which must then end cleanly.
- * `launcher` is a command to run Node under.
+ * `launcher` is a command to run `node` under.
  */
-function resultOf(program, { module = '@tensorflow/tfjs-node', args = [], env, launcher = [] } = {}) {
+function resultOf(
+  program,
+  { module = '@tensorflow/tfjs-node', args = [], env, launcher = [], node = process.execPath } = {},
+) {
   const call = `(${program})(require('${module}'), ...${JSON.stringify(args)})`;
   const script = `Promise.resolve(${call}).then((result) => console.log(JSON.stringify(result)))`;
-  const [command, ...rest] = [...launcher, process.execPath, '-e', script];
+  const [command, ...rest] = [...launcher, node, '-e', script];
   const options = { cwd: ROOT, encoding: 'utf8', env: { ...process.env, ...env }, timeout: HANG_MS };
   const { error, status, signal, stdout, stderr } = spawnSync(command, rest, options);
   assert.ifError(error);
@@ -32,4 +35,4 @@ function resultOf(program, { module = '@tensorflow/tfjs-node', args = [], env, l
   return JSON.parse(stdout);
 }
 
-module.exports = { ROOT, resultOf, runNode, runProgram };
+module.exports = { HANG_MS, ROOT, resultOf, runNode, runProgram };

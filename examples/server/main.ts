@@ -1,6 +1,7 @@
 // An HTTP service that classifies photos, and keeps answering under load.
 
 import { parseArgs } from 'node:util';
+import { wholeNumber } from '../whole_number';
 import { DEFAULTS, startServer } from './server';
 
 const USAGE = `Usage: npm run serve -- [options]
@@ -11,14 +12,6 @@ const USAGE = `Usage: npm run serve -- [options]
   --max-bytes N    The largest upload (default ${DEFAULTS.maxBytes})
   --max-pixels N   The largest image (default ${DEFAULTS.maxPixels})
   --max-pending N  Requests in progress for each route; more get 503 (default ${DEFAULTS.maxPending})`;
-
-function wholeNumber(flag: string, text: string | undefined, fallback: number, least = 1): number {
-  if (text === undefined) return fallback;
-  if (!/^\d+$/.test(text) || Number(text) < least) {
-    throw new Error(`--${flag} takes a whole number from ${least}, not '${text}'.`);
-  }
-  return Number(text);
-}
 
 async function main(): Promise<void> {
   const { values } = parseArgs({

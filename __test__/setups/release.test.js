@@ -1,0 +1,41 @@
+// The packages that the release workflow publishes.
+
+const assert = require('node:assert/strict');
+const fs = require('node:fs');
+const path = require('node:path');
+const { test } = require('node:test');
+const { addonFileName, platformName } = require('../../dist/platform');
+const { version } = require('../../package.json');
+const { ALIAS, App } = require('../support/app');
+const { ROOT } = require('../support/run_node');
+const { prepareJob } = require('./job');
+
+const PLATFORMS = fs.readdirSync(path.join(ROOT, 'npm'));
+const RELEASE = [path.join(ROOT, 'scripts/release.mjs'), 'binaries', 'out'];
+
+test("a release installs one platform's package, and runs on its binary", async (t) => {
+  const job = await prepareJob(t);
+  const stage = new App(t);
+  stage.write(`binaries/${addonFileName()}`, fs.readFileSync(path.join(ROOT, addonFileName())));
+  const incomplete = stage.attempt(process.execPath, RELEASE);
+  assert.equal(incomplete.status, 1);
+  assert.match(incomplete.stderr, /A release needs these files:\n.*tenon\.darwin-arm64\.node/);
+
+  for (const other of PLATFORMS.filter((platform) => platform !== platformName())) {
+    stage.write(`binaries/${addonFileName(other)}`, 'for another platform');
+  }
+  stage.run(process.execPath, RELEASE);
+  const tarball = (name) => `file:${stage.path('out', `${name}-${version}.tgz`)}`;
+  const names = PLATFORMS.map((platform) => `tfjs-tenon-${platform}`);
+  // The overrides stand in for the registry.
+  const overrides = Object.fromEntries(names.map((name) => [name, tarball(name)]));
+  const app = new App(t, { dependencies: { [ALIAS]: tarball('tfjs-tenon') }, overrides }).install();
+
+  const manifest = require(app.path('node_modules', ALIAS, 'package.json'));
+  assert.deepEqual([Object.keys(manifest.optionalDependencies), manifest.scripts], [names, undefined]);
+  const binaries = fs
+    .readdirSync(app.path('node_modules'), { recursive: true })
+    .filter((file) => file.endsWith('.node'));
+  assert.deepEqual(binaries, [path.join(`tfjs-tenon-${platformName()}`, addonFileName())]);
+  job.check(app.runFile('job.js', job.program()));
+});
