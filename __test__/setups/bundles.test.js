@@ -19,9 +19,13 @@ const BUNDLERS = {
     console.log(require('esbuild').buildSync(options).warnings);
   },
   webpack(entry, path) {
-    require('webpack')({ entry, output: { path }, mode: 'production', target: 'node' }, (error, stats) => {
+    const options = { entry, output: { path }, mode: 'production', target: 'node' };
+    // face-api's own bundle draws warnings.
+    const ignoreWarnings = [{ module: /@vladmandic/ }];
+    require('webpack')({ ...options, ignoreWarnings, optimization: { minimize: false } }, (error, stats) => {
       if (error) throw error;
-      console.log([...stats.compilation.errors, ...stats.compilation.warnings].map(({ message }) => message));
+      const { errors, warnings } = stats.toJson('errors-warnings');
+      console.log([...errors, ...warnings]);
     });
   },
 };

@@ -48,6 +48,8 @@ async function prepareJob(t) {
 
   const image = tf.node.decodeImage(photo);
   await tf.setBackend('cpu');
+  // Its first use would print an advert for tfjs-node.
+  tf.backend().firstUse = false;
   const { scores } = await job({ ...tf, node: { decodeImageAsync: () => image } }, ...args);
   await tf.setBackend('tensorflow');
 

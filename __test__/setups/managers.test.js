@@ -47,7 +47,11 @@ test('package managers', async (t) => {
       install(app) {
         const settings = { npmRegistryServer: registry, globalFolder: tools.path('yarn-global') };
         const off = { enableScripts: false, enableTelemetry: false, enableImmutableInstalls: false };
-        app.write('.yarnrc.yml', JSON.stringify({ ...settings, ...off }));
+        // TF.js uses these two without declaring them.
+        const packageExtensions = {
+          '@tensorflow/tfjs@*': { dependencies: { long: '4.0.0', seedrandom: '^3.0.5' } },
+        };
+        app.write('.yarnrc.yml', JSON.stringify({ ...settings, ...off, packageExtensions }));
         app.run(process.execPath, [tool('@yarnpkg/cli-dist/bin/yarn.js'), 'install']);
       },
     },

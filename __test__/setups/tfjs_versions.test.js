@@ -50,11 +50,13 @@ test('TF.js', async (t) => {
         ${order.join('')}
         await faceapi.nets.ssdMobilenetv1.loadFromDisk(${JSON.stringify(FACE_MODELS)});
         await faceapi.detectAllFaces(tf.zeros([64, 64, 3]));
-      })().catch((error) => console.log(error.code, error.message));`;
+      })();`;
       app.write('clash.js', program);
-      return app.run(process.execPath, ['clash.js']).stdout;
+      const { stderr } = app.attempt(process.execPath, ['clash.js']);
+      assert.match(stderr, /code: 'ERR_TENON_UNSUPPORTED'/);
+      return stderr.match(/^\w*Error: .*/gm).join('\n');
     });
-    assert.match(messages[0], /^ERR_TENON_UNSUPPORTED An old TF\.js .*face-api\.js 0\.22/);
+    assert.match(messages[0], /^Error: An old TF\.js .*face-api\.js 0\.22.*$/);
     assert.equal(messages[1], messages[0]);
     const { status, stdout } = app.doctor();
     assert.equal(status, 1);
