@@ -20,9 +20,9 @@ const BUNDLERS = {
   },
   webpack(entry, path) {
     const options = { entry, output: { path }, mode: 'production', target: 'node' };
-    // face-api's own bundle draws warnings.
-    const ignoreWarnings = [{ module: /@vladmandic/ }];
-    require('webpack')({ ...options, ignoreWarnings, optimization: { minimize: false } }, (error, stats) => {
+    // face-api's `module` is its build for browsers, and `encoding` is optional to TF.js's node-fetch.
+    const resolve = { mainFields: ['main'], alias: { encoding: false } };
+    require('webpack')({ ...options, resolve, optimization: { minimize: false } }, (error, stats) => {
       if (error) throw error;
       const { errors, warnings } = stats.toJson('errors-warnings');
       console.log([...errors, ...warnings]);
@@ -43,8 +43,11 @@ test('a bundle', async (t) => {
       fs.rmSync(deployed.path('package.json'));
       fs.cpSync(FACE_MODELS, deployed.path('models'), { recursive: true });
       fs.copyFileSync(PHOTO, deployed.path('photo.jpg'));
-      const command = ['main.js', 'models', 'photo.jpg'];
-      assert.match(deployed.attempt(process.execPath, command).stderr, /Copy that file beside the bundle/);
+      const withoutBinary = "try { require('./main.js'); } catch (error) { console.log(error.message); }";
+      assert.match(
+        deployed.run(process.execPath, ['-e', withoutBinary]).stdout,
+        /Copy that file beside the bundle/,
+      );
 
       fs.copyFileSync(
         path.join(app.path('node_modules', ALIAS), addonFileName()),
@@ -58,7 +61,7 @@ test('a bundle', async (t) => {
       try {
         const options = { ...UNPRIVILEGED, env: { HOME: deployed.folder, TMPDIR: deployed.folder } };
         assert.equal(deployed.attempt('touch', ['file'], options).status, 1);
-        assertFoundFaces(deployed.run(process.execPath, command, options));
+        assertFoundFaces(deployed.run(process.execPath, ['main.js', 'models', 'photo.jpg'], options));
       } finally {
         deployed.run('chmod', ['-R', 'u+w', '.']);
       }
