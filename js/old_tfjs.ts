@@ -1,18 +1,18 @@
 // All copies of TF.js in a process share the first one's engine, and TF.js 1 and 2 cannot share one with 4.
 
-import * as tf from '@tensorflow/tfjs';
+import { engine as currentEngine, version_core } from '@tensorflow/tfjs';
 import { tenonError } from './errors';
 
 function clash(): Error {
   return tenonError(
     'ERR_TENON_UNSUPPORTED',
-    `An old TF.js is loaded beside TF.js ${tf.version_core}, and the two cannot work together. ` +
+    `An old TF.js is loaded beside TF.js ${version_core}, and the two cannot work together. ` +
       'The usual cause is face-api.js 0.22, which pins TF.js 1.7: in package.json, replace it with its maintained fork, ' +
       '"face-api.js": "npm:@vladmandic/face-api@^1.7.15". `npx tfjs-tenon doctor` shows what brings in each copy.',
   );
 }
 
-const engine = tf.engine() as unknown as {
+const engine = currentEngine() as unknown as {
   makeTensorFromTensorInfo?: unknown;
   runKernelFunc(kernel: unknown): unknown;
 };
