@@ -2,6 +2,7 @@ import * as tf from '@tensorflow/tfjs';
 import { registerProgressBar } from './callbacks';
 import { teachTensorsToPrintInt64 } from './int64';
 import { registerRouters } from './io';
+import './old_tfjs';
 import './register';
 import { TFJS_NODE_VERSION } from './version';
 

@@ -1,9 +1,7 @@
 // The addon, as src/binding defines it.
 
-import path from 'node:path';
-import { tenonError } from './errors';
+import { loadBinary } from './loader';
 import type { ModelSession } from './model/native';
-import { addonFileName } from './platform';
 
 export type NumericArray = NodeJS.TypedArray;
 
@@ -119,17 +117,4 @@ export interface Addon {
   measureFmaPeak(threads: number): number;
 }
 
-function load(): Addon {
-  const file = path.join(__dirname, '..', addonFileName());
-  try {
-    return require(file);
-  } catch (cause) {
-    throw tenonError(
-      'ERR_TENON_UNSUPPORTED',
-      `Tenon could not load its binary for this platform, ${file}`,
-      cause,
-    );
-  }
-}
-
-export const addon: Addon = load();
+export const addon: Addon = loadBinary();
