@@ -1,6 +1,7 @@
 // The TF.js backend: it owns the data ids and their reference counts, and Rust owns the values.
 
-import * as tf from '@tensorflow/tfjs';
+import tf = require('@tensorflow/tfjs');
+
 import { tenonError } from './errors';
 import { type Argument, dtypeNumber, Frame, type Output } from './frame';
 import type { Inputs, Kernel } from './kernels/types';

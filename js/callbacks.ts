@@ -3,8 +3,13 @@
 import path from 'node:path';
 import { CustomCallback, type LayersModel, type Logs, registerCallbackConstructor } from '@tensorflow/tfjs';
 import { tenonError } from './errors';
+import { lazy } from './lazy';
 import { ProgressBar } from './progress_bar';
-import { summaryFileWriter } from './tensorboard';
+
+const summaryFileWriter = lazy(
+  (): typeof import('./tensorboard') => require('./tensorboard'),
+  'summaryFileWriter',
+);
 
 /** Prints each epoch's time and metrics, and on a terminal a bar while it runs. */
 export class ProgbarLogger extends CustomCallback {

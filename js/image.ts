@@ -1,7 +1,9 @@
 // The image functions of `tf.node`. docs/images.md is their manual.
 
 import { inspect, types } from 'node:util';
-import * as tf from '@tensorflow/tfjs';
+
+import tf = require('@tensorflow/tfjs');
+
 import type { TenonBackend } from './backend';
 import { isInScope } from './backend';
 import { tenonError } from './errors';

@@ -1,4 +1,5 @@
-import * as tf from '@tensorflow/tfjs';
+import tf = require('@tensorflow/tfjs');
+
 import { registerProgressBar } from './callbacks';
 import { teachTensorsToPrintInt64 } from './int64';
 import { registerRouters } from './io';

@@ -1,7 +1,9 @@
 // TF.js has no int64. As in tfjs-node, such a tensor has dtype 'int32', and its data is a BigInt64Array.
 
 import { inspect } from 'node:util';
-import * as tf from '@tensorflow/tfjs';
+
+import tf = require('@tensorflow/tfjs');
+
 import { BACKEND_NAME } from './backend';
 import { tenonError } from './errors';
 import { NATIVE_DTYPES } from './native';

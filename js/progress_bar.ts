@@ -1,7 +1,7 @@
-import readline from 'node:readline';
-
 const REDRAW_MS = 50;
 const BAR_WIDTH = 30;
+const TO_LINE_START = '\x1b[1G';
+const CLEAR_REST = '\x1b[0K';
 
 /** One line on stderr that is redrawn in place. It draws nothing unless stderr is a terminal. */
 export class ProgressBar {
@@ -32,8 +32,6 @@ export class ProgressBar {
 function draw(line: string): void {
   const { stderr } = process;
   if (!stderr.isTTY) return;
-  readline.cursorTo(stderr, 0);
   // A line that wraps could not be drawn over.
-  stderr.write(line.slice(0, (stderr.columns || 80) - 1));
-  readline.clearLine(stderr, 1);
+  stderr.write(TO_LINE_START + line.slice(0, (stderr.columns || 80) - 1) + CLEAR_REST);
 }

@@ -1,6 +1,7 @@
 // Installs the backend on the application's TF.js.
 
-import * as tf from '@tensorflow/tfjs';
+import tf = require('@tensorflow/tfjs');
+
 import { BACKEND_NAME, TenonBackend } from './backend';
 import { tenonError } from './errors';
 import { registerKernels } from './kernels';

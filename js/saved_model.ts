@@ -11,7 +11,9 @@ import type {
   SignatureDefEntry,
   Tensor,
 } from '@tensorflow/tfjs';
-import * as tf from '@tensorflow/tfjs';
+
+import tf = require('@tensorflow/tfjs');
+
 import { isInScope } from './backend';
 import { tenonError } from './errors';
 import { runJob } from './jobs';

@@ -23,7 +23,7 @@ fn round_trip(file: &[u8], choices: usize) -> Result<()> {
         entry: [Entry::Image, Entry::FirstFrame, Entry::Gif, Entry::Still][choices & 3],
         channels: [0, 1, 3, 4][choices >> 2 & 3],
         auto_orient: flag(4),
-threads: tenon::parallel::Threads::new(1 + usize::from(!flag(15))),
+        threads: tenon::parallel::Threads::new(1 + usize::from(!flag(15))),
         max_pixels: 1 << 16,
         jpeg: JpegOptions {
             ratio: 1 << (choices >> 5 & 3),

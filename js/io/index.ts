@@ -1,9 +1,13 @@
-import * as tf from '@tensorflow/tfjs';
-import { fileSystem, nodeFileSystemRouter } from './file_system';
-import { FILE_SCHEME } from './file_url';
-import { nodeHTTPRequest } from './node_http';
+import tf = require('@tensorflow/tfjs');
 
-export { fileSystem, nodeHTTPRequest };
+import { lazy } from '../lazy';
+
+const files = (): typeof import('./file_system') => require('./file_system');
+export const fileSystem = lazy(files, 'fileSystem');
+export const nodeHTTPRequest = lazy(
+  (): typeof import('./node_http') => require('./node_http'),
+  'nodeHTTPRequest',
+);
 
 /** TF.js's `io`, with the handlers for Node. */
 export const io: typeof tf.io & { fileSystem: typeof fileSystem; nodeHTTPRequest: typeof nodeHTTPRequest } = {
@@ -15,7 +19,7 @@ export const io: typeof tf.io & { fileSystem: typeof fileSystem; nodeHTTPRequest
 /** Teaches TF.js `file://` URLs, unless it knows them: with two routers for one URL, it refuses to use either. */
 export function registerRouters(): void {
   // TF.js expects null from a router that declines, though its type does not say so.
-  const router = nodeFileSystemRouter as (url: string | string[]) => tf.io.IOHandler;
-  if (tf.io.getLoadHandlers(FILE_SCHEME).length === 0) tf.io.registerLoadRouter(router);
-  if (tf.io.getSaveHandlers(FILE_SCHEME).length === 0) tf.io.registerSaveRouter(router);
+  const router = lazy(files, 'nodeFileSystemRouter') as (url: string | string[]) => tf.io.IOHandler;
+  if (tf.io.getLoadHandlers('file://').length === 0) tf.io.registerLoadRouter(router);
+  if (tf.io.getSaveHandlers('file://').length === 0) tf.io.registerSaveRouter(router);
 }

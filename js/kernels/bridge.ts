@@ -1,6 +1,7 @@
 // Runs a kernel on a private instance of TF.js's JavaScript CPU backend, on copies of its inputs.
 
-import * as tf from '@tensorflow/tfjs';
+import tf = require('@tensorflow/tfjs');
+
 import type { Kernel } from './types';
 
 // Taken now, in case the application removes the CPU backend.

@@ -1,6 +1,7 @@
 // Products, convolutions and pools. A fused kernel is its parts: the queue joins them again.
 
-import * as tf from '@tensorflow/tfjs';
+import tf = require('@tensorflow/tfjs');
+
 import type { TenonBackend } from '../backend';
 import { tenonError } from '../errors';
 import { type Argument, Optional } from '../frame';

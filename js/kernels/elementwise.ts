@@ -1,4 +1,5 @@
-import * as tf from '@tensorflow/tfjs';
+import tf = require('@tensorflow/tfjs');
+
 import type { TenonBackend } from '../backend';
 import { tenonError } from '../errors';
 import { dtypeNumber, Optional } from '../frame';

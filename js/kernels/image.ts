@@ -1,4 +1,5 @@
-import * as tf from '@tensorflow/tfjs';
+import tf = require('@tensorflow/tfjs');
+
 import type { TenonBackend } from '../backend';
 import { fill } from './elementwise';
 import type { Inputs, Kernel, Kernels } from './types';

@@ -1,4 +1,5 @@
-import * as tf from '@tensorflow/tfjs';
+import tf = require('@tensorflow/tfjs');
+
 import { BACKEND_NAME, type TenonBackend } from '../backend';
 import { bridge } from './bridge';
 import { withComplex } from './complex';

@@ -1,6 +1,7 @@
 // Kernels that rearrange values without computing any.
 
-import * as tf from '@tensorflow/tfjs';
+import tf = require('@tensorflow/tfjs');
+
 import type { TenonBackend } from '../backend';
 import { dtypeNumber } from '../frame';
 import { axisOf, checkArrayLength, type Kernels } from './types';

@@ -1,6 +1,7 @@
 // Kernels that combine, count or rank the values along an axis.
 
-import * as tf from '@tensorflow/tfjs';
+import tf = require('@tensorflow/tfjs');
+
 import { tenonError } from '../errors';
 import { axisOf, family, type Kernel, type Kernels } from './types';
 

@@ -1,7 +1,9 @@
 // TF.js's tensors on their way into and out of a SavedModel.
 
 import { inspect } from 'node:util';
-import * as tf from '@tensorflow/tfjs';
+
+import tf = require('@tensorflow/tfjs');
+
 import { isInScope } from '../backend';
 import { tenonError } from '../errors';
 import { dtypeNumber } from '../frame';
