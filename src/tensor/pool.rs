@@ -13,7 +13,9 @@ const ALIGNMENT: usize = 64;
 /// The system allocator recycles smaller blocks well by itself.
 const MIN_POOLED_BYTES: usize = 16 << 10;
 /// Room for a 48-megapixel photo beside the activations of a large model.
-const USUAL_POOLED_BYTES: usize = 256 << 20;
+const USUAL_ROOM: usize = 256 << 20;
+/// Work that keeps asking for what the pool had to drop, such as a large batch, earns more, up to this.
+const MAX_ROOM: usize = 1 << 30;
 const MAX_POOLED_BLOCKS: usize = 256;
 
 #[derive(Clone, Copy, Default)]
@@ -31,9 +33,9 @@ struct State {
     usage: Usage,
     /// Most recently released last: that is the one most likely to be in cache.
     free: Vec<Box<[u8]>>,
-    /// The most that has been live at once, and released since, after the last trim.
-    recent_swing: usize,
-    recent_peak: usize,
+    room: usize,
+    /// What has been dropped for lack of room, and not yet been missed.
+    dropped_bytes: usize,
 }
 
 impl State {
@@ -48,8 +50,12 @@ impl State {
         self.usage.requests += 1;
         let up_to = |most: usize| self.free.iter().rposition(|block| (bytes..=most).contains(&block.len()));
         // A block that keeps its size keeps its parts on the same cores. Only a large pool settles for less.
-        let loose = || up_to(2 * bytes).filter(|_| self.usage.pooled_bytes > USUAL_POOLED_BYTES / 4);
-        let index = up_to(bytes + bytes / 8).or_else(loose)?;
+        let loose = || up_to(2 * bytes).filter(|_| self.usage.pooled_bytes > USUAL_ROOM / 4);
+        let Some(index) = up_to(bytes + bytes / 8).or_else(loose) else {
+            let missed = bytes.min(self.dropped_bytes);
+            (self.room, self.dropped_bytes) = (MAX_ROOM.min(self.room + missed), self.dropped_bytes - missed);
+            return None;
+        };
         self.usage.pooled_bytes -= self.free[index].len();
         Some(self.free.remove(index))
     }
@@ -60,7 +66,7 @@ pub struct Pool(Mutex<State>);
 impl Pool {
     pub fn new() -> Arc<Self> {
         let usage = Usage { limit: isize::MAX as usize, ..Usage::default() };
-        Arc::new(Self(Mutex::new(State { usage, free: Vec::new(), recent_swing: 0, recent_peak: 0 })))
+        Arc::new(Self(Mutex::new(State { usage, free: Vec::new(), room: USUAL_ROOM, dropped_bytes: 0 })))
     }
 
     pub fn usage(&self) -> Usage {
@@ -75,7 +81,7 @@ impl Pool {
     pub fn trim(&self) {
         let state = &mut *self.0.lock();
         state.shrink_to(0);
-        (state.recent_swing, state.recent_peak) = (0, state.usage.live_bytes);
+        (state.room, state.dropped_bytes) = (USUAL_ROOM, 0);
     }
 
     /// Trims, and has the allocator pass the pages on to the system. This can take milliseconds.
@@ -121,7 +127,6 @@ impl Pool {
         state.usage.live_buffers += 1;
         state.usage.live_bytes += bytes;
         state.usage.peak_bytes = state.usage.peak_bytes.max(state.usage.live_bytes);
-        state.recent_peak = state.recent_peak.max(state.usage.live_bytes);
         let reused = if bytes >= MIN_POOLED_BYTES { state.reuse(bytes + ALIGNMENT) } else { None };
         state.shrink_to(limit - state.usage.live_bytes);
         Ok(reused)
@@ -131,13 +136,14 @@ impl Pool {
         let state = &mut *self.0.lock();
         state.usage.live_buffers -= 1;
         state.usage.live_bytes -= bytes;
-        state.recent_swing = state.recent_swing.max(state.recent_peak - state.usage.live_bytes);
-        if block.len() >= MIN_POOLED_BYTES {
+        if (MIN_POOLED_BYTES..=USUAL_ROOM).contains(&block.len()) {
             state.usage.pooled_bytes += block.len();
             state.free.push(block);
-            // A large batch needs its blocks again, in sizes that never fit quite as tightly as at its peak.
-            let room = USUAL_POOLED_BYTES.max(2 * state.recent_swing);
-            state.shrink_to(room.min(state.usage.limit.saturating_sub(state.usage.live_bytes)));
+            let offered = state.usage.pooled_bytes;
+            state.shrink_to(state.room);
+            if offered > state.room {
+                state.dropped_bytes += offered - state.usage.pooled_bytes;
+            }
         }
     }
 }
@@ -216,13 +222,15 @@ mod tests {
     }
 
     #[test]
-    fn the_pool_grows_with_the_work_until_it_is_trimmed() {
-        let (pool, large) = (Pool::new(), USUAL_POOLED_BYTES / 2);
-        drop([(); 3].map(|()| pool.allocate(DType::U8, large)));
-        assert!(pool.usage().pooled_bytes > 3 * large);
+    fn the_pool_grows_only_for_work_that_comes_back() {
+        let pool = Pool::new();
+        let round = || {
+            drop([(); 3].map(|()| pool.allocate(DType::U8, USUAL_ROOM * 2 / 5)));
+            pool.usage().pooled_bytes > USUAL_ROOM
+        };
+        assert_eq!([round(), round()], [false, true]);
         pool.trim();
-        (4..10).for_each(|tenths| drop(pool.allocate(DType::U8, large / 10 * tenths)));
-        assert!(pool.usage().pooled_bytes <= USUAL_POOLED_BYTES);
+        assert!(!round());
     }
 
     #[test]
