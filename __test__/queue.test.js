@@ -191,6 +191,25 @@ engineTest('padding, a convolution and its elementwise ops are one pass', () => 
   assert.deepEqual([...new Set(result.dataSync())], [0, 1, 4]);
 });
 
+engineTest('a convolution streams into a depthwise one, with the same bits, unless it is kept', () => {
+  const random = (shape, seed) => tf.tensor(tf.randomNormal(shape, 0, 1, 'float32', seed).dataSync(), shape);
+  const [x, widen, filter] = [
+    [2, 61, 45, 8],
+    [1, 1, 8, 48],
+    [3, 3, 48, 1],
+  ].map(random);
+  const [streamed, kept] = [false, true].map((keeps) => {
+    const fused = watchFusion();
+    const [result] = tf.tidy(() => {
+      const wide = tf.conv2d(x, widen, 1, 'same').relu6();
+      return [tf.depthwiseConv2d(wide, filter, 2, 'same').relu6(), keeps && wide];
+    });
+    assert.equal(fused().streamedLayers, keeps ? 0 : 1);
+    return result.dataSync();
+  });
+  assert.deepEqual(streamed, kept);
+});
+
 engineTest('near the memory limit the queue is run, and the error comes at the call', () => {
   configure({ memoryLimit: 3.5 * BYTES });
   const x = stored(2);

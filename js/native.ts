@@ -43,6 +43,7 @@ export interface FusionCounts {
   foldedPads: number;
   sampledOps: number;
   reusedBuffers: number;
+  streamedLayers: number;
 }
 
 export interface DecodeRequest {

@@ -87,6 +87,7 @@ pub struct FusionCounts {
     pub folded_pads: f64,
     pub sampled_ops: f64,
     pub reused_buffers: f64,
+    pub streamed_layers: f64,
 }
 
 /// An engine and its handles. Each Node environment has one.
@@ -247,6 +248,7 @@ impl Session {
             folded_pads: counters.folded_pads as f64,
             sampled_ops: counters.sampled_ops as f64,
             reused_buffers: counters.reused_buffers as f64,
+            streamed_layers: counters.streamed_layers as f64,
         }
     }
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::chain::Chain;
-use super::plan::Group;
+use super::plan::{Group, producer_of};
 use super::queue::Entry;
 use crate::error::{Result, guard};
 use crate::kernels::program;
 use crate::kernels::sample::{Area, Sampler, Stage};
-use crate::ops::{Context, Node, Work, source};
+use crate::ops::{Context, Node, Producer, Work, source};
 use crate::tensor::{Buffer, DType, Tensor, Value};
 
 /// What became of the queued ops that have run.
@@ -25,6 +25,8 @@ pub struct Counters {
     pub folded_pads: usize,
     pub sampled_ops: usize,
     pub reused_buffers: usize,
+    /// Convolutions whose output went straight into a depthwise one.
+    pub streamed_layers: usize,
 }
 
 impl AddAssign for Counters {
@@ -35,17 +37,18 @@ impl AddAssign for Counters {
         self.folded_pads += other.folded_pads;
         self.sampled_ops += other.sampled_ops;
         self.reused_buffers += other.reused_buffers;
+        self.streamed_layers += other.streamed_layers;
     }
 }
 
 pub fn run_alone(context: &Context, entry: Entry) {
-    run(context, Group { entries: vec![entry], is_shared: true });
+    run(context, Group { entries: vec![entry], is_shared: true, streamed: Vec::new() });
 }
 
 pub fn run(context: &Context, group: Group) -> Counters {
     let output = group.output().clone();
     let mut pass = Pass { context, output: &output, counters: Counters { passes: 1, ..Counters::default() } };
-    output.complete(guard(|| pass.run(group.entries)));
+    output.complete(guard(|| pass.run(group)));
     pass.counters
 }
 
@@ -64,9 +67,9 @@ impl Pass<'_> {
         self.context.pool.allocate(self.output.dtype(), self.output.len())
     }
 
-    fn run(&mut self, mut entries: Vec<Entry>) -> Result<Buffer> {
-        if let Some(at) = entries.iter().position(|entry| matches!(entry.node.work, Work::Producer(_))) {
-            return self.produce(entries, at);
+    fn run(&mut self, Group { mut entries, streamed, .. }: Group) -> Result<Buffer> {
+        if producer_of(&entries).is_some() {
+            return self.produce(entries, streamed);
         }
         if matches!(entries[entries.len() - 1].node.work, Work::Map(_)) {
             return self.map(entries);
@@ -111,19 +114,48 @@ impl Pass<'_> {
         Ok(out)
     }
 
-    /// The producer is entry number `at`: first, or after the padding that its window has taken over.
-    fn produce(&mut self, mut entries: Vec<Entry>, at: usize) -> Result<Buffer> {
-        (self.counters.folded_pads, self.counters.epilogue_ops) = (at, entries.len() - at - 1);
-        let start = entries[at].output.clone();
-        let chain = Chain::new(Some(&start), entries.drain(at + 1..));
-        let Node { work: Work::Producer(producer), inputs, .. } = &entries[at].node else {
-            unreachable!("the caller found it there")
-        };
-        let inputs = [&entries[0].node.inputs[0]].into_iter().chain(&inputs[1..]);
-        let inputs = inputs.map(|input| input.value().buffer()).collect::<Result<SmallVec<[_; 4]>>>()?;
-        let mut out = self.allocate()?;
-        producer.run(self.context, &inputs, &chain.steps()?, out.of_mut())?;
+    fn produce(&mut self, entries: Vec<Entry>, streamed: Vec<Entry>) -> Result<Buffer> {
+        let (main, mut out) = (Production::new(entries, &mut self.counters), self.allocate()?);
+        if streamed.is_empty() {
+            main.producer().run(self.context, &main.inputs(0)?, &main.chain.steps()?, out.of_mut())?;
+            return Ok(out);
+        }
+        self.counters.streamed_layers = 1;
+        let (first, cpu) = (Production::new(streamed, &mut self.counters), &self.context.cpu);
+        let (source, sink) =
+            first.producer().as_source().zip(main.producer().as_sink()).expect("paired by the plan");
+        let steps = first.chain.steps()?;
+        let stream = source.stream(cpu, &first.inputs(0)?, &steps);
+        sink.run_streamed(cpu, &stream, &main.inputs(1)?, &main.chain.steps()?, out.of_mut());
         Ok(out)
+    }
+}
+
+struct Production {
+    /// The producer, perhaps after the padding that its window has taken over.
+    head: Vec<Entry>,
+    chain: Chain,
+}
+
+impl Production {
+    fn new(mut head: Vec<Entry>, counters: &mut Counters) -> Self {
+        let (at, _) = producer_of(&head).expect("the caller found one");
+        counters.folded_pads += at;
+        counters.epilogue_ops += head.len() - at - 1;
+        let start = head[at].output.clone();
+        Self { chain: Chain::new(Some(&start), head.drain(at + 1..)), head }
+    }
+
+    fn producer(&self) -> &dyn Producer {
+        producer_of(&self.head).expect("kept by new").1
+    }
+
+    /// The producer's inputs, from number `first` on.
+    fn inputs(&self, first: usize) -> Result<SmallVec<[&Buffer; 4]>> {
+        let all = [&self.head[0].node.inputs[0]]
+            .into_iter()
+            .chain(&self.head[self.head.len() - 1].node.inputs[1..]);
+        all.skip(first).map(|input| input.value().buffer()).collect()
     }
 }
 

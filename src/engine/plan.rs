@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::queue::Entry;
 use crate::kernels::program::MAX_PERIOD;
 use crate::ops::pad::Padding;
-use crate::ops::{Node, Work};
+use crate::ops::{Node, Producer, Work};
 use crate::tensor::{DType, Tensor, Value};
 
 /// Each op of a chain may need 4 KB of L1 cache for its result.
@@ -23,6 +23,8 @@ pub struct Group {
     pub entries: Vec<Entry>,
     /// Whether something outside the batch holds that output.
     pub is_shared: bool,
+    /// The ops of another such group, whose output this one's producer takes line by line. Mostly empty.
+    pub streamed: Vec<Entry>,
 }
 
 impl Group {
@@ -100,9 +102,36 @@ pub fn plan(batch: Vec<Entry>) -> Vec<Group> {
     }
     let finish = |Draft { mut entries, is_shared, .. }| {
         entries.reverse();
-        Group { entries, is_shared }
+        Group { entries, is_shared, streamed: Vec::new() }
     };
-    drafts.into_iter().rev().map(finish).collect()
+    let mut groups = Vec::<Group>::with_capacity(drafts.len());
+    for mut group in drafts.into_iter().rev().map(finish) {
+        if let Some(source) = stream_source(&groups, &group) {
+            group.streamed = groups.remove(source).entries;
+        }
+        groups.push(group);
+    }
+    groups
+}
+
+pub fn producer_of(entries: &[Entry]) -> Option<(usize, &dyn Producer)> {
+    entries.iter().enumerate().find_map(|(at, entry)| match &entry.node.work {
+        Work::Producer(producer) => Some((at, &**producer)),
+        _ => None,
+    })
+}
+
+/// Which of the earlier groups exists only to feed this one, and can do so line by line.
+fn stream_source(earlier: &[Group], group: &Group) -> Option<usize> {
+    /// Between the two there are at most a few small ops on weights.
+    const MAX_DISTANCE: usize = 8;
+    let (sink, input) = (producer_of(&group.entries)?.1.as_sink()?, group.entries[0].node.inputs[0].value());
+    let at =
+        (0..earlier.len()).rev().take(MAX_DISTANCE).find(|&at| Arc::ptr_eq(earlier[at].output(), input))?;
+    let source = producer_of(&earlier[at].entries)?.1.as_source()?;
+    // One reference is the source's own, and the other the sink's.
+    (!earlier[at].is_shared && Arc::strong_count(input) == 2 && source.channels() == sink.channels())
+        .then_some(at)
 }
 
 /// What comes before a producer cannot depend on it, and may have a producer of its own to join.

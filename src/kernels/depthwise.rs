@@ -2,7 +2,11 @@
 //!
 //! Padding is multiplied like any other zero, so that folding a `pad` op into the window changes no bit.
 
+use std::cell::RefCell;
+use std::ops::Range;
+
 use fearless_simd::{dispatch, prelude::*};
+use smallvec::SmallVec;
 
 use super::epilogue::Epilogue;
 use super::window::Window;
@@ -13,8 +17,16 @@ const STRETCH: usize = 1536;
 /// A shorter stretch would spend too long on loading its taps and its first columns.
 const MIN_STRETCH_PIXELS: usize = 14;
 
+/// Streamed lines wait in this much of the L2 cache, beside the weights and inputs that they are made from.
+/// Tests want their small images to go round the ring.
+const RING_BYTES: usize = if cfg!(any(test, fuzzing)) { 2 << 10 } else { 128 << 10 };
+/// A task computes the lines that it shares with its neighbours again, so it should have this many of its own.
+const MIN_STREAMED_ROWS: usize = 28;
+
+/// Computes whole pixels of a tensor on the calling thread, from the element with the given number on.
+pub type Stream<'a> = dyn Fn(usize, &mut [f32]) + Sync + 'a;
+
 pub struct Depthwise<'a> {
-    pub input: &'a [f32],
     /// `[height, width, channels]`.
     pub weights: &'a [f32],
     pub window: Window,
@@ -25,23 +37,68 @@ pub struct Depthwise<'a> {
 }
 
 impl Depthwise<'_> {
-    pub fn run(&self, cpu: &Cpu, out: &mut [f32]) {
-        let [_, height, width] = self.window.axes;
-        let (line_len, row_len) = (width.input * self.channels, width.output * self.channels);
+    pub fn run(&self, cpu: &Cpu, input: &[f32], out: &mut [f32]) {
+        let (line_len, row_len) = self.line_lens();
         let per_vector = self.window.tap_count() + program::cost(self.epilogue.rest);
         cpu.threads.for_rows(out, row_len, row_len.div_ceil(8).saturating_mul(per_vector), |first, out| {
-            let mut lines = Vec::with_capacity(height.size);
             for (row, out) in (first..).zip(out.chunks_exact_mut(row_len)) {
-                let (image, y) = (row / height.output, row % height.output);
-                lines.clear();
-                lines.extend((0..height.size).map(|tap| match height.at(y, tap) {
-                    y if y < height.input => &self.input[(image * height.input + y) * line_len..][..line_len],
-                    _ => self.zeros,
-                }));
-                dispatch!(cpu.level, simd => self.row(simd, &lines, out));
-                program::apply(cpu.level, self.epilogue.rest, row * row_len, out);
+                self.fill_row(cpu, row, |line| &input[line * line_len..][..line_len], out);
             }
         });
+    }
+
+    /// Has the input made a few lines at a time, into a ring that never leaves the cache.
+    pub fn run_streamed(&self, cpu: &Cpu, input: &Stream, out: &mut [f32]) {
+        thread_local! {
+            static RING: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+        }
+        let ((line_len, row_len), threads) = (self.line_lens(), cpu.threads.count());
+        let slots = self.window.axes[1].span().max(RING_BYTES / (4 * line_len));
+        let rows = out.len() / row_len;
+        let share = rows.div_ceil(threads * (rows / (threads * MIN_STREAMED_ROWS)).clamp(1, 8));
+        cpu.threads.for_each(out.chunks_mut(share * row_len).zip((0..).step_by(share)), |(out, first)| {
+            RING.with_borrow_mut(|ring| {
+                ring.resize(ring.len().max(slots * line_len + 16), 0.0);
+                let aligned = ring.as_ptr().align_offset(64);
+                let (ring, end) = (&mut ring[aligned..], self.lines_of(first + out.len() / row_len - 1).end);
+                let mut next = 0;
+                for (row, out) in (first..).zip(out.chunks_exact_mut(row_len)) {
+                    let needed = self.lines_of(row);
+                    next = next.max(needed.start);
+                    while next < needed.end {
+                        let count = (end.min(needed.start + slots) - next).min(slots - next % slots);
+                        input(next * line_len, &mut ring[next % slots * line_len..][..count * line_len]);
+                        next += count;
+                    }
+                    self.fill_row(cpu, row, |line| &ring[line % slots * line_len..][..line_len], out);
+                }
+            });
+        });
+    }
+
+    /// The floats in a line of the input, and in a row of the output.
+    fn line_lens(&self) -> (usize, usize) {
+        (self.window.axes[2].input * self.channels, self.window.axes[2].output * self.channels)
+    }
+
+    /// The lines that a row's window spans, both numbered through the whole batch.
+    fn lines_of(&self, row: usize) -> Range<usize> {
+        let height = self.window.axes[1];
+        let top = (row % height.output * height.stride) as isize - height.before;
+        let line = |y: isize| row / height.output * height.input + y.clamp(0, height.input as isize) as usize;
+        line(top)..line(top + height.span() as isize)
+    }
+
+    fn fill_row<'l>(&'l self, cpu: &Cpu, row: usize, line: impl Fn(usize) -> &'l [f32], out: &mut [f32]) {
+        let height = self.window.axes[1];
+        let (image, y) = (row / height.output, row % height.output);
+        let lines = (0..height.size).map(|tap| match height.at(y, tap) {
+            y if y < height.input => line(image * height.input + y),
+            _ => self.zeros,
+        });
+        let lines: SmallVec<[_; 8]> = lines.collect();
+        dispatch!(cpu.level, simd => self.row(simd, &lines, out));
+        program::apply(cpu.level, self.epilogue.rest, row * out.len(), out);
     }
 
     #[inline(always)]

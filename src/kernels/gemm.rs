@@ -15,7 +15,7 @@ pub const MAX_TILE_ROWS: usize = 8;
 /// Four rows keep the multipliers busy at any panel width but the narrowest, so they serve for remainders.
 const SHORT_TILE_ROWS: usize = 4;
 /// The panels that all rows pass over take this much of a 512 KB L2 cache; the rows and outputs need the rest.
-const BLOCK_BYTES: usize = 192 << 10;
+pub const BLOCK_BYTES: usize = 192 << 10;
 /// The other steps of the epilogue run once this many outputs (8 KB, still in L1) are written.
 const EPILOGUE_SPAN: usize = 2048;
 

@@ -11,12 +11,18 @@ pub struct Patches<'a> {
     used: usize,
     /// What a run of padding points at.
     zeros: &'a [f32],
+    /// The output pixel of the first row.
+    offset: usize,
 }
 
 impl<'a> Patches<'a> {
     /// `zeros` must cover one row of the window: its width times `channels`.
     pub fn new(input: &'a [f32], window: Window, channels: usize, zeros: &'a [f32]) -> Self {
-        Self { input, window, channels, used: channels, zeros }
+        Self { input, window, channels, used: channels, zeros, offset: 0 }
+    }
+
+    pub fn starting_at(self, offset: usize) -> Self {
+        Self { offset, ..self }
     }
 
     /// The patches of only some channels.
@@ -27,9 +33,9 @@ impl<'a> Patches<'a> {
 
 impl Rows for Patches<'_> {
     fn runs<'a>(&'a self, first: usize, count: usize, runs: &mut Vec<Run<'a>>) {
-        let Self { input, window, channels, used, zeros } = self;
+        let Self { input, window, channels, used, zeros, offset } = self;
         let [depth, height, width] = &window.axes;
-        let mut pixels = window.pixels_from(first).peekable();
+        let mut pixels = window.pixels_from(offset + first).peekable();
         let &(image, [z, y, x]) = pixels.peek().expect("endless");
 
         let is_contiguous = width.dilation == 1 && used == channels;

@@ -16,6 +16,11 @@ pub struct Axis {
 impl Axis {
     pub const UNIT: Self = Self { input: 1, output: 1, size: 1, stride: 1, dilation: 1, before: 0 };
 
+    /// How many inputs lie from a window's first tap to its last.
+    pub fn span(&self) -> usize {
+        (self.size - 1) * self.dilation + 1
+    }
+
     /// The input coordinate under a tap. Padding, on either side, comes out as `input` or more.
     #[inline(always)]
     pub fn at(&self, output: usize, tap: usize) -> usize {

@@ -6,9 +6,11 @@ use super::depthwise::depthwise;
 use super::matmul::{Order, derive, pack};
 use super::prelude::*;
 use super::window::{Sliding, output_shape};
-use super::{Context, Producer, Work};
+use super::{Context, Producer, StreamSource, Work};
+use crate::kernels::Cpu;
+use crate::kernels::depthwise::Stream;
 use crate::kernels::epilogue::Epilogue;
-use crate::kernels::gemm::{Dense, Panels, Product, Rows};
+use crate::kernels::gemm::{BLOCK_BYTES, Dense, Panels, Product, Rows};
 use crate::kernels::patches::Patches;
 use crate::kernels::program::{self, Step};
 use crate::kernels::window::Window;
@@ -76,21 +78,60 @@ impl Producer for Conv {
         steps: &[Step],
         out: &mut [f32],
     ) -> Result<()> {
-        let &Self { window, channels, panels } = self;
-        let zeros;
-        let rows: &dyn Rows = if window.is_pointwise() || channels == 0 {
-            &Dense { values: inputs[0].of(), depth: channels }
-        } else {
-            zeros = vec![0.0; window.axes[2].size * channels];
-            &Patches::new(inputs[0].of(), window, channels, &zeros)
-        };
-        let epilogue = &Epilogue::new(steps, panels.columns);
-        Product { rows, panels, packed: inputs[1].of(), epilogue, start: 0 }.run(cpu, out);
+        let epilogue = &Epilogue::new(steps, self.panels.columns);
+        self.fill(cpu, [inputs[0], inputs[1]], epilogue, &self.zeros(), 0, out);
         Ok(())
     }
 
     fn window(&mut self) -> Option<&mut Window> {
         Some(&mut self.window)
+    }
+
+    fn as_source(&self) -> Option<&dyn StreamSource> {
+        // Every few lines pass over all the weights.
+        (4 * self.panels.packed_len() <= BLOCK_BYTES).then_some(self)
+    }
+}
+
+impl StreamSource for Conv {
+    fn channels(&self) -> usize {
+        self.panels.columns
+    }
+
+    fn stream<'a>(&'a self, cpu: &Cpu, inputs: &[&'a Buffer], steps: &'a [Step]) -> Box<Stream<'a>> {
+        let (cpu, inputs, zeros) = (cpu.serial(), [inputs[0], inputs[1]], self.zeros());
+        let epilogue = Epilogue::new(steps, self.panels.columns);
+        Box::new(move |start, out| self.fill(&cpu, inputs, &epilogue, &zeros, start, out))
+    }
+}
+
+impl Conv {
+    fn is_dense(&self) -> bool {
+        self.window.is_pointwise() || self.channels == 0
+    }
+
+    fn zeros(&self) -> Vec<f32> {
+        vec![0.0; if self.is_dense() { 0 } else { self.window.axes[2].size * self.channels }]
+    }
+
+    /// Computes the outputs from element number `start` on.
+    fn fill(
+        &self,
+        cpu: &Cpu,
+        [image, packed]: [&Buffer; 2],
+        epilogue: &Epilogue,
+        zeros: &[f32],
+        start: usize,
+        out: &mut [f32],
+    ) {
+        let &Self { window, channels, panels } = self;
+        let first = start / panels.columns;
+        let rows: &dyn Rows = if self.is_dense() {
+            &Dense { values: &image.of()[first * channels..], depth: channels }
+        } else {
+            &Patches::new(image.of(), window, channels, zeros).starting_at(first)
+        };
+        Product { rows, panels, packed: packed.of(), epilogue, start }.run(cpu, out);
     }
 }
 

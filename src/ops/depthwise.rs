@@ -5,8 +5,9 @@ use super::prelude::*;
 use super::reduce::{Reduction, reduce};
 use super::view::broadcast;
 use super::window::{Sliding, gradient, output_shape, spread};
-use super::{Context, Producer, Work};
-use crate::kernels::depthwise as kernel;
+use super::{Context, Producer, StreamSink, Work};
+use crate::kernels::Cpu;
+use crate::kernels::depthwise::{self as kernel, Stream};
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::program::Step;
 use crate::kernels::window::Window;
@@ -45,16 +46,50 @@ impl Producer for Depthwise {
         steps: &[Step],
         out: &mut [f32],
     ) -> Result<()> {
-        let &Self { window, channels } = self;
-        let epilogue = &Epilogue::new(steps, channels);
-        let (input, weights) = (inputs[0].of::<f32>(), inputs[1].of());
-        let zeros = &vec![0.0; input.len().min(window.axes[2].input * channels)];
-        kernel::Depthwise { input, weights, window, channels, zeros, epilogue }.run(cpu, out);
+        let input = inputs[0].of::<f32>();
+        self.with_kernel(inputs[1], steps, input.len(), |kernel| kernel.run(cpu, input, out));
         Ok(())
     }
 
     fn window(&mut self) -> Option<&mut Window> {
         Some(&mut self.window)
+    }
+
+    fn as_sink(&self) -> Option<&dyn StreamSink> {
+        /// A smaller input stays in the L2 caches anyway. Tests want their small ones streamed.
+        const MIN_INPUT_BYTES: usize = if cfg!(any(test, fuzzing)) { 1 } else { 400 << 10 };
+        /// The lines under one window must fit in one of those.
+        const MAX_WINDOW_BYTES: usize = 384 << 10;
+        let Window { batch, axes: [_, height, width] } = self.window;
+        let line_bytes = 4 * width.input * self.channels;
+        let pays = batch * height.input * line_bytes >= MIN_INPUT_BYTES
+            && height.span().saturating_mul(line_bytes) <= MAX_WINDOW_BYTES;
+        pays.then_some(self)
+    }
+}
+
+impl StreamSink for Depthwise {
+    fn channels(&self) -> usize {
+        self.channels
+    }
+
+    fn run_streamed(&self, cpu: &Cpu, first: &Stream, others: &[&Buffer], steps: &[Step], out: &mut [f32]) {
+        self.with_kernel(others[0], steps, usize::MAX, |kernel| kernel.run_streamed(cpu, first, out));
+    }
+}
+
+impl Depthwise {
+    fn with_kernel(
+        &self,
+        weights: &Buffer,
+        steps: &[Step],
+        input_len: usize,
+        run: impl FnOnce(kernel::Depthwise),
+    ) {
+        let &Self { window, channels } = self;
+        let (epilogue, zeros) =
+            (&Epilogue::new(steps, channels), &vec![0.0; input_len.min(window.axes[2].input * channels)]);
+        run(kernel::Depthwise { weights: weights.of(), window, channels, zeros, epilogue });
     }
 }
 

@@ -31,7 +31,7 @@ pub mod view;
 pub mod warp;
 pub mod window;
 
-pub use node::{Context, Graph, Map, Node, Producer, Work, source};
+pub use node::{Context, Graph, Map, Node, Producer, StreamSink, StreamSource, Work, source};
 
 /// What nearly every op needs.
 mod prelude {

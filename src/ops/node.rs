@@ -9,6 +9,7 @@ use super::pad::Padding;
 use super::resize::Sampling;
 use crate::error::Result;
 use crate::kernels::Cpu;
+use crate::kernels::depthwise::Stream;
 use crate::kernels::math::{Binary, Unary};
 use crate::kernels::program::{Source, Step};
 use crate::kernels::window::Window;
@@ -70,6 +71,29 @@ pub trait Producer: Send {
     fn window(&mut self) -> Option<&mut Window> {
         None
     }
+
+    fn as_source(&self) -> Option<&dyn StreamSource> {
+        None
+    }
+
+    /// `None` too where streaming would not pay.
+    fn as_sink(&self) -> Option<&dyn StreamSink> {
+        None
+    }
+}
+
+/// A producer that can compute a few of its pixels at a time, at full speed.
+pub trait StreamSource {
+    fn channels(&self) -> usize;
+
+    fn stream<'a>(&'a self, cpu: &Cpu, inputs: &[&'a Buffer], steps: &'a [Step]) -> Box<Stream<'a>>;
+}
+
+/// A producer that can take its first input that way, so that it is never stored.
+pub trait StreamSink {
+    fn channels(&self) -> usize;
+
+    fn run_streamed(&self, cpu: &Cpu, first: &Stream, others: &[&Buffer], steps: &[Step], out: &mut [f32]);
 }
 
 /// A buffer that [`super::cast::readable`] has passed, to be read as floats.

@@ -91,6 +91,26 @@ fn convolutions() {
 }
 
 #[test]
+fn convolutions_streamed_into_depthwise_ones() {
+    for_each_case(70, |g, rng| {
+        let (geometry, channels) = (Geometry::random(rng, 2), pick(rng, &AWKWARD));
+        let (size, ones) = (pick(rng, &[1, 3]), || [1, 1][..].into());
+        let sliding =
+            Sliding { strides: ones(), dilations: ones(), padding: None, rounding: Rounding::Floor };
+        let same =
+            Geometry { batch: geometry.batch, input: geometry.input.clone(), sizes: vec![size; 2], sliding };
+        let first = Problem::new(rng, same, false, [3, channels]);
+        let mut second = Problem::new(rng, geometry, true, [channels, 1]);
+        let wide = conv(g, &first.x.tensor(g), &first.filter.tensor(g), &first.geometry.sliding).unwrap();
+        let (wide, expected) = with_epilogue(g, rng, wide, first.forward());
+        let tolerance = expected.tolerance * second.filter.values.len() as f64 / channels as f64;
+        second.x = expected;
+        let actual = depthwise(g, &wide, &second.filter.tensor(g), &second.geometry.sliding).unwrap();
+        with_epilogue(g, rng, actual, second.forward().within(tolerance))
+    });
+}
+
+#[test]
 fn winograd_convolutions() {
     for_each_case(16, |g, rng| {
         let sizes = pick(rng, &[[3, 3], [3, 3], [5, 5], [1, 7], [7, 1]]);
