@@ -191,6 +191,28 @@ test('the event loop stays free while a run lasts, and an AbortSignal ends it', 
   await assert.rejects(run(), { name: 'AbortError' });
 });
 
+test('a run that waits for its turn can be aborted there', async (t) => {
+  const [session, busy, queued] = [await open(t, COUNTING), new AbortController(), new AbortController()];
+  const order = [];
+  const run = (name, { signal }) =>
+    session.run({ turns: scalar('int64', 2n ** 62n) }, { signal }).catch(() => order.push(name));
+  const runs = [run('busy', busy), run('busy', busy), run('queued', queued)];
+  queued.abort();
+  // No stretch can end without a turn of the event loop.
+  for (let microtask = 0; microtask < 50; microtask++) await null;
+  assert.deepEqual(order, ['queued']);
+  busy.abort();
+  await Promise.all(runs);
+});
+
+test('a hooked run goes on to its end after release', async () => {
+  const [session, seen] = [await InferenceSession.create(SUM_AND_PRODUCT), []];
+  session.intercept('Add', (_, { op }) => void seen.push(op));
+  const running = session.run(feeds());
+  await session.release();
+  assert.deepEqual([values(await running), seen], [ANSWER, ['Add']]);
+});
+
 test('overlapping runs get their own answers', async (t) => {
   const session = await open(t, COUNTING);
   const counts = Array.from({ length: 40 }, (_, index) => BigInt((index * 37) % 500));

@@ -224,3 +224,10 @@ test('100 rounds of load, run and dispose leave memory where it began', async ()
   }
   assert.deepEqual(held(), before);
 });
+
+test('two spellings of a folder share its variables', async (t) => {
+  const folder = fixture('counter');
+  const models = [await loadFolder(t, folder), await loadFolder(t, `./${path.relative('.', folder)}/`)];
+  const [first, second] = models.map((model) => model.predict(tf.scalar(1, model.inputs[0].dtype)).dataSync()[0]);
+  assert.equal(second, first + 1);
+});

@@ -91,3 +91,13 @@ test('a loop body can take a value from outside, but not give one away', async (
   model.rewire(step, 0, 'serving_default_x');
   assert.deepEqual(answer(), [8]);
 });
+
+test('a loop sees an edit of an input that it only reads', async (t) => {
+  const model = await loadFixture(t, 'loops');
+  const run = () => model.predict({ n: tf.scalar(3, 'int32'), x: tf.tensor([1, 2]) }).y.arraySync();
+  const loop = model.nodes.find(({ op }) => op.endsWith('While'));
+  const [zero, bound] = [loop.inputs[2], loop.inputs.findIndex((name) => name.endsWith('_n'))];
+  assert.deepEqual(run(), [1.875, 3.75]);
+  model.rewire(loop.name, bound, zero);
+  assert.deepEqual(run(), [1, 2]);
+});

@@ -9,11 +9,29 @@ const MAX_RUNNING = 2;
 let running = 0;
 const waiting: (() => void)[] = [];
 
-export async function runJob(job: Job, mustNotYield: boolean): Promise<void> {
+/** Gives `false` if the signal fires first. */
+function turn(signal?: AbortSignal): Promise<boolean> {
+  return new Promise((settle) => {
+    const leave = () => {
+      waiting.splice(waiting.indexOf(resume), 1);
+      settle(false);
+    };
+    const resume = () => {
+      signal?.removeEventListener('abort', leave);
+      settle(true);
+    };
+    signal?.addEventListener('abort', leave, { once: true });
+    waiting.push(resume);
+  });
+}
+
+/** If `signal` fires while the job waits for its turn, the job does not run. */
+export async function runJob(job: Job, mustNotYield: boolean, signal?: AbortSignal): Promise<void> {
   if (mustNotYield) return job.runNow();
+  if (signal?.aborted) return;
 
   if (running < MAX_RUNNING) running++;
-  else await new Promise<void>((resume) => waiting.push(resume));
+  else if (!(await turn(signal))) return;
   try {
     for (;;) {
       const done = job.runLater();

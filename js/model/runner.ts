@@ -39,7 +39,7 @@ export interface Dialect<Tensor> {
 
 interface Interception<Tensor> {
   target: string;
-  nodes: Set<number>;
+  nodes: Map<number, ModelNode>;
   hook: Hook<Tensor>;
 }
 
@@ -90,11 +90,8 @@ export class Runner<Tensor> {
     if (typeof hook !== 'function') {
       throw tenonError('ERR_TENON_INVALID_ARGUMENT', `A hook must be a function, not ${inspect(hook)}`);
     }
-    const added = {
-      target,
-      nodes: new Set(this.model.select(expectString(target, 'A node or op type'))),
-      hook,
-    };
+    const numbers = this.model.select(expectString(target, 'A node or op type'));
+    const added = { target, nodes: new Map(numbers.map((number) => [number, this.nodes[number]])), hook };
     this.#interceptions = [...this.#interceptions, added];
     return () => {
       this.#interceptions = this.#interceptions.filter((other) => other !== added);
@@ -146,7 +143,7 @@ export class Runner<Tensor> {
       const blocks = signal === undefined && this.dialect.mustNotYield();
       for (;;) {
         const job = run.stretch();
-        await runJob(job, blocks);
+        await runJob(job, blocks, signal);
         if (signal?.aborted) {
           this.#discard(job);
           throw abortError(signal);
@@ -183,7 +180,7 @@ export class Runner<Tensor> {
       for (const value of runtime.session.finishStretch(job).values)
         if (value) runtime.session.dispose(value.handle);
     } catch {
-      // It failed because it was aborted.
+      // It never ran, or failed because it was aborted.
     }
   }
 
@@ -203,7 +200,7 @@ export class Runner<Tensor> {
       withSpent((spent) => values.map((value) => value && this.dialect.receive(value, spent)));
     if (isDone) return receive() as Tensor[];
     if (node === undefined) return undefined;
-    const hooks = interceptions.filter(({ nodes }) => nodes.has(node)).map(({ hook }) => hook);
+    const hooks = interceptions.filter(({ nodes }) => nodes.has(node));
     this.dialect.scoped(() => {
       for (const [output, tensor] of receive().entries()) {
         if (tensor !== null) this.#callHooks(run, hooks, tensor, node, output);
@@ -212,12 +209,19 @@ export class Runner<Tensor> {
     return undefined;
   }
 
-  #callHooks(run: NativeRun, hooks: Hook<Tensor>[], original: Tensor, node: number, output: number): void {
-    const { name, op } = this.nodes[node];
+  #callHooks(
+    run: NativeRun,
+    hooks: Interception<Tensor>[],
+    original: Tensor,
+    node: number,
+    output: number,
+  ): void {
     let tensor = original;
-    for (const hook of hooks) {
+    for (const { hook, nodes } of hooks) {
+      const { name, op } = nodes.get(node) as ModelNode;
+      const wasDisposed = this.isDisposed;
       const result = hook(tensor, { name, op, output });
-      if (this.isDisposed)
+      if (this.isDisposed && !wasDisposed)
         throw tenonError('ERR_TENON_INVALID_HANDLE', `The model was disposed by the hook on '${name}'`);
       if (result === undefined || (result === tensor && this.dialect.isImmutable)) continue;
       if (typeof (result as Partial<PromiseLike<unknown>> | null)?.then === 'function') {

@@ -103,6 +103,8 @@ def movement() -> dict[str, Use]:
         "where": (lambda x: [tf.where(x > 0), tf.where(x > 0, x, 0.5)], MATRIX),
         "select_rows": (lambda x: tf.compat.v1.where(x[:, 0] > 0, x, -x), MATRIX),
         "one_hot": (lambda i: tf.one_hot(i - 1, 3, 5.0, -1.0, axis=0), IDS),
+        "float_range": (lambda i: tf.range(0.0, tf.cast(tf.size(i) > 0, tf.float32), 0.01), IDS),
+        "far_erfc": (lambda x: tf.math.log(tf.math.erfc(tf.abs(x) + 4.0)), MATRIX),
         "range": (lambda i: [tf.range(i[0], -4, -2), tf.linspace(0.0, 1.0, i[3])], IDS),
         "meshgrid": (tf.meshgrid, ROW, SCORES),
         "broadcast_to": (lambda x: tf.broadcast_to(x, [2, 4, 5]), ROW),

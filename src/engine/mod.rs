@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use execute::Counters;
 use queue::{Entry, Pressure};
-pub use scheduler::Scheduler;
+pub use scheduler::{Backlog, Scheduler};
 
 use crate::error::Result;
 use crate::kernels::Cpu;

@@ -2,12 +2,12 @@
 //! The lock is never held while an op runs.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::execute::{self, Counters};
-use super::plan::plan;
+use super::plan::{Group, plan};
 use super::queue::{Entry, Pressure, Queue};
 use crate::error::{Code, Error, guard};
 use crate::ops::Context;
@@ -19,6 +19,9 @@ pub struct Scheduler {
     /// Signalled when a drain ends, and when a value that a thread waits for is ready.
     progress: Condvar,
 }
+
+/// Ops that have left the queue, and not yet run.
+pub struct Backlog(std::vec::IntoIter<Group>);
 
 struct State {
     context: Arc<Context>,
@@ -123,6 +126,25 @@ impl Scheduler {
         self.progress.wait_while(&mut state, |state| state.running.is_some());
         let batch = state.queue.take_all();
         self.drain(&mut state, batch);
+    }
+
+    /// Takes all that is queued, for a guest to run in stretches. Nothing may be submitted until it has.
+    pub fn take_backlog(&self) -> Backlog {
+        Backlog(plan(self.state.lock().queue.take_all()).into_iter())
+    }
+
+    /// Gives whether all of it has run.
+    pub fn work_off(&self, Backlog(groups): &mut Backlog, deadline: Option<Instant>) -> bool {
+        let context = self.state.lock().context.clone();
+        for group in &mut *groups {
+            let counters = execute::run(&context, group);
+            let mut state = self.state.lock();
+            state.counters += counters;
+            if state.closed || deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                break;
+            }
+        }
+        groups.len() == 0
     }
 
     /// Runs what `value` depends on and nothing else, or waits for the thread that already does.

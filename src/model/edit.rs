@@ -29,6 +29,17 @@ pub fn rewire(graph: &ModelGraph, name: &str, index: usize, source_name: &str) -
 
     let mut edited = graph.clone();
     edited.nodes[number].inputs[index] = Some(source);
+    if node.op.ends_with("While") {
+        let is_shared = node.inputs.iter().filter(|&&input| input == Some(old)).count() > 1;
+        let is_read_inside = redirect_inside(&mut edited, number, old, source);
+        ensure!(
+            !(is_shared && is_read_inside),
+            InvalidArgument,
+            "several inputs of {} are '{}'; edit the nodes inside that read it",
+            node.describe(),
+            graph.edge_name(old)
+        );
+    }
     let all = guards(graph)?;
     let [before, after] = [old, source].map(|edge| edge_guards(graph, &all, edge));
     if !before.is_subset(&after) {
@@ -44,6 +55,29 @@ pub fn rewire(graph: &ModelGraph, name: &str, index: usize, source_name: &str) -
         node.describe()
     );
     Ok(edited)
+}
+
+/// A TensorFlow loop reads the inputs that never change straight from outside. Gives whether this is one.
+fn redirect_inside(graph: &mut ModelGraph, owner: usize, old: Edge, new: Edge) -> bool {
+    let is_inside =
+        |scope: usize| graph.visible_scopes(scope).any(|scope| graph.scopes[scope].owner == Some(owner));
+    let inside: Vec<_> = (0..graph.scopes.len()).map(is_inside).collect();
+    let inputs = graph
+        .nodes
+        .iter_mut()
+        .filter(|node| inside[node.scope])
+        .flat_map(|node| node.inputs.iter_mut().flatten());
+    let results = graph
+        .scopes
+        .iter_mut()
+        .zip(&inside)
+        .filter(|(_, inside)| **inside)
+        .flat_map(|(scope, _)| &mut scope.results);
+    let mut is_read = false;
+    for edge in inputs.chain(results).filter(|edge| **edge == old) {
+        (*edge, is_read) = (new, true);
+    }
+    is_read
 }
 
 /// For each node, the switches that must go its way for it to run. TensorFlow 1's branches have no other scope.

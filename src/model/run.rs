@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Program;
 use super::call::Call;
@@ -13,7 +13,7 @@ use super::graph::{Controller, Edge, Kernel, Kind, Next, Node, ROOT};
 use super::item::Item;
 use super::plan::{Operand, Plan, Step, settle};
 use super::strings::Strings;
-use crate::engine::Engine;
+use crate::engine::{Backlog, Engine};
 use crate::error::{Result, bail, ensure};
 use crate::ops::Graph;
 use crate::ops::cast::cast;
@@ -21,6 +21,10 @@ use crate::tensor::{DType, Tensor};
 
 /// A loop runs what it has queued once the outputs of that pass this, since they may pin as much.
 const MAX_PROMISED_BYTES: usize = 256 << 20;
+
+/// Only a loop stops at the deadline itself. Other work gets this much longer, so that most runs end in one go,
+/// and a busy server does not hold the tensors of all its requests at once.
+const GRACE: Duration = Duration::from_millis(250);
 
 pub enum Pause {
     /// The deadline has passed.
@@ -51,6 +55,8 @@ pub struct Run {
     frames: Vec<Frame>,
     /// The outputs of the hooked node, during its pause.
     held: Option<Vec<Item>>,
+    /// Once the walk has ended: the results, and the ops that they wait for.
+    ending: Option<(Vec<Tensor>, Backlog)>,
 }
 
 impl Run {
@@ -62,6 +68,7 @@ impl Run {
             frames: vec![Frame { scope: ROOT, next_step: 0, parameters: Vec::new(), controller: None }],
             feeds: Vec::new(),
             held: None,
+            ending: None,
             engine,
             program,
             plan,
@@ -146,13 +153,28 @@ impl Run {
         if let Some(outputs) = self.held.take() {
             self.store(self.step(&plan).expect("the held step"), Some(outputs));
         }
+        let last_call = deadline.map(|deadline| deadline + GRACE);
         loop {
             ensure!(!aborted.load(Relaxed), Aborted, "The run was aborted");
+            if last_call.is_some_and(|last_call| Instant::now() > last_call) {
+                return Ok(Pause::Time);
+            }
+            if let Some((results, backlog)) = &mut self.ending {
+                if !self.engine.scheduler().work_off(backlog, last_call) {
+                    continue;
+                }
+                results.iter().try_for_each(|tensor| tensor.value().buffer().map(drop))?;
+                return Ok(Pause::Done(std::mem::take(results)));
+            }
             let mut results = None;
             if self.step(&plan).is_none() {
                 let block = &plan.blocks[self.frame().scope];
                 if self.frames.len() == 1 {
-                    return self.finish(self.gather(&block.results));
+                    self.ending = Some((
+                        self.results(self.gather(&block.results))?,
+                        self.engine.scheduler().take_backlog(),
+                    ));
+                    continue;
                 }
                 if deadline.is_some_and(|deadline| Instant::now() > deadline) {
                     return Ok(Pause::Time);
@@ -256,7 +278,7 @@ impl Run {
         self.frame().next_step += 1;
     }
 
-    fn finish(&mut self, direct: Vec<Item>) -> Result<Pause> {
+    fn results(&mut self, direct: Vec<Item>) -> Result<Vec<Tensor>> {
         let mut results = Vec::new();
         let items = std::mem::take(&mut self.fetched).into_iter().zip(direct);
         for ((captured, direct), &edge) in items.zip(&self.plan.request.fetches) {
@@ -277,8 +299,6 @@ impl Run {
             }
         }
         self.feeds.clear();
-        self.engine.scheduler().flush();
-        results.iter().try_for_each(|tensor| tensor.value().buffer().map(drop))?;
-        Ok(Pause::Done(results))
+        Ok(results)
     }
 }

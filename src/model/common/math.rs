@@ -2,6 +2,7 @@
 
 use crate::error::{Result, bail, ensure};
 use crate::kernels::math::{Binary, Unary};
+use crate::model::call::{Call, size};
 use crate::model::lowering::{Lowered, Site, op};
 use crate::model::view::{View, align, plain_order};
 use crate::ops::cast::cast;
@@ -158,13 +159,20 @@ pub fn matmul(g: &dyn Graph, sides: [&View; 2], transposed: [bool; 2]) -> Result
     products::matmul(g, &a, &b, transpose_a, transpose_b)
 }
 
-/// From `start` up to `limit`, `step` apart, in the dtype of `start`.
-pub fn range(c: &crate::model::call::Call) -> Result<Tensor> {
+/// From `start` up to `limit`, `step` apart, in the dtype of `start`. TensorFlow counts the steps in that dtype too,
+/// and so finds 100 of 0.01 below 1, where float64 finds 101.
+pub fn range(c: &Call, counts_in_own_type: bool) -> Result<Tensor> {
     let (g, dtype) = (c.g, c.view(0)?.dtype());
     let [start, limit, step] = [c.real(0)?, c.real(1)?, c.real(2)?];
     ensure!(step != 0.0, InvalidArgument, "the step of a range cannot be 0");
     if !dtype.is_integer() {
-        let len = crate::model::call::size(((limit - start) / step).ceil().max(0.0) as i64)?;
+        let is_single = counts_in_own_type && dtype != DType::F64;
+        let count = if is_single {
+            ((limit as f32 - start as f32) / step as f32).into()
+        } else {
+            (limit - start) / step
+        };
+        let len = size(count.ceil().max(0.0) as i64)?;
         return crate::ops::create::sequence(g, len, dtype.widened(), start, step);
     }
     let [start, limit, step] = [c.int(0)?, c.int(1)?, c.int(2)?].map(i128::from);

@@ -132,7 +132,7 @@ pub fn load(
     };
     // The index has each variable's checksum, so a model that was saved again gets variables of its own.
     let mut fingerprint = DefaultHasher::new();
-    let path = if let Folder::Disk(path) = folder { Some(path) } else { None };
+    let path = if let Folder::Disk(path) = folder { path.canonicalize().ok() } else { None };
     (path, number, file, folder.open(bundle::INDEX).and_then(|index| index.read_all()).ok())
         .hash(&mut fingerprint);
 

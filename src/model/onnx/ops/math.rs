@@ -140,7 +140,7 @@ pub const OPS: &[Entry] = &[
     }),
     ("Range", |s| {
         s.ignore(&["stash_type"]);
-        op(|_, c| range(c))
+        op(|_, c| range(c, false))
     }),
     ("RandomNormal RandomNormalLike RandomUniform RandomUniformLike", random),
 ];

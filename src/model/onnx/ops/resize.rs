@@ -55,6 +55,9 @@ impl Coordinates {
 /// Picks a pixel for a coordinate, given the scale.
 type Rounding = fn(f32, f32) -> f32;
 
+/// Picks one of two scales.
+type Choice = fn(f32, f32) -> f32;
+
 #[derive(Clone, Copy)]
 enum Mode {
     Nearest(Rounding),
@@ -70,7 +73,7 @@ struct Resize {
     outside: f32,
     axes: Option<Vec<i64>>,
     /// Chooses the one scale that keeps the aspect ratio.
-    common_scale: Option<fn(f32, f32) -> f32>,
+    common_scale: Option<Choice>,
     scales: Option<Vec<f32>>,
     is_old: bool,
 }
@@ -97,7 +100,7 @@ impl Resize {
             ("tf_half_pixel_for_nn", Centres),
             ("tf_crop_and_resize", Crop),
         ];
-        let policies: [(_, Option<fn(f32, f32) -> f32>); 3] =
+        let policies: [(_, Option<Choice>); 3] =
             [("stretch", None), ("not_larger", Some(f32::min)), ("not_smaller", Some(f32::max))];
         Self {
             mode: s.choice(

@@ -167,7 +167,8 @@ fn scale_and_translate(s: &Site) -> Lowered {
             _ => 0.0,
         }
     }
-    let kernels: [(_, (fn(f32) -> f32, _)); 5] = [
+    type Kernel = fn(f32) -> f32;
+    let kernels: [(_, (Kernel, _)); 5] = [
         ("lanczos3", (lanczos::<3>, 3.0)),
         ("lanczos1", (lanczos::<1>, 1.0)),
         ("lanczos5", (lanczos::<5>, 5.0)),

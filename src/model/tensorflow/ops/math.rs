@@ -7,7 +7,7 @@ use crate::model::common::math::*;
 use crate::model::common::movement::{narrow, pad};
 use crate::ops::cast::cast;
 use crate::ops::compare::{self, Comparison, Logic, Predicate, select};
-use crate::ops::elementwise::{binary, unary, with_scalar};
+use crate::ops::elementwise::{binary, broadcast_shapes, unary, with_scalar};
 use crate::ops::integer::{Bitwise, bitwise};
 use crate::ops::reduce::Reduction;
 use crate::ops::{complex, create};
@@ -21,7 +21,7 @@ pub const OPS: &[Entry] = &[
     ("Inv Rint Square", |s| {
         unary_op(s.variant(&[("Inv", Unary::Reciprocal), ("Rint", Unary::Round), ("", Unary::Square)]))
     }),
-    ("Erfc", |_| map(|g, x| binary(g, Binary::Sub, &number_like(g, x, 1.0)?, &unary(g, Unary::Erf, x)?))),
+    ("Erfc", |_| map(|g, x| crate::ops::cast::map(g, &cast(g, x, DType::F64)?, DType::F64, libm::erfc))),
     ("Sign", |_| map(sign)),
     ("Softsign", |_| map(softsign)),
     ("Relu", |_| clamp_op(0.0, f64::INFINITY)),
@@ -62,12 +62,10 @@ pub const OPS: &[Entry] = &[
     }),
     ("DivNoNan MulNoNan Xdivy Xlogy", zero_where_zero),
     ("AddN", |_| op(|g, c| combine_all(g, Binary::Add, &c.all_views()?))),
-    ("Equal NotEqual Less LessEqual Greater GreaterEqual", |s| {
+    ("Equal NotEqual", equality),
+    ("Less LessEqual Greater GreaterEqual", |s| {
         use Comparison::*;
-        comparison_op(
-            s.namesake(&[Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual])
-                .expect("listed in both places"),
-        )
+        comparison_op(s.namesake(&[Less, LessEqual, Greater, GreaterEqual]).expect("listed in both places"))
     }),
     ("LogicalAnd LogicalOr", |s| {
         let logic = s.variant(&[("And", Logic::And), ("Or", Logic::Or)]);
@@ -137,7 +135,7 @@ pub const OPS: &[Entry] = &[
         let equation = s.text("equation", "");
         op(move |g, c| einsum(g, &equation, &c.all_tensors()?))
     }),
-    ("Range", |_| op(|_, c| range(c))),
+    ("Range", |_| op(|_, c| range(c, true))),
     ("LinSpace", |_| {
         op(|g, c| {
             let (start, stop, count) = (c.real(0)?, c.real(1)?, c.size(2)?);
@@ -174,6 +172,18 @@ pub const OPS: &[Entry] = &[
         })
     }),
 ];
+
+/// Python's `==` asks for a plain answer where the shapes do not broadcast.
+fn equality(s: &Site) -> Lowered {
+    let (is_equal, is_strict) = (s.op == "Equal", s.flag("incompatible_shape_error", true));
+    let lowered = zip(move |g, [a, b]| {
+        if !is_strict && broadcast_shapes(a.shape(), b.shape()).is_err() {
+            return create::fill(g, &[], DType::Bool, u8::from(!is_equal).into());
+        }
+        compare::compare(g, if is_equal { Comparison::Equal } else { Comparison::NotEqual }, a, b)
+    });
+    lowered.typed([DType::Bool])
+}
 
 /// The ops that give zero wherever one of their inputs is zero, whatever the other is.
 fn zero_where_zero(s: &Site) -> Lowered {
