@@ -1,10 +1,11 @@
 // The SavedModel API, as tfjs-node has it and where Tenon adds to it.
 
 const assert = require('node:assert/strict');
+const path = require('node:path');
 const { test } = require('node:test');
 const tf = require('..');
 const { watchFusion } = require('./support/engine_checks');
-const { fixture, loadFixture, readCases, toTensors } = require('./support/saved_models');
+const { fixture, loadFixture, loadFolder, readCases, toTensors } = require('./support/saved_models');
 const { tempFolder } = require('./support/temp_folder');
 
 const { getMetaGraphsFromSavedModel, getNumOfSavedModels, loadSavedModel } = tf.node;
@@ -228,6 +229,8 @@ test('100 rounds of load, run and dispose leave memory where it began', async ()
 test('two spellings of a folder share its variables', async (t) => {
   const folder = fixture('counter');
   const models = [await loadFolder(t, folder), await loadFolder(t, `./${path.relative('.', folder)}/`)];
-  const [first, second] = models.map((model) => model.predict(tf.scalar(1, model.inputs[0].dtype)).dataSync()[0]);
+  const [first, second] = models.map(
+    (model) => model.predict(tf.scalar(1, model.inputs[0].dtype)).dataSync()[0],
+  );
   assert.equal(second, first + 1);
 });
