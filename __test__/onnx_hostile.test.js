@@ -161,3 +161,13 @@ test('external data cannot lie outside the folder, or outside its file', async (
     await assert.rejects(create(withExternalWeight(t, (outer) => ({ ...INSIDE, ...place(outer) }))), error);
   }
 });
+
+test('a range of integers with a step of a half is refused', async (t) => {
+  const session = await open(
+    t,
+    model([node('Range', [scalar('int64', 0), scalar('int64', 3), 'x'])], {
+      outputs: { y: { type: 'int64' } },
+    }),
+  );
+  await assert.rejects(session.run({ x: scalar('float32', 0.5) }), { code: 'ERR_TENON_INVALID_ARGUMENT' });
+});

@@ -228,9 +228,8 @@ test('100 rounds of load, run and dispose leave memory where it began', async ()
 
 test('two spellings of a folder share its variables', async (t) => {
   const folder = fixture('counter');
-  const models = [await loadFolder(t, folder), await loadFolder(t, `./${path.relative('.', folder)}/`)];
-  const [first, second] = models.map(
-    (model) => model.predict(tf.scalar(1, model.inputs[0].dtype)).dataSync()[0],
-  );
-  assert.equal(second, first + 1);
+  const other = `./${path.relative('.', folder)}/`;
+  const [adder, scaler] = [await loadFolder(t, folder, 'add'), await loadFolder(t, other, 'scale')];
+  const { after } = adder.predict({ x: tf.tensor([5, 7]) });
+  assert.deepEqual(scaler.predict(tf.ones([2])).arraySync(), after.arraySync());
 });

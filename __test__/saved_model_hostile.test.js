@@ -213,3 +213,8 @@ test('a worker can be ended in the middle of an endless loop', async () => {
   await once(worker, 'message');
   assert.equal(await worker.terminate(), 1);
 });
+
+test('a variable restored from an output that a constant lacks is refused', async (t) => {
+  const folder = rewrite(copyOf(t, 'counter'), GRAPH, replaced('RestoreV2:tensors:0', 'num_shards:output:1'));
+  await assert.rejects(loadSavedModel(folder, ['serve'], 'scale'), badModel(/num_shards/));
+});

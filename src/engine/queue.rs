@@ -167,13 +167,16 @@ impl Queue {
         std::mem::replace(self, emptied).entries.into_values().collect()
     }
 
-    /// The ops that lead up to the oldest waiting producer. Its input is stored in any case, so running them
+    /// The ops that lead up to the oldest waiting producer whose input is stored in any case. So running them
     /// now costs no fusion, unless the program still holds what would go into an epilogue: then there are none.
     pub fn take_first_layer(&mut self) -> Vec<Entry> {
         let source = |input: &Tensor| self.entries.get(&input.value().ticket());
         let producers = self.entries.values().filter(|entry| entry.is_producer());
-        let mut inputs =
-            producers.take(self.producers.saturating_sub(LAYERS_HELD_BACK)).filter_map(|producer| {
+        let stores_input = |entry: &&Entry| !matches!(&entry.node.work, Work::Producer(producer) if producer.as_sink().is_some());
+        let mut inputs = producers
+            .take(self.producers.saturating_sub(LAYERS_HELD_BACK))
+            .filter(stores_input)
+            .filter_map(|producer| {
                 let input = source(&producer.node.inputs[0])?;
                 if let Work::Pad(_) = input.node.work { source(&input.node.inputs[0]) } else { Some(input) }
             });

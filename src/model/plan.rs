@@ -171,7 +171,7 @@ impl Planner<'_> {
         };
         node.after.iter().try_for_each(|edge| constant(edge).map(drop))?;
         match &node.kernel {
-            Kernel::Constant(item) => Some(vec![item.clone()]),
+            Kernel::Constant(item) => settle(call, node, vec![item.clone()]).ok(),
             Kernel::Op(Kind::Pure, compute) => {
                 let inputs =
                     node.inputs.iter().map(|edge| edge.as_ref().map_or(Some(Item::Nothing), constant));

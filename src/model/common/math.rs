@@ -176,6 +176,7 @@ pub fn range(c: &Call, counts_in_own_type: bool) -> Result<Tensor> {
         return crate::ops::create::sequence(g, len, dtype.widened(), start, step);
     }
     let [start, limit, step] = [c.int(0)?, c.int(1)?, c.int(2)?].map(i128::from);
+    ensure!(step != 0, InvalidArgument, "the step of a range of integers must be a whole number");
     let Ok(len) = usize::try_from(((limit - start + step - step.signum()) / step).max(0)) else {
         bail!(OutOfMemory, "a range from {start} to {limit} is too long");
     };
