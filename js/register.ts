@@ -5,24 +5,21 @@ import tf = require('@tensorflow/tfjs');
 import { BACKEND_NAME, TenonBackend } from './backend';
 import { tenonError } from './errors';
 import { registerKernels } from './kernels';
-import { type Runtime, runtime } from './runtime';
+import { runtime } from './runtime';
 
-const RUNTIME = Symbol.for('tfjs-tenon.runtime');
+const INSTALLED = Symbol.for('tfjs-tenon.installed');
 /** Above the CPU (1) and WebGL and WASM (2) backends. */
 const PRIORITY = 3;
 
-function install(): Runtime {
-  registerKernels();
-  tf.registerBackend(BACKEND_NAME, () => new TenonBackend(runtime), PRIORITY);
-  return runtime;
-}
-
 // Copies of TF.js share one engine, so a second copy of this package finds that the first has installed.
-const engine: ReturnType<typeof tf.engine> & { [RUNTIME]?: Runtime } = tf.engine();
-engine[RUNTIME] ??= install();
-
-// The factory is synchronous, so the backend is set by the time this returns.
+const engine: ReturnType<typeof tf.engine> & { [INSTALLED]?: true } = tf.engine();
+const isFirst = !engine[INSTALLED];
+engine[INSTALLED] = true;
+if (isFirst) tf.registerBackend(BACKEND_NAME, () => new TenonBackend(runtime), PRIORITY);
+// The factory is synchronous, so the backend is set by the time this returns. It goes through all kernels,
+// which is slow, and so comes before these are added.
 void tf.setBackend(BACKEND_NAME);
+if (isFirst) registerKernels();
 
 /** The current backend, for functions that work on no other. */
 export function currentBackend(): TenonBackend {

@@ -21,12 +21,22 @@ const kernels: Kernels = withComplex({
 
 export const NATIVE_KERNELS: readonly string[] = Object.keys(kernels).sort();
 
-/** The rest of what the CPU backend has: string, ragged, sparse and drawing kernels. */
-export const BRIDGED_KERNELS: readonly string[] = tf
-  .getKernelsForBackend('cpu')
-  .map(({ kernelName }) => kernelName)
-  .filter((name) => !(name in kernels))
-  .sort();
+/** The rest of what the CPU backend has, unless TF.js is too old. Asking it for its list takes milliseconds. */
+export const BRIDGED_KERNELS: readonly string[] = [
+  'Draw',
+  'RaggedGather',
+  'RaggedRange',
+  'RaggedTensorToTensor',
+  'SparseFillEmptyRows',
+  'SparseReshape',
+  'SparseSegmentMean',
+  'SparseSegmentSum',
+  'SparseToDense',
+  'StaticRegexReplace',
+  'StringNGrams',
+  'StringSplit',
+  'StringToHashBucketFast',
+].filter((name) => tf.getKernel(name, 'cpu'));
 
 function register(kernelName: string, kernel: Kernel): void {
   const kernelFunc: tf.KernelFunc = ({ backend, inputs, attrs }) => {
