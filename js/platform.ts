@@ -1,6 +1,8 @@
 import fs from 'node:fs';
 
 function usesMusl(): boolean {
+  // Listing the process's mappings takes milliseconds, and most systems have no musl at all.
+  if (!['x86_64', 'aarch64'].some((arch) => fs.existsSync(`/lib/ld-musl-${arch}.so.1`))) return false;
   try {
     return fs.readFileSync('/proc/self/maps', 'latin1').includes('ld-musl');
   } catch {

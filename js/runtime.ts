@@ -1,7 +1,6 @@
 // The native session of this thread, and its dealings with the event loop.
 
 import { setImmediate, setTimeout } from 'node:timers';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { tenonError } from './errors';
 import { addon, type NumericArray, type Session } from './native';
 import { type Settings, settingsFromEnvironment } from './settings';
@@ -58,7 +57,7 @@ export class Runtime {
     const read = this.session.beginRead(handle);
     this.#pendingReads++;
     const result = this.#lastRead.then(async () => {
-      while (!(await read.advance())) await sleep(1);
+      while (!(await read.advance())) await new Promise((resume) => setTimeout(resume, 1));
       this.#pendingReads--;
       this.noteActivity();
       read.finish(out);
