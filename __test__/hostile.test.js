@@ -4,7 +4,8 @@
 const assert = require('node:assert/strict');
 const { test } = require('node:test');
 const tf = require('..');
-const { addon } = require('../dist/native');
+const { addon, NATIVE_DTYPES } = require('../dist/native');
+const { fixture } = require('./support/saved_models');
 const { seededRandom } = require('./support/seeded_random');
 
 const NUMBERS = [
@@ -142,7 +143,9 @@ test('every native entry point survives hostile arguments', async () => {
   const { pick, below } = seededRandom(1);
   const session = new addon.Session();
   session.configure(2, addon.availableSimd()[0], true, 2 ** 22);
-  const handles = [0, 1, 2, 3].map((dtype) => session.write(dtype, 12, new Int32Array(12)));
+  const handles = ['bool', 'uint8', 'int32', 'float32'].map((dtype) =>
+    session.write(NATIVE_DTYPES.indexOf(dtype), 12, new Int32Array(12)),
+  );
   const handle = () => (below(4) > 0 ? pick(handles) : below(2 ** 30) * below(2 ** 23));
   const number = () => (below(2) > 0 ? below(5) : pick(NUMBERS));
   const shape = () => pick([[2, 2, 3], [12, 1, 1], [0, 4, 3], [number(), number(), number()], []]);
@@ -154,6 +157,24 @@ test('every native entry point survives hostile arguments', async () => {
       return /^(auto|fancy|recover|progressive|optimize|chroma|per)/.test(name) ? below(2) > 0 : number();
     });
   const objects = [session.beginRead(handles[3]), session.beginPng(handles[1], [2, 2, 3], 1)];
+  const loading = session.beginSavedModel(fixture('signatures'), ['serve'], 'serving_default');
+  loading.runNow();
+  const model = session.finishLoad(loading);
+  const node = () => pick(model.nodes()).name;
+  const crossing = () => ({
+    handle: handle(),
+    dtype: pick([number(), NATIVE_DTYPES.indexOf('string')]),
+    shape: shape(),
+    length: number(),
+  });
+  const runRequest = () => ({
+    feeds: [node()],
+    values: [crossing()],
+    fetches: [node()],
+    hooks: below(2) > 0 ? [node()] : [],
+    maxImagePixels: number(),
+  });
+  objects.push(session.newFiles());
   const object = () => pick([session, ...objects]);
   const junk = () => pick([undefined, null, 'text', {}, () => {}, Symbol.iterator]);
   const anything = () => pick([handle, number, shape, array, request, object, junk])();
@@ -162,11 +183,15 @@ test('every native entry point survives hostile arguments', async () => {
     beginJpeg: [handle, shape, request],
     beginPng: [handle, shape, number],
     beginRead: [handle],
+    beginRun: [() => model, runRequest],
     decodeImage: [request, array],
     finish: [array],
     finishDecode: [object],
+    finishStretch: [object],
     imageFormat: [array],
     read: [handle, array],
+    replace: [object, number, crossing],
+    rewire: [node, number, node],
     run: [() => below(addon.opNames().length + 1), () => below(12), array],
     takeFile: [array],
     write: [number, number, array],
@@ -180,12 +205,13 @@ test('every native entry point survives hostile arguments', async () => {
       ...functions.map((name) => [addon, name]),
       ...methodsOf(session),
       ...methodsOf(pick(objects)),
+      ...methodsOf(model).filter(([, method]) => method !== 'dispose'),
     ]);
     const args = [0, 1, 2, 3].map((at) => ((below(8) > 0 && usual[name]?.[at]) || anything)());
     if (name === 'dispose') args[0] = handles.includes(args[0]) ? -args[0] : args[0];
     try {
       const result = await owner[name](...args);
-      if (name.startsWith('begin')) objects.push(result);
+      if (name.startsWith('begin') || name === 'stretch') objects.push(result);
     } catch (error) {
       // While napi-rs converts an argument of the wrong type, V8 may throw first, and its errors have no code.
       if (!(error instanceof TypeError)) checkError(error, `${name}, round ${round}`);

@@ -115,6 +115,12 @@ function windowed(p, image) {
 }
 
 const OPS = {
+  /** A block of a MobileNet, whose wide tensor is often large enough to be streamed. */
+  invertedResidual(p, image) {
+    const wide = tf.conv2d(image.toFloat(), p.constant([1, 1, image.shape[3], 64], 0.3), 1, 'same').relu6();
+    const filtered = tf.depthwiseConv2d(wide, p.constant([3, 3, 64, 1], 0.3), p.int(1, 2), 'same');
+    return tf.conv2d(filtered, p.constant([1, 1, 64, 8], 0.1), 1, 'same');
+  },
   unary: (p, x) => tf[p.pick(UNARY)](x.toFloat()),
   clip: (p, x) => x.clipByValue(-p.int(0, 3), p.int(1, 200)),
   cast: (p, x) => x.cast(p.pick(['float32', 'float32', 'int32'])),
