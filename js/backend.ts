@@ -52,7 +52,8 @@ export function isInScope(): boolean {
   return tf.engine().state.activeScope != null;
 }
 
-function isShape(shape: unknown): boolean {
+/** @internal */
+export function isShape(shape: unknown): boolean {
   return Array.isArray(shape) && shape.every((size) => Number.isInteger(size) && size >= 0);
 }
 

@@ -23,3 +23,7 @@ export interface TenonError extends Error {
 export function tenonError(code: ErrorCode, message: string, cause?: unknown): TenonError {
   return Object.assign(new Error(message, cause === undefined ? undefined : { cause }), { code });
 }
+
+export function invalid(message: string): TenonError {
+  return tenonError('ERR_TENON_INVALID_ARGUMENT', message);
+}

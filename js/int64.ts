@@ -4,8 +4,8 @@ import { inspect } from 'node:util';
 
 import tf = require('@tensorflow/tfjs');
 
-import { BACKEND_NAME } from './backend';
-import { tenonError } from './errors';
+import { BACKEND_NAME, isShape } from './backend';
+import { invalid, tenonError } from './errors';
 import { NATIVE_DTYPES } from './native';
 import { currentBackend } from './register';
 import { runtime } from './runtime';
@@ -14,16 +14,12 @@ export function int64(values: ArrayLike<bigint | number> | bigint, shape?: numbe
   const exact = (value: bigint | number): bigint => {
     if (Number.isSafeInteger(value) || (typeof value === 'bigint' && BigInt.asIntN(64, value) === value))
       return BigInt(value);
-    throw tenonError('ERR_TENON_INVALID_ARGUMENT', `${inspect(value)} is not an int64`);
+    throw invalid(`${inspect(value)} is not an int64`);
   };
   const isList = typeof values === 'object' && values !== null;
   const data = BigInt64Array.from(Array.from(isList ? values : [values], exact));
   const sizes = shape ?? (isList ? [data.length] : []);
-  if (
-    !Array.isArray(sizes) ||
-    sizes.some((size) => !Number.isInteger(size) || size < 0) ||
-    tf.util.sizeFromShape(sizes) !== data.length
-  ) {
+  if (!isShape(sizes) || tf.util.sizeFromShape(sizes) !== data.length) {
     throw tenonError('ERR_TENON_SHAPE', `${data.length} values do not fit shape ${inspect(sizes)}`);
   }
   const backend = currentBackend();

@@ -5,5 +5,9 @@ export function lazy<Module extends Functions<Name>, Name extends string>(
   load: () => Module,
   name: Name,
 ): Module[Name] {
-  return ((...args: never[]) => load()[name](...args)) as Module[Name];
+  let module: Module | undefined;
+  return ((...args: never[]) => {
+    module ??= load();
+    return module[name](...args);
+  }) as Module[Name];
 }

@@ -15,7 +15,7 @@ import type {
 import tf = require('@tensorflow/tfjs');
 
 import { isInScope } from './backend';
-import { tenonError } from './errors';
+import { invalid, tenonError } from './errors';
 import { runJob } from './jobs';
 import { metaGraph, tensorInfo } from './model/meta_graph';
 import type { ModelNode, NativeModel, Port } from './model/native';
@@ -29,7 +29,6 @@ type Tensors = Tensor | Tensor[] | NamedTensorMap;
 /** How many models are loaded from each folder and set of tags. */
 const loaded = new Map<string, number>();
 
-const invalid = (message: string): Error => tenonError('ERR_TENON_INVALID_ARGUMENT', message);
 const isMap = (inputs: Tensors): inputs is NamedTensorMap =>
   !(inputs instanceof tf.Tensor || Array.isArray(inputs));
 const nameFor = (ports: Port[], key: string): string => ports.find((port) => port.key === key)?.name ?? key;

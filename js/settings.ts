@@ -1,6 +1,6 @@
 import os from 'node:os';
 import { inspect } from 'node:util';
-import { tenonError } from './errors';
+import { invalid } from './errors';
 import { addon } from './native';
 
 export interface Settings {
@@ -73,10 +73,6 @@ const RULES: Record<keyof Settings, Rule> = {
     parse: Number,
   },
 };
-
-function invalid(message: string): Error {
-  return tenonError('ERR_TENON_INVALID_ARGUMENT', message);
-}
 
 /** `settings` with the changes made, if all of them are valid. */
 export function changeSettings(settings: Settings, changes: Partial<Settings>): Settings {

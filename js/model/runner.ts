@@ -1,7 +1,7 @@
 // What SavedModels and ONNX sessions share: runs, hooks and edits, over either's kind of tensor.
 
 import { inspect } from 'node:util';
-import { tenonError } from '../errors';
+import { invalid, tenonError } from '../errors';
 import { runJob } from '../jobs';
 import type { Job } from '../native';
 import { runtime } from '../runtime';
@@ -60,7 +60,7 @@ function abortError({ reason }: AbortSignal): Error {
 
 export function expectString(value: unknown, role: string): string {
   if (typeof value === 'string') return value;
-  throw tenonError('ERR_TENON_INVALID_ARGUMENT', `${role} must be a string, not ${inspect(value)}`);
+  throw invalid(`${role} must be a string, not ${inspect(value)}`);
 }
 
 export class Runner<Tensor> {
@@ -88,7 +88,7 @@ export class Runner<Tensor> {
 
   intercept(target: string, hook: Hook<Tensor>): () => void {
     if (typeof hook !== 'function') {
-      throw tenonError('ERR_TENON_INVALID_ARGUMENT', `A hook must be a function, not ${inspect(hook)}`);
+      throw invalid(`A hook must be a function, not ${inspect(hook)}`);
     }
     const numbers = this.model.select(expectString(target, 'A node or op type'));
     const added = { target, nodes: new Map(numbers.map((number) => [number, this.nodes[number]])), hook };
@@ -100,7 +100,7 @@ export class Runner<Tensor> {
 
   rewire(node: string, inputIndex: number, source: string): void {
     if (!Number.isInteger(inputIndex) || inputIndex < 0 || inputIndex >= 2 ** 31) {
-      throw tenonError('ERR_TENON_INVALID_ARGUMENT', `${inspect(inputIndex)} is not the index of an input`);
+      throw invalid(`${inspect(inputIndex)} is not the index of an input`);
     }
     this.model.rewire(expectString(node, 'The node'), inputIndex, expectString(source, 'The source'));
     this.#nodes = undefined;
@@ -131,7 +131,7 @@ export class Runner<Tensor> {
   async runAsync(feeds: Feeds<Tensor>, fetches: string[], options?: RunOptions): Promise<Tensor[]> {
     const signal = options?.signal ?? undefined;
     if (signal !== undefined && typeof signal.addEventListener !== 'function') {
-      throw tenonError('ERR_TENON_INVALID_ARGUMENT', `signal must be an AbortSignal, not ${inspect(signal)}`);
+      throw invalid(`signal must be an AbortSignal, not ${inspect(signal)}`);
     }
     if (signal?.aborted) throw abortError(signal);
     const interceptions = this.#interceptions;
@@ -225,10 +225,7 @@ export class Runner<Tensor> {
         throw tenonError('ERR_TENON_INVALID_HANDLE', `The model was disposed by the hook on '${name}'`);
       if (result === undefined || (result === tensor && this.dialect.isImmutable)) continue;
       if (typeof (result as Partial<PromiseLike<unknown>> | null)?.then === 'function') {
-        throw tenonError(
-          'ERR_TENON_INVALID_ARGUMENT',
-          `The hook on '${name}' gave a promise, and must be synchronous`,
-        );
+        throw invalid(`The hook on '${name}' gave a promise, and must be synchronous`);
       }
       tensor = result as Tensor;
       withSpent((spent) => runtime.session.replace(run, output, this.dialect.send(tensor, name, spent)));

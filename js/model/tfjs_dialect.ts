@@ -5,7 +5,7 @@ import { inspect } from 'node:util';
 import tf = require('@tensorflow/tfjs');
 
 import { isInScope } from '../backend';
-import { tenonError } from '../errors';
+import { invalid, tenonError } from '../errors';
 import { dtypeNumber } from '../frame';
 import { currentBackend } from '../register';
 import type { Dialect } from './runner';
@@ -14,10 +14,7 @@ import { receiveTexts, STRING, sendTexts } from './texts';
 export const tfjsDialect: Dialect<tf.Tensor> = {
   send(tensor, name, spent) {
     if (!(tensor instanceof tf.Tensor)) {
-      throw tenonError(
-        'ERR_TENON_INVALID_ARGUMENT',
-        `'${name}' must be a tensor, not ${inspect(tensor, { depth: 0 })}`,
-      );
+      throw invalid(`'${name}' must be a tensor, not ${inspect(tensor, { depth: 0 })}`);
     }
     if (tensor.isDisposed)
       throw tenonError('ERR_TENON_INVALID_HANDLE', `The tensor for '${name}' is disposed.`);

@@ -2,7 +2,7 @@
 
 import { inspect } from 'node:util';
 import { Tensor } from 'onnxruntime-common';
-import { tenonError } from '../errors';
+import { invalid, tenonError } from '../errors';
 import type { Dialect } from '../model/runner';
 import { receiveTexts, STRING, sendTexts } from '../model/texts';
 import { NATIVE_DTYPES } from '../native';
@@ -33,10 +33,7 @@ export function isTensor(value: unknown): value is Tensor {
 
 export function expectTensor(value: unknown, name: string): Tensor {
   if (isTensor(value)) return value;
-  throw tenonError(
-    'ERR_TENON_INVALID_ARGUMENT',
-    `'${name}' must be a Tensor, not ${inspect(value, { depth: 0, maxArrayLength: 4 })}`,
-  );
+  throw invalid(`'${name}' must be a Tensor, not ${inspect(value, { depth: 0, maxArrayLength: 4 })}`);
 }
 
 export function bytesOf({ buffer, byteOffset, byteLength }: ArrayBufferView): Uint8Array {

@@ -5,7 +5,7 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { inspect, types } from 'node:util';
 import type { InferenceSession } from 'onnxruntime-common';
-import { tenonError } from '../errors';
+import { invalid, tenonError } from '../errors';
 import { runJob } from '../jobs';
 import type { NativeModel } from '../model/native';
 import { runtime } from '../runtime';
@@ -14,8 +14,6 @@ import { bytesOf } from './dialect';
 type Options = InferenceSession.SessionOptions;
 
 export const PROVIDERS: readonly string[] = ['cpu'];
-
-const invalid = (message: string): Error => tenonError('ERR_TENON_INVALID_ARGUMENT', message);
 
 function checkProviders({ executionProviders: wanted = [] }: Options): void {
   if (!Array.isArray(wanted)) throw invalid(`executionProviders must be an array, not ${inspect(wanted)}`);

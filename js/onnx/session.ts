@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import type { InferenceSession as Ort, Tensor } from 'onnxruntime-common';
-import { tenonError } from '../errors';
+import { invalid, tenonError } from '../errors';
 import type { ModelNode, NativeModel, Port } from '../model/native';
 import { type Feeds, type Hook, Runner, type RunOptions } from '../model/runner';
 import { expectTensor, isTensor, onnxDialect } from './dialect';
@@ -23,7 +23,6 @@ const TYPES: readonly Tensor.Type[] = [
   'uint64',
 ];
 
-const invalid = (message: string): Error => tenonError('ERR_TENON_INVALID_ARGUMENT', message);
 const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value) && !isTensor(value);
 
