@@ -1,7 +1,7 @@
 const assert = require('node:assert/strict');
 const { test } = require('node:test');
 const tf = require('@tensorflow/tfjs-node');
-const { runProgram } = require('./support/run_node');
+const { resultOf, runProgram } = require('./support/run_node');
 
 test("io is TF.js's, with the Node handlers added", () => {
   const expected = [...Object.keys(require('@tensorflow/tfjs').io), 'fileSystem', 'nodeHTTPRequest'];
@@ -46,4 +46,19 @@ test('a signature is found by its tags, in any order', () => {
   assert.equal(find(metaGraphs, ['gpu', 'serve'], 'predict'), entry);
   assert.throws(() => find(metaGraphs, ['serve'], 'predict'), /does not have tags: serve/);
   assert.throws(() => find(metaGraphs, ['serve', 'gpu'], 'x'), /does not have signature: x/);
+});
+
+test('a start loads four scripts, and a deep import shares their state', () => {
+  const { loaded, isShared } = resultOf((tf) => {
+    const path = require('node:path');
+    const dist = path.dirname(require.resolve('@tensorflow/tfjs-node'));
+    const files = Object.keys(require.cache).filter((file) => file.startsWith(dist));
+    const { TensorBoardCallback } = require('@tensorflow/tfjs-node/dist/callbacks');
+    return {
+      loaded: files.map((file) => path.basename(file)).sort(),
+      isShared: tf.node.tensorBoard() instanceof TensorBoardCallback,
+    };
+  });
+  assert.deepEqual(loaded, ['index.js', 'tenon-backend.js', 'tenon-engine.js', 'tenon-loader.js']);
+  assert.ok(isShared);
 });

@@ -1,7 +1,6 @@
 // The TF.js backend: it owns the data ids and their reference counts, and Rust owns the values.
 
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import { tenonError } from './errors';
 import { type Argument, dtypeNumber, Frame, type Output } from './frame';
 import type { Inputs, Kernel } from './kernels/types';

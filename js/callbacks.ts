@@ -3,13 +3,10 @@
 import path from 'node:path';
 import { CustomCallback, type LayersModel, type Logs, registerCallbackConstructor } from '@tensorflow/tfjs';
 import { tenonError } from './errors';
-import { lazy } from './lazy';
+import { fromTensorBoard } from './lazy';
 import { ProgressBar } from './progress_bar';
 
-const summaryFileWriter = lazy(
-  (): typeof import('./tensorboard') => require('./tensorboard'),
-  'summaryFileWriter',
-);
+const summaryFileWriter = fromTensorBoard('summaryFileWriter');
 
 /** Prints each epoch's time and metrics, and on a terminal a bar while it runs. */
 export class ProgbarLogger extends CustomCallback {

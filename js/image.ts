@@ -1,9 +1,7 @@
 // The image functions of `tf.node`. docs/images.md is their manual.
 
 import { inspect, types } from 'node:util';
-
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import type { TenonBackend } from './backend';
 import { isInScope } from './backend';
 import { tenonError } from './errors';

@@ -1,9 +1,7 @@
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import { registerProgressBar } from './callbacks';
 import { teachTensorsToPrintInt64 } from './int64';
 import { registerRouters } from './io';
-import './old_tfjs';
 import './register';
 import { TFJS_NODE_VERSION } from './version';
 

@@ -1,9 +1,7 @@
 // TF.js has no int64. As in tfjs-node, such a tensor has dtype 'int32', and its data is a BigInt64Array.
 
 import { inspect } from 'node:util';
-
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import { BACKEND_NAME, isShape } from './backend';
 import { invalid, tenonError } from './errors';
 import { NATIVE_DTYPES } from './native';

@@ -1,13 +1,19 @@
+// The modules that load at their first use, so that a program pays only for those that it needs.
+
 type Functions<Name extends string> = Record<Name, (...args: never[]) => unknown>;
 
-/** Stands for a function of a module until it is called. Each module adds half a millisecond to every start. */
-export function lazy<Module extends Functions<Name>, Name extends string>(
-  load: () => Module,
-  name: Name,
-): Module[Name] {
+/** Makes stand-ins for the functions of a module. */
+function lazy<Module>(load: () => Module) {
   let module: Module | undefined;
-  return ((...args: never[]) => {
-    module ??= load();
-    return module[name](...args);
-  }) as Module[Name];
+  return <Name extends keyof Module & string>(name: Name) =>
+    ((...args: never[]) => {
+      module ??= load();
+      return (module as Functions<Name>)[name](...args);
+    }) as Module[Name];
 }
+
+export const fromImage = lazy<typeof import('./image')>(() => require('./image'));
+export const fromSavedModel = lazy<typeof import('./saved_model')>(() => require('./saved_model'));
+export const fromFileSystem = lazy<typeof import('./io/file_system')>(() => require('./io/file_system'));
+export const fromNodeHttp = lazy<typeof import('./io/node_http')>(() => require('./io/node_http'));
+export const fromTensorBoard = lazy<typeof import('./tensorboard')>(() => require('./tensorboard'));

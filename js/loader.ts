@@ -7,7 +7,8 @@ import { tenonError } from './errors';
 import { addonFileName, platformName } from './platform';
 
 const nodeRequire = createRequire(__filename);
-const isBundled = path.basename(__filename) !== 'loader.js';
+/** By an application, that is. Tenon's own build gives this file the name below. */
+const isBundled = path.basename(__filename) !== 'tenon-loader.js';
 /** Where a build from source leaves the binary, or where the user puts it beside a bundle. */
 const HOME = isBundled ? __dirname : path.dirname(__dirname);
 const BUILD_REMEDY = 'install Tenon from its git URL on this machine, which builds it with Rust';

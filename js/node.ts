@@ -1,24 +1,18 @@
 import { tensorBoard } from './callbacks';
-import { lazy } from './lazy';
-
-const images = (): typeof import('./image') => require('./image');
-const savedModels = (): typeof import('./saved_model') => require('./saved_model');
+import { fromImage, fromSavedModel, fromTensorBoard } from './lazy';
 
 export const node = {
-  decodeImage: lazy(images, 'decodeImage'),
-  decodeImageAsync: lazy(images, 'decodeImageAsync'),
-  decodeBmp: lazy(images, 'decodeBmp'),
-  decodeGif: lazy(images, 'decodeGif'),
-  decodePng: lazy(images, 'decodePng'),
-  decodeJpeg: lazy(images, 'decodeJpeg'),
-  encodeJpeg: lazy(images, 'encodeJpeg'),
-  encodePng: lazy(images, 'encodePng'),
-  summaryFileWriter: lazy(
-    (): typeof import('./tensorboard') => require('./tensorboard'),
-    'summaryFileWriter',
-  ),
+  decodeImage: fromImage('decodeImage'),
+  decodeImageAsync: fromImage('decodeImageAsync'),
+  decodeBmp: fromImage('decodeBmp'),
+  decodeGif: fromImage('decodeGif'),
+  decodePng: fromImage('decodePng'),
+  decodeJpeg: fromImage('decodeJpeg'),
+  encodeJpeg: fromImage('encodeJpeg'),
+  encodePng: fromImage('encodePng'),
+  summaryFileWriter: fromTensorBoard('summaryFileWriter'),
   tensorBoard,
-  getMetaGraphsFromSavedModel: lazy(savedModels, 'getMetaGraphsFromSavedModel'),
-  getNumOfSavedModels: lazy(savedModels, 'getNumOfSavedModels'),
-  loadSavedModel: lazy(savedModels, 'loadSavedModel'),
+  getMetaGraphsFromSavedModel: fromSavedModel('getMetaGraphsFromSavedModel'),
+  getNumOfSavedModels: fromSavedModel('getNumOfSavedModels'),
+  loadSavedModel: fromSavedModel('loadSavedModel'),
 };

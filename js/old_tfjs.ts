@@ -12,17 +12,20 @@ function clash(): Error {
   );
 }
 
-const engine = currentEngine() as unknown as {
-  makeTensorFromTensorInfo?: unknown;
-  runKernelFunc(kernel: unknown): unknown;
-};
+/** Throws if an old TF.js is loaded, and makes its first op throw should it load later. */
+export function refuseOldTfjs(): void {
+  const engine = currentEngine() as unknown as {
+    makeTensorFromTensorInfo?: unknown;
+    runKernelFunc(kernel: unknown): unknown;
+  };
 
-// The old copy came first, and the engine is its own.
-if (typeof engine.makeTensorFromTensorInfo !== 'function') throw clash();
+  // The old copy came first, and the engine is its own.
+  if (typeof engine.makeTensorFromTensorInfo !== 'function') throw clash();
 
-// It may also come later. Its ops pass a function where today's pass an object.
-const { runKernelFunc } = engine;
-engine.runKernelFunc = function (kernel) {
-  if (typeof kernel === 'function') throw clash();
-  return runKernelFunc.call(this, kernel);
-};
+  // It may also come later. Its ops pass a function where today's pass an object.
+  const { runKernelFunc } = engine;
+  engine.runKernelFunc = function (kernel) {
+    if (typeof kernel === 'function') throw clash();
+    return runKernelFunc.call(this, kernel);
+  };
+}

@@ -1,15 +1,17 @@
 // Installs the backend on the application's TF.js.
 
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import { BACKEND_NAME, TenonBackend } from './backend';
 import { tenonError } from './errors';
 import { registerKernels } from './kernels';
+import { refuseOldTfjs } from './old_tfjs';
 import { runtime } from './runtime';
 
 const INSTALLED = Symbol.for('tfjs-tenon.installed');
 /** Above the CPU (1) and WebGL and WASM (2) backends. */
 const PRIORITY = 3;
+
+refuseOldTfjs();
 
 // Copies of TF.js share one engine, so a second copy of this package finds that the first has installed.
 const engine: ReturnType<typeof tf.engine> & { [INSTALLED]?: true } = tf.engine();

@@ -12,8 +12,7 @@ import type {
   Tensor,
 } from '@tensorflow/tfjs';
 
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import { isInScope } from './backend';
 import { invalid, tenonError } from './errors';
 import { runJob } from './jobs';

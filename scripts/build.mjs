@@ -15,6 +15,7 @@ process.chdir(root);
 
 const packageOnly = process.argv.includes('--package');
 const TSC = path.join('node_modules', 'typescript', 'bin', 'tsc');
+const ROLLUP = path.join('node_modules', 'rollup');
 /** Each rustc takes memory, and a container may show many more cores than it has memory for. */
 const MAX_INSTALL_JOBS = 4;
 
@@ -56,7 +57,7 @@ function arePackagesStale() {
 
 /** @returns {void} */
 function installPackages() {
-  if (packageOnly ? fs.existsSync(TSC) : !arePackagesStale()) return;
+  if (packageOnly ? [TSC, ROLLUP].every(fs.existsSync) : !arePackagesStale()) return;
   const scope = packageOnly ? [] : ['--workspaces', '--include-workspace-root'];
   // The flags undo what an outer `npm pack --dry-run` or NODE_ENV=production would pass down.
   run('npm', [
@@ -73,6 +74,7 @@ function installPackages() {
 /** @returns {void} */
 function compileTypeScript() {
   run(process.execPath, [TSC, '-p', 'js']);
+  run(process.execPath, [path.join('scripts', 'bundle.mjs')]);
   // The command's sources name types from dev/'s packages.
   run(process.execPath, [TSC, '-p', '.', ...(packageOnly ? ['--noCheck'] : [])]);
 }

@@ -1,13 +1,8 @@
-import tf = require('@tensorflow/tfjs');
+import * as tf from '@tensorflow/tfjs';
+import { fromFileSystem, fromNodeHttp } from '../lazy';
 
-import { lazy } from '../lazy';
-
-const files = (): typeof import('./file_system') => require('./file_system');
-export const fileSystem = lazy(files, 'fileSystem');
-export const nodeHTTPRequest = lazy(
-  (): typeof import('./node_http') => require('./node_http'),
-  'nodeHTTPRequest',
-);
+export const fileSystem = fromFileSystem('fileSystem');
+export const nodeHTTPRequest = fromNodeHttp('nodeHTTPRequest');
 
 /** TF.js's `io`, with the handlers for Node. */
 export const io: typeof tf.io & { fileSystem: typeof fileSystem; nodeHTTPRequest: typeof nodeHTTPRequest } = {
@@ -19,7 +14,7 @@ export const io: typeof tf.io & { fileSystem: typeof fileSystem; nodeHTTPRequest
 /** Teaches TF.js `file://` URLs, unless it knows them: with two routers for one URL, it refuses to use either. */
 export function registerRouters(): void {
   // TF.js expects null from a router that declines, though its type does not say so.
-  const router = lazy(files, 'nodeFileSystemRouter') as (url: string | string[]) => tf.io.IOHandler;
+  const router = fromFileSystem('nodeFileSystemRouter') as (url: string | string[]) => tf.io.IOHandler;
   if (tf.io.getLoadHandlers('file://').length === 0) tf.io.registerLoadRouter(router);
   if (tf.io.getSaveHandlers('file://').length === 0) tf.io.registerSaveRouter(router);
 }

@@ -1,7 +1,6 @@
 // Runs a kernel on a private instance of TF.js's JavaScript CPU backend, on copies of its inputs.
 
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import type { Kernel } from './types';
 
 // Taken now, in case the application removes the CPU backend.

@@ -1,7 +1,6 @@
 // Products, convolutions and pools. A fused kernel is its parts: the queue joins them again.
 
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import type { TenonBackend } from '../backend';
 import { tenonError } from '../errors';
 import { type Argument, Optional } from '../frame';

@@ -1,5 +1,4 @@
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import type { TenonBackend } from '../backend';
 import { tenonError } from '../errors';
 import { dtypeNumber, Optional } from '../frame';

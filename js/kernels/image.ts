@@ -1,5 +1,4 @@
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import type { TenonBackend } from '../backend';
 import { fill } from './elementwise';
 import type { Inputs, Kernel, Kernels } from './types';

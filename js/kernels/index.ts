@@ -1,5 +1,4 @@
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import { BACKEND_NAME, type TenonBackend } from '../backend';
 import { bridge } from './bridge';
 import { withComplex } from './complex';

@@ -1,7 +1,6 @@
 // Kernels that rearrange values without computing any.
 
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import type { TenonBackend } from '../backend';
 import { dtypeNumber } from '../frame';
 import { axisOf, checkArrayLength, type Kernels } from './types';

@@ -1,7 +1,6 @@
 // Kernels that combine, count or rank the values along an axis.
 
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import { tenonError } from '../errors';
 import { axisOf, family, type Kernel, type Kernels } from './types';
 

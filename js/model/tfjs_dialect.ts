@@ -1,9 +1,7 @@
 // TF.js's tensors on their way into and out of a SavedModel.
 
 import { inspect } from 'node:util';
-
-import tf = require('@tensorflow/tfjs');
-
+import * as tf from '@tensorflow/tfjs';
 import { isInScope } from '../backend';
 import { invalid, tenonError } from '../errors';
 import { dtypeNumber } from '../frame';
