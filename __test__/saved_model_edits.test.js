@@ -101,3 +101,16 @@ test('a loop sees an edit of an input that it only reads', async (t) => {
   model.rewire(loop.name, bound, zero);
   assert.deepEqual(run(), [1, 2]);
 });
+
+test("a loop's first value can be edited apart from a bound with the same source, but two bounds cannot", async (t) => {
+  const model = await loadFixture(t, 'loops');
+  const run = () => model.predict({ n: tf.scalar(3, 'int32'), x: tf.tensor([1, 2]) }).y.arraySync();
+  const loop = model.nodes.find(({ op }) => op.endsWith('While'));
+  const [maxTurns, first, bound] = [1, 2, loop.inputs.indexOf('serving_default_n')];
+  model.rewire(loop.name, first, 'serving_default_n');
+  assert.deepEqual(run(), [1, 2]);
+  model.rewire(loop.name, first, loop.inputs[first]);
+  assert.deepEqual(run(), [1.875, 3.75]);
+  model.rewire(loop.name, maxTurns, 'serving_default_n');
+  assertRefused(model, [loop.name, bound, loop.inputs[first]], refusal(/several inputs/), run);
+});

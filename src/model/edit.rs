@@ -29,8 +29,9 @@ pub fn rewire(graph: &ModelGraph, name: &str, index: usize, source_name: &str) -
 
     let mut edited = graph.clone();
     edited.nodes[number].inputs[index] = Some(source);
-    if node.op.ends_with("While") {
-        let is_shared = node.inputs.iter().filter(|&&input| input == Some(old)).count() > 1;
+    if node.invariants.contains(&index) {
+        let is_shared =
+            node.invariants.iter().any(|&other| other != index && node.inputs[other] == Some(old));
         let is_read_inside = redirect_inside(&mut edited, number, old, source);
         ensure!(
             !(is_shared && is_read_inside),
@@ -57,7 +58,7 @@ pub fn rewire(graph: &ModelGraph, name: &str, index: usize, source_name: &str) -
     Ok(edited)
 }
 
-/// A TensorFlow loop reads the inputs that never change straight from outside. Gives whether this is one.
+/// Redirects what reads `old` in a node's scopes. Gives whether anything does.
 fn redirect_inside(graph: &mut ModelGraph, owner: usize, old: Edge, new: Edge) -> bool {
     let is_inside =
         |scope: usize| graph.visible_scopes(scope).any(|scope| graph.scopes[scope].owner == Some(owner));

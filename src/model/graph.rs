@@ -84,6 +84,8 @@ pub struct Node {
     pub kernel: Kernel,
     /// The scopes that it owns.
     pub scopes: Vec<usize>,
+    /// The numbers of the inputs that its scopes read straight from outside, because a loop never changes them.
+    pub invariants: Vec<usize>,
 }
 
 impl Node {
@@ -97,6 +99,7 @@ impl Node {
             types,
             kernel,
             scopes: Vec::new(),
+            invariants: Vec::new(),
         }
     }
 

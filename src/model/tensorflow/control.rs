@@ -145,6 +145,8 @@ impl<'a> Builder<'a> {
         // What the body hands on unchanged is read from outside, so that weights stay constants.
         let invariants: Vec<_> =
             inputs.iter().enumerate().map(|(at, &edge)| passes_through(body, at).then_some(edge)).collect();
+        self.graph.nodes[owner].invariants =
+            (0..inputs.len()).filter(|&at| invariants[at].is_some()).collect();
         for label in ["cond", "body"] {
             self.add_scope(owner, [label, &site.text(label, "")], &invariants)?;
         }
