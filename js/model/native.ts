@@ -46,7 +46,8 @@ export interface RunRequest {
   feeds: string[];
   values: Crossing[];
   fetches: string[];
-  hooks: string[];
+  /** The numbers of the nodes to stop at. */
+  hooks: number[];
   maxImagePixels: number;
 }
 

@@ -38,7 +38,6 @@ export interface Dialect<Tensor> {
 }
 
 interface Interception<Tensor> {
-  target: string;
   nodes: Map<number, ModelNode>;
   hook: Hook<Tensor>;
 }
@@ -91,7 +90,7 @@ export class Runner<Tensor> {
       throw invalid(`A hook must be a function, not ${inspect(hook)}`);
     }
     const numbers = this.model.select(expectString(target, 'A node or op type'));
-    const added = { target, nodes: new Map(numbers.map((number) => [number, this.nodes[number]])), hook };
+    const added = { nodes: new Map(numbers.map((number) => [number, this.nodes[number]])), hook };
     this.#interceptions = [...this.#interceptions, added];
     return () => {
       this.#interceptions = this.#interceptions.filter((other) => other !== added);
@@ -164,7 +163,7 @@ export class Runner<Tensor> {
         feeds: feeds.map(([name]) => name),
         values,
         fetches: fetches.map((name) => expectString(name, 'The name of an output')),
-        hooks: this.#interceptions.map(({ target }) => target),
+        hooks: this.#interceptions.flatMap(({ nodes }) => [...nodes.keys()]),
         maxImagePixels: runtime.settings.maxImagePixels,
       });
     });

@@ -35,7 +35,7 @@ pub struct RunRequest {
     pub feeds: Vec<String>,
     pub values: Vec<Crossing>,
     pub fetches: Vec<String>,
-    pub hooks: Vec<String>,
+    pub hooks: Vec<u32>,
     pub max_image_pixels: f64,
 }
 
@@ -169,7 +169,11 @@ impl Session {
                 values.len()
             );
             let (request, engine) = (
-                loaded.program.request(&feeds, &fetches, &hooks)?,
+                loaded.program.request(
+                    &feeds,
+                    &fetches,
+                    hooks.into_iter().map(|node| node as usize).collect(),
+                )?,
                 self.engine.guest(loaded.threads.as_ref()),
             );
             let (arrivals, queue) = (

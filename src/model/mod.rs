@@ -107,12 +107,12 @@ impl Program {
         Ok(Arc::new(Self { graph, signature, dialect, strings, has_switches, plans: Mutex::default() }))
     }
 
-    /// `hooks` are names of nodes or of ops.
-    pub fn request(&self, feeds: &[String], fetches: &[String], hooks: &[String]) -> Result<Request> {
+    /// `hooks` are nodes, as [`Self::select`] gives them.
+    pub fn request(&self, feeds: &[String], fetches: &[String], mut hooks: Vec<usize>) -> Result<Request> {
         let edges =
             |names: &[String]| names.iter().map(|name| self.graph.find_edge(name)).collect::<Result<_>>();
-        let mut hooks = hooks.iter().map(|hook| self.select(hook)).collect::<Result<Vec<_>>>()?.concat();
         hooks.sort_unstable();
+        hooks.dedup();
         Ok(Request { feeds: edges(feeds)?, fetches: edges(fetches)?, hooks })
     }
 
@@ -132,7 +132,7 @@ impl Program {
     /// The request for the signature's outputs from its inputs.
     pub fn whole_request(&self) -> Result<Request> {
         let names = |ports: &[Port]| ports.iter().map(|port| port.name.clone()).collect::<Vec<_>>();
-        self.request(&names(&self.signature.inputs), &names(&self.signature.outputs), &[])
+        self.request(&names(&self.signature.inputs), &names(&self.signature.outputs), Vec::new())
     }
 
     /// Begins a run on a guest engine, and folds constants unless it has for this request before.
