@@ -56,6 +56,15 @@ export function isShape(shape: unknown): boolean {
   return Array.isArray(shape) && shape.every((size) => Number.isInteger(size) && size >= 0);
 }
 
+/**
+ * Keeps the low 32 bits of int64 data, as a cast does.
+ * @internal
+ */
+export function withoutInt64(values: Values): Values {
+  if (!(values instanceof BigInt64Array)) return values;
+  return Int32Array.from(values, (value: bigint) => Number(BigInt.asIntN(32, value)));
+}
+
 function sizeOf(shape: number[]): number {
   let size = 1;
   for (let axis = 0; axis < shape.length; axis++) size *= shape[axis];
@@ -283,11 +292,8 @@ export class TenonBackend extends tf.KernelBackend {
       return { contents: Array.from(strings, encode), dtype, isInt64: false, size, users: 0 };
     }
     const { Type, small } = layoutOf(dtype);
-    let array = values as tf.TypedArray;
+    let array = withoutInt64(values) as tf.TypedArray;
     // The declared dtype decides: other backends can label an Int32Array float32.
-    const given: unknown = values;
-    if (given instanceof BigInt64Array)
-      array = Int32Array.from(given, (value) => Number(BigInt.asIntN(32, value)));
     if (length <= small.length || array[Symbol.toStringTag] !== Type.name) {
       const converted = length <= small.length ? small : new Type(length);
       converted.set(dtype === 'bool' ? Array.from(array, (value) => (value ? 1 : 0)) : array);

@@ -1,6 +1,7 @@
 // Runs a kernel on a private instance of TF.js's JavaScript CPU backend, on copies of its inputs.
 
 import * as tf from '@tensorflow/tfjs';
+import { withoutInt64 } from '../backend';
 import type { Kernel } from './types';
 
 // Taken now, in case the application removes the CPU backend.
@@ -17,18 +18,14 @@ function mapTensors<T extends Nested>(nested: T, convert: (tensor: tf.TensorInfo
   ) as T;
 }
 
-/** The CPU backend has no int64, which SavedModels give as indices. */
-function narrowed(values: tf.backend_util.BackendValues): tf.backend_util.BackendValues {
-  return values instanceof BigInt64Array ? Int32Array.from(values, Number) : values;
-}
-
 export function bridge(name: string): Kernel {
   const kernel = tf.getKernel(name, 'cpu');
   return (backend, inputs, attrs) => {
     // Its storage is a weak map, so all of it goes with the instance. Its first use would print an advert.
     const cpu = Object.assign(createCpuBackend(), { firstUse: false });
     const copies = mapTensors(inputs, ({ dataId, shape, dtype }) => ({
-      dataId: cpu.write(narrowed(backend.readSync(dataId)), shape, dtype),
+      // The CPU backend has no int64, which SavedModels give as indices.
+      dataId: cpu.write(withoutInt64(backend.readSync(dataId)), shape, dtype),
       shape,
       dtype,
     }));

@@ -137,10 +137,9 @@ impl Scheduler {
     pub fn work_off(&self, Backlog(groups): &mut Backlog, deadline: Option<Instant>) -> bool {
         let context = self.state.lock().context.clone();
         for group in &mut *groups {
-            let counters = execute::run(&context, group);
-            let mut state = self.state.lock();
-            state.counters += counters;
-            if state.closed || deadline.is_some_and(|deadline| Instant::now() > deadline) {
+            if self.run_group(&context, group).closed
+                || deadline.is_some_and(|deadline| Instant::now() > deadline)
+            {
                 break;
             }
         }
@@ -219,6 +218,14 @@ impl Scheduler {
         state.has_background_thread = false;
     }
 
+    /// Takes the lock only once the group has run.
+    fn run_group(&self, context: &Context, group: Group) -> MutexGuard<'_, State> {
+        let counters = execute::run(context, group);
+        let mut state = self.state.lock();
+        state.counters += counters;
+        state
+    }
+
     fn drain(&self, state: &mut MutexGuard<State>, batch: Vec<Entry>) {
         if batch.is_empty() {
             return;
@@ -235,9 +242,7 @@ impl Scheduler {
             guard(|| {
                 plan(batch).into_iter().try_for_each(|group| {
                     let (output, is_shared) = (group.output().clone(), group.is_shared);
-                    let counters = execute::run(&context, group);
-                    let mut state = self.state.lock();
-                    state.counters += counters;
+                    let mut state = self.run_group(&context, group);
                     if output.is_awaited() {
                         self.progress.notify_all();
                     } else if is_shared {
