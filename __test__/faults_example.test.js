@@ -3,6 +3,7 @@ const { test } = require('node:test');
 const { SAMPLE_PHOTOS } = require('../build/examples/files');
 const { runNode } = require('./support/run_node');
 const { fixture } = require('./support/saved_models');
+const { tempFolder } = require('./support/temp_folder');
 
 const campaign = (...args) =>
   runNode(['build/examples/faults/main.js', '--model', fixture('keras3_cnn'), ...args, SAMPLE_PHOTOS[0]]);
@@ -27,4 +28,10 @@ test('bad options are refused by name', () => {
     assert.equal(status, 2);
     assert.match(stderr, message);
   }
+});
+
+test('without the default model, it says how to make it', (t) => {
+  const { status, stderr } = runNode(['build/examples/faults/main.js'], { TENON_MODELS: tempFolder(t) });
+  assert.equal(status, 2);
+  assert.match(stderr, /resnet50 does not exist\. Run \.ci\/models/);
 });

@@ -10,6 +10,13 @@ export const CACHE_FOLDER = process.env.TENON_CACHE_FOLDER ?? path.join(ROOT, 'b
 /** Where `.ci/models` puts the SavedModels and ONNX models that it generates. */
 export const MODELS_FOLDER = path.resolve(process.env.TENON_MODELS ?? path.join(CACHE_FOLDER, 'models'));
 
+/** A folder that `.ci/models` makes. Throws if it has not. */
+export function generatedModels(...parts: string[]): string {
+  const folder = path.join(MODELS_FOLDER, ...parts);
+  if (fs.existsSync(folder)) return folder;
+  throw new Error(`${folder} does not exist. Run .ci/models, which makes it.`);
+}
+
 /** Looks where `require` does, but also finds what a package does not export. */
 export function packageFile(...parts: string[]): string {
   const candidates = module.paths.map((folder) => path.join(folder, ...parts));

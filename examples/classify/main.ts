@@ -6,7 +6,7 @@ import { parseArgs } from 'node:util';
 import sharp from 'sharp';
 import { InferenceSession, Tensor } from 'tfjs-tenon/onnx';
 import { runCommand } from '../command';
-import { MODELS_FOLDER } from '../files';
+import { generatedModels } from '../files';
 import { resolveUserPath } from '../user_path';
 
 const USAGE = `Usage: npm run classify -- [--models DIR] photos...
@@ -50,7 +50,7 @@ async function main(): Promise<void> {
   });
   if (values.help) return console.log(USAGE);
   if (positionals.length === 0) throw new Error(USAGE);
-  const folder = resolveUserPath(values.models ?? path.join(MODELS_FOLDER, 'onnx'));
+  const folder = resolveUserPath(values.models ?? generatedModels('onnx'));
   const session = await InferenceSession.create(path.join(folder, 'timm_resnet50.onnx'));
   const labels: string[] = JSON.parse(await fs.readFile(path.join(folder, 'imagenet_labels.json'), 'utf8'));
 

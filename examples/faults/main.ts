@@ -1,11 +1,10 @@
 // A fault-injection campaign on Keras's ResNet50, through `model.intercept`.
 
 import fs from 'node:fs';
-import path from 'node:path';
 import { parseArgs } from 'node:util';
 import * as tf from '@tensorflow/tfjs-node';
 import { runCommand } from '../command';
-import { MODELS_FOLDER, SAMPLE_PHOTOS } from '../files';
+import { generatedModels, SAMPLE_PHOTOS } from '../files';
 import { showStatus } from '../status_line';
 import { resolveUserPath } from '../user_path';
 import { countChanges, type Model, topClass } from './campaign';
@@ -57,7 +56,7 @@ async function main(): Promise<void> {
   const { values, positionals } = parseArgs({
     allowPositionals: true,
     options: {
-      model: { type: 'string', default: path.join(MODELS_FOLDER, 'saved_models', 'resnet50') },
+      model: { type: 'string' },
       layer: { type: 'string', multiple: true },
       trials: { type: 'string', default: '100' },
       flips: { type: 'string', default: '1' },
@@ -74,7 +73,8 @@ async function main(): Promise<void> {
     seed: wholeNumber('seed', values.seed, 0),
   };
 
-  const model = await tf.node.loadSavedModel(resolveUserPath(values.model));
+  const folder = values.model ?? generatedModels('saved_models', 'resnet50');
+  const model = await tf.node.loadSavedModel(resolveUserPath(folder));
   const images = (positionals.length > 0 ? positionals.map(resolveUserPath) : SAMPLE_PHOTOS).map(loadPhoto);
   const subjects = images.map((image) => ({ image, expected: topClass(model, image) }));
   const layers = chooseLayers(model, values.layer);

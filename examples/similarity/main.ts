@@ -5,7 +5,7 @@ import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { InferenceSession, Tensor } from 'tfjs-tenon/onnx';
 import { runCommand } from '../command';
-import { MODELS_FOLDER } from '../files';
+import { generatedModels } from '../files';
 import { resolveUserPath } from '../user_path';
 
 const USAGE = `Usage: npm run similarity -- [--models DIR] [query sentence...]
@@ -47,7 +47,7 @@ async function main(): Promise<void> {
   if (values.help) return console.log(USAGE);
   const [query, ...sentences] = positionals.length > 0 ? positionals : SAMPLES;
   if (sentences.length === 0) throw new Error('Give a query, and at least one sentence to compare it with.');
-  const folder = resolveUserPath(values.models ?? path.join(MODELS_FOLDER, 'onnx'));
+  const folder = resolveUserPath(values.models ?? generatedModels('onnx'));
   const session = await InferenceSession.create(path.join(folder, 'minilm.onnx'));
   const readJson = async (name: string) => JSON.parse(await fs.readFile(path.join(folder, name), 'utf8'));
   const { Tokenizer } = await import('@huggingface/tokenizers');
