@@ -42,8 +42,9 @@ function pack(manifest, files, out) {
 /** @returns {Record<string, string>} */
 function mainFiles() {
   const listing = execSync('npm pack --dry-run --json --ignore-scripts', { cwd: root, encoding: 'utf8' });
-  /** @type {{ path: string }[]} */
-  const files = JSON.parse(listing)[0].files;
+  // A list until npm 11, and by name from npm 12.
+  /** @type {{ files: { path: string }[] }[]} */
+  const [{ files }] = Object.values(JSON.parse(listing));
   const names = files.map((file) => file.path).filter((name) => !name.endsWith('.node'));
   return Object.fromEntries(names.map((name) => [name, path.join(root, name)]));
 }

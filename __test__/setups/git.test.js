@@ -5,10 +5,12 @@ const fs = require('node:fs');
 const path = require('node:path');
 const { test } = require('node:test');
 const { pathToFileURL } = require('node:url');
+const { addonFileName } = require('../../dist/platform');
 const { ALIAS, App } = require('../support/app');
 const { ROOT } = require('../support/run_node');
 const { assertFindsFaces } = require('./faces');
 const { watchMemory } = require('./memory_watch');
+const { pathWithNpm12 } = require('./npm12');
 const { pinned } = require('./pinned');
 
 const INSTALL = [
@@ -21,10 +23,10 @@ const INSTALL = [
 const BUILD_HANG_MS = 1_800_000;
 
 /** Puts a script in front of `cargo`, and gives the environment that finds it. */
-function withCargo(app, script) {
+function withCargo(app, script, PATH = process.env.PATH) {
   app.write('bin/cargo', `#!/bin/sh\n${script}\n`);
   fs.chmodSync(app.path('bin/cargo'), 0o755);
-  return { PATH: `${app.path('bin')}${path.delimiter}${process.env.PATH}`, CARGO_TARGET_DIR: undefined };
+  return { PATH: `${app.path('bin')}${path.delimiter}${PATH}`, CARGO_TARGET_DIR: undefined };
 }
 
 test('a git URL builds from source, in under 3 GB and without the packages of the tests', async (t) => {
@@ -48,6 +50,17 @@ test('a git URL builds from source, in under 3 GB and without the packages of th
   assert.deepEqual(Object.keys(require('../../dev/package.json').devDependencies).filter(isInstalled), []);
   assertFindsFaces(app);
   assert.equal(app.doctor().status, 0);
+});
+
+test('npm 12 builds it once the project allows git dependencies', (t) => {
+  const app = new App(t, { dependencies: pinned('@vladmandic/face-api') });
+  // The test above compiles. This one is about npm, so its cargo hands over the checkout's binary.
+  const copy = `mkdir -p target/release && cp '${path.join(ROOT, addonFileName())}' target/release/libtenon.so`;
+  const env = withCargo(app, copy, pathWithNpm12(t));
+  assert.match(app.attempt('npm', INSTALL, { env }).stderr, /EALLOWGIT/);
+  app.write('.npmrc', 'allow-git=root\n');
+  app.run('npm', INSTALL, { env });
+  assertFindsFaces(app);
 });
 
 test('without Rust, it says what to install', (t) => {

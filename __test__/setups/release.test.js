@@ -9,11 +9,12 @@ const { version } = require('../../package.json');
 const { ALIAS, App } = require('../support/app');
 const { ROOT } = require('../support/run_node');
 const { prepareJob } = require('./job');
+const { pathWithNpm12 } = require('./npm12');
 
 const PLATFORMS = fs.readdirSync(path.join(ROOT, 'npm'));
 const RELEASE = [path.join(ROOT, 'scripts/release.mjs'), 'binaries', 'out'];
 
-test("a release installs one platform's package, and runs on its binary", async (t) => {
+async function checkRelease(t, env) {
   const job = await prepareJob(t);
   const stage = new App(t);
   stage.write(`binaries/${addonFileName()}`, fs.readFileSync(path.join(ROOT, addonFileName())));
@@ -24,7 +25,7 @@ test("a release installs one platform's package, and runs on its binary", async 
   for (const other of PLATFORMS.filter((platform) => platform !== platformName())) {
     stage.write(`binaries/${addonFileName(other)}`, 'for another platform');
   }
-  stage.run(process.execPath, RELEASE);
+  stage.run(process.execPath, RELEASE, { env });
   const tarball = (name) => `file:${stage.path('out', `${name}-${version}.tgz`)}`;
   const names = PLATFORMS.map((platform) => `tfjs-tenon-${platform}`);
   // The overrides stand in for the registry.
@@ -38,4 +39,8 @@ test("a release installs one platform's package, and runs on its binary", async 
     .filter((file) => file.endsWith('.node'));
   assert.deepEqual(binaries, [path.join(`tfjs-tenon-${platformName()}`, addonFileName())]);
   job.check(app.runFile('job.js', job.program()));
-});
+}
+
+test("a release installs one platform's package, and runs on its binary", (t) => checkRelease(t, {}));
+
+test('npm 12 packs the same release', (t) => checkRelease(t, { PATH: pathWithNpm12(t) }));
