@@ -6,6 +6,7 @@ const path = require('node:path');
 const { test } = require('node:test');
 const { addonFileName } = require('../../dist/platform');
 const { ALIAS, App, megabytesIn, pack } = require('../support/app');
+const { snippetsOf } = require('../support/doc_snippets');
 const { assertFoundFaces, FACE_MODELS, faceProgram, PHOTO } = require('./faces');
 const { pinned } = require('./pinned');
 
@@ -19,10 +20,8 @@ const BUNDLERS = {
     console.log(require('esbuild').buildSync(options).warnings);
   },
   webpack(entry, path) {
-    const options = { entry, output: { path }, mode: 'production', target: 'node' };
-    // face-api's `module` is its build for browsers, and `encoding` is optional to TF.js's node-fetch.
-    const resolve = { mainFields: ['main'], alias: { encoding: false } };
-    require('webpack')({ ...options, resolve, optimization: { minimize: false } }, (error, stats) => {
+    const options = { ...require('./webpack.config'), entry, output: { path } };
+    require('webpack')({ ...options, optimization: { minimize: false } }, (error, stats) => {
       if (error) throw error;
       const { errors, warnings } = stats.toJson('errors-warnings');
       console.log([...errors, ...warnings]);
@@ -34,6 +33,7 @@ test('a bundle', async (t) => {
   const dependencies = { [ALIAS]: pack(t), ...pinned('@vladmandic/face-api', ...Object.keys(BUNDLERS)) };
   const app = new App(t, { dependencies }).install();
   app.write('main.js', faceProgram());
+  app.write('webpack.config.js', snippetsOf('docs/deployment.md')[0]);
 
   for (const [name, bundle] of Object.entries(BUNDLERS)) {
     await t.test(`from ${name} runs with only the binary beside it`, (t) => {
