@@ -48,7 +48,7 @@ test('a signature is found by its tags, in any order', () => {
   assert.throws(() => find(metaGraphs, ['serve', 'gpu'], 'x'), /does not have signature: x/);
 });
 
-test('a start loads four scripts, and a deep import shares their state', () => {
+test('a start loads five scripts, and a deep import shares their state', () => {
   const { loaded, isShared } = resultOf((tf) => {
     const path = require('node:path');
     const dist = path.dirname(require.resolve('@tensorflow/tfjs-node'));
@@ -59,6 +59,26 @@ test('a start loads four scripts, and a deep import shares their state', () => {
       isShared: tf.node.tensorBoard() instanceof TensorBoardCallback,
     };
   });
-  assert.deepEqual(loaded, ['index.js', 'tenon-backend.js', 'tenon-engine.js', 'tenon-loader.js']);
+  assert.deepEqual(loaded, [
+    'index.js',
+    'tenon-backend.js',
+    'tenon-engine.js',
+    'tenon-loader.js',
+    'tenon-node.js',
+  ]);
   assert.ok(isShared);
+});
+
+test('a deep import of the callbacks or the handlers leaves the backend alone', () => {
+  const program = async (tf) => {
+    await tf.setBackend('cpu');
+    for (const name of ['callbacks', 'io', 'io/file_system']) require(`@tensorflow/tfjs-node/dist/${name}`);
+    return [tf.getBackend(), tf.findBackendFactory('tensorflow')];
+  };
+  assert.deepEqual(resultOf(program, { module: '@tensorflow/tfjs' }), ['cpu', null]);
+});
+
+test("a stub on one of TF.js's packages shows through", (t) => {
+  t.mock.method(require('@tensorflow/tfjs-layers'), 'loadLayersModel', () => 'stub');
+  assert.equal(tf.loadLayersModel('nowhere'), 'stub');
 });

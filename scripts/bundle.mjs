@@ -1,5 +1,5 @@
 // Turns the compiler's ES modules into dist/. Node takes half a millisecond over each file that it loads,
-// so the modules that every start needs share three. Each module keeps its own path all the same.
+// so the modules that every start needs share four. Each module keeps its own path all the same.
 
 import fs from 'node:fs';
 import path from 'node:path';
@@ -13,7 +13,9 @@ const CHUNKS = {
   'tenon-loader': ['loader.js', 'version.js'],
   // All that the ONNX entry shares with the main one.
   'tenon-engine': ['controls.js'],
-  'tenon-backend': ['register.js', 'tenon.js', 'node.js', 'io/index.js'],
+  // As in tfjs-node, a deep import of these leaves the application's backend alone.
+  'tenon-node': ['node.js', 'io/index.js'],
+  'tenon-backend': ['register.js', 'tenon.js'],
 };
 
 const modules = fs
@@ -52,8 +54,6 @@ await bundle.write({
   reexportProtoFromExternal: false,
   esModule: true,
   interop: (name) => (name?.startsWith('node:') ? 'default' : 'esModule'),
-  // A getter for each of TF.js's 500 exports would take 2 ms.
-  externalLiveBindings: false,
   hoistTransitiveImports: false,
   minifyInternalExports: false,
 });
