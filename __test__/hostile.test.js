@@ -171,7 +171,7 @@ test('every native entry point survives hostile arguments', async () => {
     feeds: [node()],
     values: [crossing()],
     fetches: [node()],
-    hooks: below(2) > 0 ? [node()] : [],
+    hooks: below(2) > 0 ? [...model.select(node()), number()] : [],
     maxImagePixels: number(),
   });
   objects.push(session.newFiles());
