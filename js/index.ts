@@ -1,7 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { registerProgressBar } from './callbacks';
 import { teachTensorsToPrintInt64 } from './int64';
-import { registerRouters } from './io';
+import { registerRouters } from './io/index';
 import './register';
 import { TFJS_NODE_VERSION } from './version';
 
@@ -9,7 +9,7 @@ export * from '@tensorflow/tfjs';
 export type { TenonBackend } from './backend';
 export type { ErrorCode, TenonError } from './errors';
 export type { DecodeOptions } from './image';
-export { io } from './io';
+export { io } from './io/index';
 export type { ModelNode } from './model/native';
 export type { Hook, HookInfo, RunOptions } from './model/runner';
 export { node } from './node';

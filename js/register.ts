@@ -3,7 +3,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { BACKEND_NAME, TenonBackend } from './backend';
 import { tenonError } from './errors';
-import { registerKernels } from './kernels';
+import { registerKernels } from './kernels/index';
 import { refuseOldTfjs } from './old_tfjs';
 import { runtime } from './runtime';
 

@@ -11,7 +11,6 @@ import type {
   SignatureDefEntry,
   Tensor,
 } from '@tensorflow/tfjs';
-
 import * as tf from '@tensorflow/tfjs';
 import { isInScope } from './backend';
 import { invalid, tenonError } from './errors';

@@ -2,7 +2,7 @@
 
 import { controls, type EngineInfo } from './controls';
 import { int64 } from './int64';
-import { BRIDGED_KERNELS, NATIVE_KERNELS } from './kernels';
+import { BRIDGED_KERNELS, NATIVE_KERNELS } from './kernels/index';
 
 export type { Stats } from './native';
 export type { Settings } from './settings';

@@ -26,16 +26,6 @@ const modules = fs
 const bundle = await rollup({
   input: Object.fromEntries(modules.map((name) => [name, path.join(COMPILED, `${name}.js`)])),
   external: (name) => !name.startsWith('.') && !path.isAbsolute(name),
-  // The compiler leaves an import of a folder as it is.
-  plugins: [
-    {
-      name: 'folders',
-      resolveId(name, importer) {
-        const index = importer && path.resolve(importer, '..', name, 'index.js');
-        return index && fs.existsSync(index) ? index : null;
-      },
-    },
-  ],
   onwarn(warning) {
     // A module of types alone is empty.
     if (warning.code !== 'EMPTY_BUNDLE') throw new Error(warning.message);
