@@ -2,7 +2,7 @@
 
 import path from 'node:path';
 import { CustomCallback, type LayersModel, type Logs, registerCallbackConstructor } from '@tensorflow/tfjs';
-import { tenonError } from './errors';
+import { invalid } from './errors';
 import { fromTensorBoard } from './lazy';
 import { ProgressBar } from './progress_bar';
 
@@ -116,11 +116,11 @@ function withDefaults(args?: TensorBoardCallbackArgs): Required<TensorBoardCallb
   const histogramFreq = args?.histogramFreq ?? 0;
   if (updateFreq !== 'batch' && updateFreq !== 'epoch') {
     const message = `Expected updateFreq to be 'batch' or 'epoch', but got ${updateFreq}`;
-    throw tenonError('ERR_TENON_INVALID_ARGUMENT', message);
+    throw invalid(message);
   }
   if (!Number.isInteger(histogramFreq) || histogramFreq < 0) {
     const message = `Expected histogramFreq to be a positive integer, but got ${histogramFreq}`;
-    throw tenonError('ERR_TENON_INVALID_ARGUMENT', message);
+    throw invalid(message);
   }
   return { updateFreq, histogramFreq };
 }

@@ -1,7 +1,7 @@
 // An op's arguments and outputs as plain numbers in one array. src/binding/args.rs describes the format.
 
 import type { DataType, TensorInfo } from '@tensorflow/tfjs';
-import { tenonError } from './errors';
+import { invalid, tenonError } from './errors';
 import { NATIVE_DTYPES } from './native';
 
 export type Argument = number | boolean | TensorInfo | Optional | readonly Argument[];
@@ -71,10 +71,7 @@ export class Frame {
       this.#push(this.handleOf(argument as TensorInfo));
       this.#append((argument as TensorInfo).shape);
     } else {
-      throw tenonError(
-        'ERR_TENON_INVALID_ARGUMENT',
-        `Expected a number or a tensor, not ${String(argument)}`,
-      );
+      throw invalid(`Expected a number or a tensor, not ${String(argument)}`);
     }
   }
 }

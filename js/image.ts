@@ -4,7 +4,7 @@ import { inspect, types } from 'node:util';
 import * as tf from '@tensorflow/tfjs';
 import type { TenonBackend } from './backend';
 import { isInScope } from './backend';
-import { tenonError } from './errors';
+import { invalid, tenonError } from './errors';
 import { dtypeNumber } from './frame';
 import { runJob } from './jobs';
 import { addon, type DecodedImage, type DecodeRequest, type Job } from './native';
@@ -68,7 +68,7 @@ export function decodeJpeg(
 ): tf.Tensor3D {
   checkChoice('dctMethod', dctMethod, ['', 'INTEGER_FAST', 'INTEGER_ACCURATE']);
   if (typeof acceptableFraction !== 'number' || Number.isNaN(acceptableFraction)) {
-    throw invalid('acceptableFraction', 'a number', acceptableFraction);
+    throw badArgument('acceptableFraction', 'a number', acceptableFraction);
   }
   return decode(contents, {
     ...request('still', channels),
@@ -116,7 +116,7 @@ export async function encodeJpeg(
     );
   }
   checkChoice('densityUnit', densityUnit, ['in', 'cm']);
-  if (typeof xmpMetadata !== 'string') throw invalid('xmpMetadata', 'a string', xmpMetadata);
+  if (typeof xmpMetadata !== 'string') throw badArgument('xmpMetadata', 'a string', xmpMetadata);
   const job = runtime.session.beginJpeg(handle, image.shape, {
     quality: checkInteger('quality', quality, 0, 100),
     progressive: checkBoolean('progressive', progressive),
@@ -183,17 +183,17 @@ async function encode(job: Job): Promise<Uint8Array> {
 
 function handleOf(image: tf.Tensor): number {
   const backend = currentBackend();
-  if (!(image instanceof tf.Tensor)) throw invalid('image', 'a tensor', image);
+  if (!(image instanceof tf.Tensor)) throw badArgument('image', 'a tensor', image);
   return backend.handleOf(image);
 }
 
-function invalid(name: string, expected: string, value: unknown): Error {
+function badArgument(name: string, expected: string, value: unknown): Error {
   const got = inspect(value, { depth: 0, maxArrayLength: 4, maxStringLength: 40 });
-  return tenonError('ERR_TENON_INVALID_ARGUMENT', `\`${name}\` must be ${expected} but got ${got}`);
+  return invalid(`\`${name}\` must be ${expected} but got ${got}`);
 }
 
 function checkBytes(content: Uint8Array): Uint8Array {
-  if (!types.isUint8Array(content)) throw invalid('content', 'a Uint8Array or a Buffer', content);
+  if (!types.isUint8Array(content)) throw badArgument('content', 'a Uint8Array or a Buffer', content);
   // Rust relies on the bytes staying as they are while it reads, and another thread could change shared ones.
   return types.isSharedArrayBuffer(content.buffer) ? new Uint8Array(content) : content;
 }
@@ -205,7 +205,7 @@ function checkDtype(dtype: string): void {
 }
 
 function checkOptions(options: DecodeOptions): DecodeOptions {
-  if (typeof options !== 'object' || options === null) throw invalid('options', 'an object', options);
+  if (typeof options !== 'object' || options === null) throw badArgument('options', 'an object', options);
   return options;
 }
 
@@ -213,14 +213,14 @@ function checkOptions(options: DecodeOptions): DecodeOptions {
 function checkInteger(name: string, value: number, min: number, max: number): number {
   const integer = typeof value === 'number' ? Math.trunc(value) : Number.NaN;
   if (integer >= min && integer <= max) return integer;
-  throw invalid(name, `a number from ${min} to ${max}`, value);
+  throw badArgument(name, `a number from ${min} to ${max}`, value);
 }
 
 function checkBoolean(name: string, value: boolean): boolean {
-  if (typeof value !== 'boolean') throw invalid(name, 'true or false', value);
+  if (typeof value !== 'boolean') throw badArgument(name, 'true or false', value);
   return value;
 }
 
 function checkChoice(name: string, value: string, choices: string[]): void {
-  if (!choices.includes(value)) throw invalid(name, `one of ${inspect(choices)}`, value);
+  if (!choices.includes(value)) throw badArgument(name, `one of ${inspect(choices)}`, value);
 }

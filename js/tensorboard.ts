@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { inspect } from 'node:util';
 import { type Scalar, Tensor } from '@tensorflow/tfjs';
-import { tenonError } from './errors';
+import { invalid, tenonError } from './errors';
 import { EventFile } from './summary/event_file';
 import { histogramEvent, scalarEvent } from './summary/events';
 import { histogramOf } from './summary/histogram';
@@ -72,5 +72,5 @@ function expect(holds: boolean, expected: string, actual: unknown): void {
   if (holds) return;
   const got =
     actual instanceof Tensor ? `a ${actual.dtype} tensor of shape [${actual.shape}]` : inspect(actual);
-  throw tenonError('ERR_TENON_INVALID_ARGUMENT', `Expected ${expected}, but got ${got}.`);
+  throw invalid(`Expected ${expected}, but got ${got}.`);
 }

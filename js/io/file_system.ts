@@ -3,7 +3,7 @@ import fs from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { io } from '@tensorflow/tfjs';
-import { tenonError } from '../errors';
+import { invalid, tenonError } from '../errors';
 import { MODEL_FILE, saveAtomically, WEIGHT_FILE } from './atomic_save';
 import { FILE_SCHEME, pathOfFileUrl } from './file_url';
 import { parseManifest, parseModelJson, toModelJson } from './model_json';
@@ -26,7 +26,7 @@ export class NodeFileSystem implements io.IOHandler {
   constructor(path: Location | Location[]) {
     if (Array.isArray(path) && path.length !== 2) {
       const message = `file paths must have a length of 2, (actual length is ${path.length}).`;
-      throw tenonError('ERR_TENON_INVALID_ARGUMENT', message);
+      throw invalid(message);
     }
     this.path = Array.isArray(path) ? path.map(absolutePath) : absolutePath(path);
   }
@@ -34,7 +34,7 @@ export class NodeFileSystem implements io.IOHandler {
   async save(artifacts: io.ModelArtifacts): Promise<io.SaveResult> {
     const folder = this.path;
     if (Array.isArray(folder)) {
-      throw tenonError('ERR_TENON_INVALID_ARGUMENT', 'Cannot perform saving to multiple paths.');
+      throw invalid('Cannot perform saving to multiple paths.');
     }
     if (artifacts.modelTopology instanceof ArrayBuffer || ArrayBuffer.isView(artifacts.modelTopology)) {
       throw tenonError('ERR_TENON_UNSUPPORTED', 'A model topology in binary format cannot be saved.');
@@ -72,7 +72,7 @@ export function nodeFileSystemRouter(url: string | string[]): NodeFileSystem | n
 function absolutePath(location: Location): string {
   if (typeof location === 'string') return resolve(location);
   if (location instanceof URL && location.protocol === 'file:') return resolve(fileURLToPath(location));
-  throw tenonError('ERR_TENON_INVALID_ARGUMENT', `Expected a path or a file: URL, but got ${location}.`);
+  throw invalid(`Expected a path or a file: URL, but got ${location}.`);
 }
 
 function asBytes(data: ArrayBuffer | ArrayBufferView): Uint8Array {

@@ -2,7 +2,7 @@
 
 import * as tf from '@tensorflow/tfjs';
 import type { TenonBackend } from '../backend';
-import { tenonError } from '../errors';
+import { invalid } from '../errors';
 import { type Argument, Optional } from '../frame';
 import { type Activation, activate } from './elementwise';
 import { toChannelsFirst, toChannelsLast } from './movement';
@@ -38,7 +38,7 @@ function padding(x: tf.TensorInfo, { pad, dataFormat }: WindowAttrs): number[][]
   if (pad === 'same') return undefined;
   if (Array.isArray(pad)) return dataFormat === 'NCHW' ? pad.slice(2) : pad.slice(1, -1);
   if (pad !== 'valid' && typeof pad !== 'number') {
-    throw tenonError('ERR_TENON_INVALID_ARGUMENT', `Unknown padding parameter: ${pad}`);
+    throw invalid(`Unknown padding parameter: ${pad}`);
   }
   return perAxis(x, pad === 'valid' ? 0 : pad).map((amount) => [amount, amount]);
 }

@@ -1,6 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
 import type { TenonBackend } from '../backend';
-import { tenonError } from '../errors';
+import { invalid } from '../errors';
 import { dtypeNumber, Optional } from '../frame';
 import { checkArrayLength, family, type Kernel, type Kernels } from './types';
 
@@ -50,7 +50,7 @@ export function activate(
     case 'prelu':
       return backend.op('Prelu', x, slopes as tf.TensorInfo);
     default:
-      throw tenonError('ERR_TENON_INVALID_ARGUMENT', `There is no fused activation '${activation}'`);
+      throw invalid(`There is no fused activation '${activation}'`);
   }
 }
 

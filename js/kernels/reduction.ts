@@ -1,7 +1,7 @@
 // Kernels that combine, count or rank the values along an axis.
 
 import * as tf from '@tensorflow/tfjs';
-import { tenonError } from '../errors';
+import { invalid } from '../errors';
 import { axisOf, family, type Kernel, type Kernels } from './types';
 
 const reduction =
@@ -30,7 +30,7 @@ export const reductionKernels: Kernels = {
   Softmax: (backend, { logits }, { dim }: tf.SoftmaxAttrs) => {
     if (dim !== -1 && dim !== logits.shape.length - 1) {
       const message = `Softmax runs along the last axis, not axis ${dim} of shape [${logits.shape}]`;
-      throw tenonError('ERR_TENON_INVALID_ARGUMENT', message);
+      throw invalid(message);
     }
     return backend.op('Softmax', logits);
   },
