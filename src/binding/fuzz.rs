@@ -9,7 +9,7 @@ use super::registry::OPS;
 use crate::engine::Engine;
 use crate::error::{Code, Result};
 use crate::kernels::Cpu;
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::parallel::Threads;
 use crate::tensor::{DType, MAX_ELEMENTS, Shape, Tensor};
 
@@ -44,7 +44,7 @@ pub fn run_program(bytes: &[u8]) -> Vec<&'static str> {
         let mut engine =
             Engine::new(Cpu { level: fearless_simd::Level::new(), threads: Threads::exactly(2) });
         engine.set_defer(defer);
-        engine.context().pool.set_limit(MEMORY_LIMIT);
+        engine.device().pool.set_limit(MEMORY_LIMIT);
         let mut program = Program {
             bytes: bytes.iter(),
             engine: &engine,
@@ -54,7 +54,7 @@ pub fn run_program(bytes: &[u8]) -> Vec<&'static str> {
         };
         let outcome = program.run();
         engine.scheduler().flush();
-        assert_eq!(engine.context().pool.usage().live_bytes, 0, "a leak");
+        assert_eq!(engine.device().pool.usage().live_bytes, 0, "a leak");
         outcome
     });
     // Fusion saves memory, so the two may part ways at the limit.
@@ -208,7 +208,7 @@ impl Source for Program<'_> {
                 rare if rare < seed / 16 => [&REALS[..], &EXTREMES].concat()[random.usize(..18)],
                 _ => ordinary(&mut random),
             };
-            let graph: &dyn Graph = self.engine;
+            let graph: &dyn Context = self.engine;
             graph.build(&shape, dtype, |bytes: &mut [u8]| {
                 match dtype {
                     DType::Bool => bytes.fill_with(|| u8::from(number(|random| random.f64()) > 0.5)),

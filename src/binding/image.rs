@@ -10,7 +10,7 @@ use super::{Session, arrays, entry};
 use crate::engine::Engine;
 use crate::error::{Code, Result, bail};
 use crate::image::{self, DensityUnit, Entry, Format, JpegEncoding, JpegOptions, memory};
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::parallel::cores;
 use crate::tensor::{Buffer, Charge, DType, Tensor, Value, element_count};
 
@@ -49,7 +49,7 @@ impl DecodeRequest {
             auto_orient,
             max_pixels: self.max_pixels as u64,
             jpeg,
-            threads: engine.context().cpu.threads.clone(),
+            threads: engine.device().cpu.threads.clone(),
         })
     }
 }

@@ -23,7 +23,7 @@ use crate::engine::{self, Engine};
 use crate::error::{Code, Error, Result, ensure, guard};
 use crate::kernels::{Cpu, peak, simd_levels};
 use crate::model::tensorflow;
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::parallel::{Threads, cores};
 use crate::tensor::{DType, Value};
 use frame::Frame;
@@ -139,7 +139,7 @@ impl Session {
             self.engine.set_cpu(Cpu { level, threads: Threads::new(thread_count(threads)?) });
             self.engine.set_defer(defer);
             self.engine.favour_event_loop(async_reads.unwrap_or(false));
-            self.engine.context().pool.set_limit((memory_limit as usize).min(isize::MAX as usize));
+            self.engine.device().pool.set_limit((memory_limit as usize).min(isize::MAX as usize));
             Ok(())
         })
     }
@@ -203,7 +203,7 @@ impl Session {
     /// Empties the buffer pool if nothing has used it since the last call, and says whether it did.
     #[napi]
     pub fn trim_if_idle(&mut self) -> bool {
-        let pool = &self.engine.context().pool;
+        let pool = &self.engine.device().pool;
         let requests = pool.usage().requests;
         let is_idle = std::mem::replace(&mut self.requests_at_last_look, requests) == requests
             && self.engine.scheduler().unfinished_ops() == 0;
@@ -216,12 +216,12 @@ impl Session {
     /// How many more bytes the memory limit allows.
     #[napi]
     pub fn headroom(&self) -> f64 {
-        self.engine.context().pool.usage().headroom() as f64
+        self.engine.device().pool.usage().headroom() as f64
     }
 
     #[napi]
     pub fn stats(&self) -> Stats {
-        let usage = self.engine.context().pool.usage();
+        let usage = self.engine.device().pool.usage();
         Stats {
             handles: self.handles.len() as f64,
             live_bytes: usage.live_bytes as f64,

@@ -12,7 +12,7 @@ use super::{Session, entry, frame};
 use crate::engine::Scheduler;
 use crate::error::{Code, Result, bail, ensure};
 use crate::model::{Pause, Run};
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::tensor::{DType, Pool, Shape, Tensor, element_count};
 
 /// An integer input this short is most likely a count or a shape, which decides how much work there is.
@@ -104,9 +104,9 @@ fn depart(run: &Run, tensor: Tensor) -> Result<[Tensor; 2]> {
     if tensor.dtype() != DType::String {
         return Ok([tensor.clone(), tensor]);
     }
-    let (g, texts) = (&run.engine as &dyn Graph, run.strings.read(&run.engine, &tensor)?);
+    let (cx, texts) = (&run.engine as &dyn Context, run.strings.read(&run.engine, &tensor)?);
     let bytes =
-        g.build(&[texts.iter().map(|text| 4 + text.len()).sum()], DType::U8, |out: &mut [u8]| {
+        cx.build(&[texts.iter().map(|text| 4 + text.len()).sum()], DType::U8, |out: &mut [u8]| {
             let all = texts
                 .iter()
                 .flat_map(|text| (text.len() as u32).to_le_bytes().into_iter().chain(text.iter().copied()));
@@ -231,7 +231,7 @@ impl Session {
             let arrivals = values.iter().map(|value| self.arrival(value)).collect::<Result<Vec<_>>>()?;
             let size_class = size_class(&arrivals);
             let engine = self.engine.guest(loaded.threads.as_ref());
-            let (queue, pool) = (engine.scheduler().clone(), engine.context().pool.clone());
+            let (queue, pool) = (engine.scheduler().clone(), engine.device().pool.clone());
             let start = move || {
                 let mut run = loaded.program.start(engine, &request, max_image_pixels as u64)?;
                 for arrival in arrivals {

@@ -11,7 +11,7 @@ use super::queue::Entry;
 use crate::error::{Result, guard};
 use crate::kernels::program;
 use crate::kernels::sample::{Area, Sampler, Stage};
-use crate::ops::{Context, Node, Producer, Work, source};
+use crate::ops::{Device, Node, Producer, Work, source};
 use crate::tensor::{Buffer, DType, Tensor, Value};
 
 /// What became of the queued ops that have run.
@@ -41,19 +41,19 @@ impl AddAssign for Counters {
     }
 }
 
-pub fn run_alone(context: &Context, entry: Entry) {
-    run(context, Group { entries: vec![entry], is_shared: true, streamed: Vec::new() });
+pub fn run_alone(device: &Device, entry: Entry) {
+    run(device, Group { entries: vec![entry], is_shared: true, streamed: Vec::new() });
 }
 
-pub fn run(context: &Context, group: Group) -> Counters {
+pub fn run(device: &Device, group: Group) -> Counters {
     let output = group.output().clone();
-    let mut pass = Pass { context, output: &output, counters: Counters { passes: 1, ..Counters::default() } };
+    let mut pass = Pass { device, output: &output, counters: Counters { passes: 1, ..Counters::default() } };
     output.complete(guard(|| pass.run(group)));
     pass.counters
 }
 
 struct Pass<'a> {
-    context: &'a Context,
+    device: &'a Device,
     output: &'a Value,
     counters: Counters,
 }
@@ -64,7 +64,7 @@ fn buffers(inputs: &[Tensor]) -> Result<SmallVec<[&Buffer; 4]>> {
 
 impl Pass<'_> {
     fn allocate(&self) -> Result<Buffer> {
-        self.context.pool.allocate(self.output.dtype(), self.output.len())
+        self.device.pool.allocate(self.output.dtype(), self.output.len())
     }
 
     fn run(&mut self, Group { mut entries, streamed, .. }: Group) -> Result<Buffer> {
@@ -75,7 +75,7 @@ impl Pass<'_> {
             return self.map(entries);
         }
         let Node { inputs, shape, work, .. } = entries.pop().expect("a group has an op").node;
-        let (cpu, mut out) = (&self.context.cpu, self.allocate()?);
+        let (cpu, mut out) = (&self.device.cpu, self.allocate()?);
         match work {
             Work::Other(run) => run(cpu, &buffers(&inputs)?, &mut out),
             Work::Pad(padding) => padding.run(cpu, inputs[0].shape(), inputs[0].value().buffer()?, &mut out),
@@ -110,18 +110,18 @@ impl Pass<'_> {
         let reused = chain.take_input(self.output.len());
         self.counters.reused_buffers = usize::from(reused.is_some());
         let mut out = reused.map_or_else(|| self.allocate(), Ok)?;
-        program::run(&self.context.cpu, &chain.steps()?, out.of_mut());
+        program::run(&self.device.cpu, &chain.steps()?, out.of_mut());
         Ok(out)
     }
 
     fn produce(&mut self, entries: Vec<Entry>, streamed: Vec<Entry>) -> Result<Buffer> {
         let (main, mut out) = (Production::new(entries, &mut self.counters), self.allocate()?);
         if streamed.is_empty() {
-            main.producer().run(self.context, &main.inputs(0)?, &main.chain.steps()?, out.of_mut())?;
+            main.producer().run(self.device, &main.inputs(0)?, &main.chain.steps()?, out.of_mut())?;
             return Ok(out);
         }
         self.counters.streamed_layers = 1;
-        let (first, cpu) = (Production::new(streamed, &mut self.counters), &self.context.cpu);
+        let (first, cpu) = (Production::new(streamed, &mut self.counters), &self.device.cpu);
         let (source, sink) =
             first.producer().as_source().zip(main.producer().as_sink()).expect("paired by the plan");
         let steps = first.chain.steps()?;

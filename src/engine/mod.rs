@@ -15,7 +15,7 @@ pub use scheduler::{Scheduler, give_up_when};
 
 use crate::error::Result;
 use crate::kernels::Cpu;
-use crate::ops::{Context, Graph, Node};
+use crate::ops::{Context, Device, Node};
 use crate::parallel::Threads;
 use crate::tensor::{Buffer, Charge, DType, Pool, Tensor, Value, element_count};
 
@@ -23,7 +23,7 @@ use crate::tensor::{Buffer, Charge, DType, Pool, Tensor, Value, element_count};
 const TINY: usize = if cfg!(any(test, fuzzing)) { 4 } else { 4096 };
 
 pub struct Engine {
-    context: Arc<Context>,
+    device: Arc<Device>,
     scheduler: Arc<Scheduler>,
     defer: bool,
     favours_event_loop: bool,
@@ -33,10 +33,10 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(cpu: Cpu) -> Self {
-        let context = Arc::new(Context { cpu, pool: Pool::new() });
+        let device = Arc::new(Device { cpu, pool: Pool::new() });
         Self {
-            scheduler: Scheduler::new(context.clone()),
-            context,
+            scheduler: Scheduler::new(device.clone()),
+            device,
             defer: true,
             favours_event_loop: false,
             host: None,
@@ -46,13 +46,13 @@ impl Engine {
     /// An engine for one run of a model: the same memory and settings, and a queue of its own. It starts no
     /// background work, since a runner submits ops far faster than they run. Its inputs must be ready.
     pub fn guest(&self, threads: Option<&Threads>) -> Self {
-        let Context { cpu, pool } = &*self.context;
+        let Device { cpu, pool } = &*self.device;
         let cpu = Cpu { level: cpu.level, threads: threads.unwrap_or(&cpu.threads).clone() };
-        let context = Arc::new(Context { cpu, pool: pool.share() });
+        let device = Arc::new(Device { cpu, pool: pool.share() });
         let host = Some(self.programs_queue().clone());
         Self {
-            scheduler: Scheduler::new(context.clone()),
-            context,
+            scheduler: Scheduler::new(device.clone()),
+            device,
             defer: self.defer,
             favours_event_loop: false,
             host,
@@ -70,8 +70,8 @@ impl Engine {
     /// Queued ops have weights packed for the old SIMD level, so they run first.
     pub fn set_cpu(&mut self, cpu: Cpu) {
         self.scheduler.flush();
-        self.context = Arc::new(Context { cpu, pool: self.context.pool.clone() });
-        self.scheduler.set_context(self.context.clone());
+        self.device = Arc::new(Device { cpu, pool: self.device.pool.clone() });
+        self.scheduler.set_device(self.device.clone());
     }
 
     /// Without deferral, every op runs at its call.
@@ -93,7 +93,7 @@ impl Engine {
 
     /// Whether `bytes` fit under the memory limit even if every queued op stores its output.
     pub fn has_ample_room(&self, bytes: usize) -> bool {
-        self.scheduler.promised_bytes().saturating_add(bytes) <= self.context.pool.usage().headroom()
+        self.scheduler.promised_bytes().saturating_add(bytes) <= self.device.pool.usage().headroom()
     }
 
     fn make_room(&self, bytes: usize) {
@@ -107,7 +107,7 @@ impl Engine {
     /// Running the queue early would store what fusion may yet avoid, and so refuse a job that fits. That is left
     /// for when not even the results do, so that a missing `dispose` fails at the call which is one too many.
     fn squeeze_in(&self, bytes: usize, inputs: &[Tensor]) -> bool {
-        let pool = &self.context.pool;
+        let pool = &self.device.pool;
         self.programs_queue().unpin(pool.usage().limit);
         let needed = self.scheduler.result_bytes_without(inputs).saturating_add(bytes);
         let fits = needed <= pool.usage().headroom();
@@ -120,27 +120,27 @@ impl Engine {
     }
 }
 
-impl Graph for Engine {
-    fn context(&self) -> &Context {
-        &self.context
+impl Context for Engine {
+    fn device(&self) -> &Device {
+        &self.device
     }
 
     fn allocate(&self, dtype: DType, len: usize) -> Result<Buffer> {
         self.make_room(len.saturating_mul(dtype.size()));
-        self.context.pool.allocate(dtype, len)
+        self.device.pool.allocate(dtype, len)
     }
 
     fn charge(&self, charge: &mut Charge, bytes: usize) -> Result<()> {
         if bytes > charge.bytes() {
             self.make_room(bytes - charge.bytes());
         }
-        charge.raise_to(&self.context.pool, bytes)
+        charge.raise_to(&self.device.pool, bytes)
     }
 
     fn submit(&self, node: Node) -> Result<Tensor> {
         let len = element_count(&node.shape)?;
         if len == 0 {
-            return Tensor::new(node.shape, Value::ready(self.context.pool.allocate(node.dtype, 0)?));
+            return Tensor::new(node.shape, Value::ready(self.device.pool.allocate(node.dtype, 0)?));
         }
         let output = Value::pending(node.dtype, len);
         let tensor = Tensor::new(node.shape.clone(), output.clone())?;
@@ -159,7 +159,7 @@ impl Graph for Engine {
                 Pressure::Full => self.scheduler.flush(),
             }
         } else {
-            execute::run_alone(&self.context, entry);
+            execute::run_alone(&self.device, entry);
             tensor.value().buffer()?;
         }
         Ok(tensor)

@@ -13,7 +13,7 @@ use super::execute::{self, Counters};
 use super::plan::plan;
 use super::queue::{Entry, Pressure, Queue};
 use crate::error::guard;
-use crate::ops::Context;
+use crate::ops::Device;
 use crate::parallel::background;
 use crate::parallel::cores::{self, Occupied};
 use crate::tensor::{Tensor, Value};
@@ -26,7 +26,7 @@ pub struct Scheduler {
 }
 
 struct State {
-    context: Arc<Context>,
+    device: Arc<Device>,
     queue: Queue,
     /// What the drainer has taken and not yet finished.
     running: Option<Load>,
@@ -82,9 +82,9 @@ struct Load {
 }
 
 impl Scheduler {
-    pub(super) fn new(context: Arc<Context>) -> Arc<Self> {
+    pub(super) fn new(device: Arc<Device>) -> Arc<Self> {
         let state = State {
-            context,
+            device,
             queue: Queue::default(),
             running: None,
             has_background_thread: false,
@@ -95,8 +95,8 @@ impl Scheduler {
         Arc::new(Self { state: Mutex::new(state), progress: Condvar::new(), closed: AtomicBool::new(false) })
     }
 
-    pub(super) fn set_context(&self, context: Arc<Context>) {
-        self.state.lock().context = context;
+    pub(super) fn set_device(&self, device: Arc<Device>) {
+        self.state.lock().device = device;
     }
 
     pub(super) fn push(&self, entry: Entry) -> Pressure {
@@ -203,7 +203,7 @@ impl Scheduler {
     /// A model's JavaScript can take as long as its arithmetic. With a free core, they overlap.
     pub(super) fn run_ahead(self: &Arc<Self>, spared_cores: usize) {
         let mut state = self.state.lock();
-        if state.background == Background::Stop && state.context.cpu.threads.free_cores() > spared_cores {
+        if state.background == Background::Stop && state.device.cpu.threads.free_cores() > spared_cores {
             self.assign(&mut state, Background::RunAhead);
         }
     }
@@ -256,11 +256,11 @@ impl Scheduler {
         }
         let output_bytes = batch.iter().map(|entry| entry.output.bytes()).sum();
         state.running = Some(Load { ops: batch.len(), output_bytes });
-        let context = state.context.clone();
+        let device = state.device.clone();
         // Ops report their own failures. After a bug in planning, readers find their values uncomputed.
         _ = MutexGuard::unlocked(state, || {
             guard(|| {
-                self.run_batch(&context, batch);
+                self.run_batch(&device, batch);
                 Ok(())
             })
         });
@@ -268,11 +268,11 @@ impl Scheduler {
         self.progress.notify_all();
     }
 
-    fn run_batch(&self, context: &Context, batch: Vec<Entry>) {
+    fn run_batch(&self, device: &Device, batch: Vec<Entry>) {
         let _core = cores::occupy();
         for group in plan(batch).into_iter().take_while(|_| !self.has_given_up()) {
             let (output, is_shared) = (group.output().clone(), group.is_shared);
-            let counters = execute::run(context, group);
+            let counters = execute::run(device, group);
             let mut state = self.state.lock();
             state.counters += counters;
             if output.is_awaited() {

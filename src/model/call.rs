@@ -6,12 +6,12 @@ use super::item::{Item, List};
 use super::strings::Strings;
 use super::view::View;
 use crate::error::{Result, bail, ensure};
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::ops::cast::cast;
 use crate::tensor::{DType, MAX_ELEMENTS, Shape, Tensor};
 
 pub struct Call<'a> {
-    pub g: &'a dyn Graph,
+    pub cx: &'a dyn Context,
     pub args: Vec<Item>,
     pub strings: &'a mut Strings,
     pub max_image_pixels: u64,
@@ -47,11 +47,11 @@ impl Call<'_> {
     }
 
     pub fn tensor(&self, index: usize) -> Result<Tensor> {
-        self.view(index)?.plain(self.g)
+        self.view(index)?.plain(self.cx)
     }
 
     pub fn all_tensors(&self) -> Result<Vec<Tensor>> {
-        self.all_views()?.iter().map(|view| view.plain(self.g)).collect()
+        self.all_views()?.iter().map(|view| view.plain(self.cx)).collect()
     }
 
     pub fn list(&self, index: usize) -> Result<&List> {
@@ -72,7 +72,7 @@ impl Call<'_> {
     pub fn values<T: bytemuck::Pod>(&self, index: usize, dtype: DType) -> Result<Vec<T>> {
         let x = self.tensor(index)?;
         List::check_len(x.len())?;
-        Ok(self.g.read(&cast(self.g, &x, dtype)?)?.of().to_vec())
+        Ok(self.cx.read(&cast(self.cx, &x, dtype)?)?.of().to_vec())
     }
 
     fn single<T: bytemuck::Pod>(&self, index: usize, dtype: DType) -> Result<T> {
@@ -120,7 +120,7 @@ impl Call<'_> {
     }
 
     pub fn texts(&self, index: usize) -> Result<Vec<Arc<[u8]>>> {
-        self.strings.read(self.g, &self.tensor(index)?)
+        self.strings.read(self.cx, &self.tensor(index)?)
     }
 
     pub fn text(&self, index: usize) -> Result<Arc<[u8]>> {

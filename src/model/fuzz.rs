@@ -15,7 +15,7 @@ use super::{Folder, Program, onnx, tensorflow};
 use crate::engine::Engine;
 use crate::error::{Code, Result};
 use crate::kernels::Cpu;
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::ops::cast::cast;
 use crate::parallel::Threads;
 use crate::tensor::{DType, Shape, Tensor};
@@ -34,9 +34,9 @@ const EXTREMES: [i64; 8] = [-1, -2, -5, 64, 1 << 16, i32::MAX as i64, i64::MAX, 
 /// Gives whether it succeeded.
 fn on_new_engine(body: impl FnOnce(&Engine) -> Result<()>) -> bool {
     let host = Engine::new(Cpu { level: fearless_simd::Level::new(), threads: Threads::SERIAL });
-    host.context().pool.set_limit(MEMORY_LIMIT);
+    host.device().pool.set_limit(MEMORY_LIMIT);
     let outcome = body(&host.guest(None));
-    assert_eq!(host.context().pool.usage().headroom(), MEMORY_LIMIT, "a leak");
+    assert_eq!(host.device().pool.usage().headroom(), MEMORY_LIMIT, "a leak");
     outcome.inspect_err(|error| assert_ne!(error.code, Code::Internal, "{error}")).is_ok()
 }
 
@@ -132,7 +132,7 @@ pub fn run_node(choices: &[u8]) -> bool {
             return Ok(());
         };
         for output in
-            compute(&mut Call { g: engine, args, strings: &mut strings, max_image_pixels: 1 << 16 })?
+            compute(&mut Call { cx: engine, args, strings: &mut strings, max_image_pixels: 1 << 16 })?
         {
             if let Item::Tensor(view) = output {
                 engine.read(&view.plain(engine)?)?;
@@ -163,32 +163,41 @@ impl Choices {
 
     fn tensor(
         &mut self,
-        g: &dyn Graph,
+        cx: &dyn Context,
         strings: &mut Strings,
         shape: &[usize],
         dtype: DType,
     ) -> Result<Tensor> {
         if dtype == DType::String {
-            return strings.tensor(g, shape, std::iter::repeat_with(|| self.pick(&["", "a b", "12", "é"])));
+            return strings.tensor(cx, shape, std::iter::repeat_with(|| self.pick(&["", "a b", "12", "é"])));
         }
         let real = |choices: &mut Self| match choices.below(8) {
             7 => choices.pick(&[f64::NAN, f64::INFINITY, 1e-9, 0.5, -1e30]),
             _ => choices.integer() as f64,
         };
-        let wide =
-            g.build(shape, if dtype.is_integer() { DType::I64 } else { DType::F64 }, |out: &mut [u64]| {
+        let wide = cx.build(
+            shape,
+            if dtype.is_integer() { DType::I64 } else { DType::F64 },
+            |out: &mut [u64]| {
                 out.fill_with(
                     || if dtype.is_integer() { self.integer() as u64 } else { real(self).to_bits() },
                 );
                 Ok(())
-            })?;
-        let value = cast(g, &wide, dtype)?;
-        g.read(&value)?;
+            },
+        )?;
+        let value = cast(cx, &wide, dtype)?;
+        cx.read(&value)?;
         Ok(value)
     }
 
     /// Later inputs are mostly sizes and indices.
-    fn item(&mut self, g: &dyn Graph, strings: &mut Strings, like: &[usize], index: usize) -> Result<Item> {
+    fn item(
+        &mut self,
+        cx: &dyn Context,
+        strings: &mut Strings,
+        like: &[usize],
+        index: usize,
+    ) -> Result<Item> {
         let (rank, other): (_, Shape) = (like.len(), like.iter().map(|_| self.size()).collect());
         let shapes: [&[usize]; 11] = [
             like,
@@ -212,7 +221,7 @@ impl Choices {
             DType::I64,
             rare,
         ]);
-        let tensor = self.tensor(g, strings, shape, dtype)?;
+        let tensor = self.tensor(cx, strings, shape, dtype)?;
         Ok(match self.below(16) {
             15 => Item::Nothing,
             14 => List::of(vec![tensor; self.below(3)]).into(),

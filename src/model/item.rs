@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::view::View;
 use crate::error::{Result, ensure};
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::tensor::{Charge, DType, Shape, Tensor};
 
 #[derive(Clone, Default)]
@@ -55,8 +55,8 @@ impl List {
     }
 
     /// Counts the places for `len` elements against the memory limit.
-    pub fn charge_for(&mut self, g: &dyn Graph, len: usize) -> Result<()> {
-        g.charge(&mut self.charge, len * size_of::<Option<Tensor>>())
+    pub fn charge_for(&mut self, cx: &dyn Context, len: usize) -> Result<()> {
+        cx.charge(&mut self.charge, len * size_of::<Option<Tensor>>())
     }
 
     pub fn check_len(len: usize) -> Result<()> {
@@ -64,9 +64,9 @@ impl List {
         Ok(())
     }
 
-    pub fn resize(&mut self, g: &dyn Graph, len: usize) -> Result<()> {
+    pub fn resize(&mut self, cx: &dyn Context, len: usize) -> Result<()> {
         Self::check_len(len)?;
-        self.charge_for(g, len)?;
+        self.charge_for(cx, len)?;
         self.elements.resize(len, None);
         Ok(())
     }

@@ -9,7 +9,7 @@ use super::call::Call;
 use super::graph::{Controller, Flow, Kernel, Kind, Next};
 use super::item::{Item, Outputs};
 use crate::error::{Code, Error, Result, bail, ensure};
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::tensor::{DType, MAX_ELEMENTS, Shape, Tensor};
 
 /// The names of some ops, with spaces between them, and how to lower one.
@@ -162,9 +162,9 @@ pub struct Lowered {
 }
 
 pub fn op<R: Outputs>(
-    compute: impl Fn(&dyn Graph, &mut Call) -> Result<R> + Send + Sync + 'static,
+    compute: impl Fn(&dyn Context, &mut Call) -> Result<R> + Send + Sync + 'static,
 ) -> Lowered {
-    let compute = move |call: &mut Call| compute(call.g, call).map(R::into_items);
+    let compute = move |call: &mut Call| compute(call.cx, call).map(R::into_items);
     Lowered { kernel: Kernel::Op(Kind::Pure, Arc::new(compute)), types: None }
 }
 
@@ -226,13 +226,13 @@ pub fn refuse_problems(problems: &BTreeSet<String>) -> Result<()> {
 }
 
 /// A tensor from its little-endian bytes.
-pub fn tensor_from_bytes(g: &dyn Graph, shape: &[usize], dtype: DType, bytes: &[u8]) -> Result<Tensor> {
+pub fn tensor_from_bytes(cx: &dyn Context, shape: &[usize], dtype: DType, bytes: &[u8]) -> Result<Tensor> {
     const { assert!(cfg!(target_endian = "little")) };
     let needed = crate::tensor::element_count(shape)? * dtype.size();
     if bytes.len() != needed || dtype == DType::String {
         bail!(Model, "a {dtype} tensor of shape {shape:?} needs {needed} bytes, and has {}", bytes.len());
     }
-    g.build(shape, dtype, |out: &mut [u8]| {
+    cx.build(shape, dtype, |out: &mut [u8]| {
         out.copy_from_slice(bytes);
         if dtype == DType::Bool {
             out.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));

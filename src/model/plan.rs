@@ -88,7 +88,7 @@ impl Plan {
             last_reads: HashMap::new(),
         };
         let mut strings = Strings::extending(&program.strings);
-        let mut call = Call { g: engine, args: Vec::new(), strings: &mut strings, max_image_pixels };
+        let mut call = Call { cx: engine, args: Vec::new(), strings: &mut strings, max_image_pixels };
         for node in planner.needed(request)? {
             planner.add(node, request, &mut call)?;
         }
@@ -266,13 +266,13 @@ pub fn settle(call: &mut Call, node: &Node, mut outputs: Vec<Item>) -> Result<Ve
         if let Item::List(list) = output
             && let Some(list) = Arc::get_mut(list)
         {
-            list.charge_for(call.g, list.elements.len())?;
+            list.charge_for(call.cx, list.elements.len())?;
         }
         if let (Item::Tensor(view), Some(dtype)) = (output, dtype)
             && view.dtype() != dtype
             && (view.dtype(), dtype) != (DType::F32, DType::F16)
         {
-            *view = view.map(|x| cast(call.g, x, dtype))?;
+            *view = view.map(|x| cast(call.cx, x, dtype))?;
         }
     }
     Ok(outputs)

@@ -13,7 +13,7 @@ use super::plan::{Operand, Plan, Step, settle};
 use super::strings::Strings;
 use crate::engine::Engine;
 use crate::error::{Result, bail, ensure};
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::ops::cast::cast;
 use crate::tensor::{DType, Tensor};
 
@@ -136,7 +136,7 @@ impl Run {
     }
 
     fn call(&mut self, args: Vec<Item>) -> Call<'_> {
-        Call { g: &self.engine, args, strings: &mut self.strings, max_image_pixels: self.max_image_pixels }
+        Call { cx: &self.engine, args, strings: &mut self.strings, max_image_pixels: self.max_image_pixels }
     }
 
     /// Closing the engine's scheduler aborts the run after the op that it is in.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::error::{Result, ensure};
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::tensor::{Charge, DType, Tensor};
 
 /// About what a string costs besides its bytes.
@@ -41,11 +41,11 @@ impl Strings {
     /// Elements that `texts` does not reach are empty.
     pub fn tensor<T: AsRef<[u8]>>(
         &mut self,
-        g: &dyn Graph,
+        cx: &dyn Context,
         shape: &[usize],
         texts: impl IntoIterator<Item = T>,
     ) -> Result<Tensor> {
-        g.build(shape, DType::String, |numbers: &mut [u32]| {
+        cx.build(shape, DType::String, |numbers: &mut [u32]| {
             numbers.fill(0);
             for (number, text) in numbers.iter_mut().zip(texts).filter(|(_, text)| !text.as_ref().is_empty())
             {
@@ -58,7 +58,7 @@ impl Strings {
                         OutOfMemory,
                         "the model's strings pass the limit of {MAX_BYTES} bytes"
                     );
-                    g.charge(&mut self.charge, bytes)?;
+                    cx.charge(&mut self.charge, bytes)?;
                     self.texts.push(text.into());
                     *number = (self.offset + self.texts.len()) as u32;
                     self.numbers.insert(self.texts[self.texts.len() - 1].clone(), *number);
@@ -68,9 +68,9 @@ impl Strings {
         })
     }
 
-    pub fn read(&self, g: &dyn Graph, x: &Tensor) -> Result<Vec<Arc<[u8]>>> {
+    pub fn read(&self, cx: &dyn Context, x: &Tensor) -> Result<Vec<Arc<[u8]>>> {
         ensure!(x.dtype() == DType::String, DType, "expected strings, not {}", x.dtype());
         super::item::List::check_len(x.len())?;
-        Ok(g.read(x)?.of().iter().map(|&number| self.text(number).cloned().unwrap_or_default()).collect())
+        Ok(cx.read(x)?.of().iter().map(|&number| self.text(number).cloned().unwrap_or_default()).collect())
     }
 }

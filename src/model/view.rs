@@ -4,7 +4,7 @@
 //! do not care about it pass it on, so data moves only where the order shows.
 
 use crate::error::{Result, bail, ensure};
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::ops::view::transpose;
 use crate::tensor::{DType, Shape, Tensor, element_count};
 
@@ -111,10 +111,10 @@ impl View {
 
     /// The same elements under another shape. Data moves only if axes that are merged or split lie apart, and
     /// then the others keep their order: an image that is flattened to tokens stays channels last.
-    pub fn reshaped(&self, g: &dyn Graph, new: &[usize]) -> Result<Self> {
+    pub fn reshaped(&self, cx: &dyn Context, new: &[usize]) -> Result<Self> {
         let old = self.shape();
         if self.order.is_sorted() || self.stored.is_empty() || element_count(new)? != self.stored.len() {
-            return Ok(self.plain(g)?.reshape(new)?.into());
+            return Ok(self.plain(cx)?.reshape(new)?.into());
         }
         let real_axes =
             |shape: &[usize]| (0..shape.len()).filter(|&axis| shape[axis] > 1).collect::<Shape>().into_iter();
@@ -131,7 +131,7 @@ impl View {
             blocks.push(block);
         }
         if blocks.is_sorted_by_key(|[axes, _]| axes.iter().map(|&axis| self.stored_axis(axis)).max()) {
-            return Ok(self.plain(g)?.reshape(new)?.into());
+            return Ok(self.plain(cx)?.reshape(new)?.into());
         }
         blocks.sort_by_key(|[axes, _]| axes.iter().map(|&axis| self.stored_axis(axis)).max());
         let [from, to] = [(0, &old[..]), (1, new)].map(|(side, shape)| {
@@ -139,13 +139,13 @@ impl View {
             ones.chain(blocks.iter().flat_map(|block| block[side].clone())).collect::<Shape>()
         });
         Ok(Self::new(
-            self.in_order(g, &from)?.reshape(&to.iter().map(|&axis| new[axis]).collect::<Shape>())?,
+            self.in_order(cx, &from)?.reshape(&to.iter().map(|&axis| new[axis]).collect::<Shape>())?,
             &to,
         ))
     }
 
     /// The data with its axes in the given order.
-    pub fn in_order(&self, g: &dyn Graph, order: &[usize]) -> Result<Tensor> {
+    pub fn in_order(&self, cx: &dyn Context, order: &[usize]) -> Result<Tensor> {
         if order == &self.order[..] {
             return Ok(self.stored.clone());
         }
@@ -162,35 +162,35 @@ impl View {
             return x.reshape(&shape);
         }
         if !x.value().is_ready() {
-            return transpose(g, x, &axes);
+            return transpose(cx, x, &axes);
         }
         // It may be a weight, which the next run will want in the same order.
-        g.derive(x, ("transposed", &[x.shape(), &axes].concat()), &shape, || transpose(g, x, &axes))
+        cx.derive(x, ("transposed", &[x.shape(), &axes].concat()), &shape, || transpose(cx, x, &axes))
     }
 
-    pub fn plain(&self, g: &dyn Graph) -> Result<Tensor> {
-        self.in_order(g, &plain_order(self.rank()))
+    pub fn plain(&self, cx: &dyn Context) -> Result<Tensor> {
+        self.in_order(cx, &plain_order(self.rank()))
     }
 
     /// The result of an op that needs the axes in the given order, and keeps them in their places.
     pub fn map_in(
         &self,
-        g: &dyn Graph,
+        cx: &dyn Context,
         order: &[usize],
         op: impl FnOnce(&Tensor) -> Result<Tensor>,
     ) -> Result<Self> {
-        Ok(Self::new(op(&self.in_order(g, order)?)?, order))
+        Ok(Self::new(op(&self.in_order(cx, order)?)?, order))
     }
 
     /// The result of an op that works along the last axis, applied along this one.
     pub fn map_along(
         &self,
-        g: &dyn Graph,
+        cx: &dyn Context,
         axis: usize,
         op: impl FnOnce(&Tensor) -> Result<Tensor>,
     ) -> Result<Self> {
         let order: Shape = self.order.iter().copied().filter(|&own| own != axis).chain([axis]).collect();
-        self.map_in(g, &order, op)
+        self.map_in(cx, &order, op)
     }
 
     /// Adds axes of size 1 in front.
@@ -209,7 +209,7 @@ pub fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
 }
 
 /// Brings operands into one rank and one order: that of the largest, which then need not move.
-pub fn align(g: &dyn Graph, views: &[&View]) -> Result<(Vec<Tensor>, Shape)> {
+pub fn align(cx: &dyn Context, views: &[&View]) -> Result<(Vec<Tensor>, Shape)> {
     let rank = views.iter().map(|view| view.rank()).max().unwrap_or(0);
     if views.iter().all(|view| view.order.is_sorted()) {
         return Ok((views.iter().map(|view| view.stored.clone()).collect(), plain_order(rank)));
@@ -218,7 +218,7 @@ pub fn align(g: &dyn Graph, views: &[&View]) -> Result<(Vec<Tensor>, Shape)> {
     let leader =
         views.iter().max_by_key(|view| (view.stored.len(), !view.order.is_sorted())).expect("not all sorted");
     Ok((
-        views.iter().map(|view| view.in_order(g, &leader.order)).collect::<Result<_>>()?,
+        views.iter().map(|view| view.in_order(cx, &leader.order)).collect::<Result<_>>()?,
         leader.order.clone(),
     ))
 }

@@ -30,7 +30,7 @@ pub enum Predicate {
     IsZero,
 }
 
-pub fn compare(g: &dyn Graph, op: Comparison, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+pub fn compare(cx: &dyn Context, op: Comparison, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     fn function<T: PartialOrd + Copy>(op: Comparison) -> Zipped<T, u8> {
         match op {
             Comparison::Equal => zipped!(|a, b| u8::from(a == b)),
@@ -44,21 +44,21 @@ pub fn compare(g: &dyn Graph, op: Comparison, a: &Tensor, b: &Tensor) -> Result<
     if let (DType::String, DType::String, Comparison::Equal | Comparison::NotEqual) =
         (a.dtype(), b.dtype(), op)
     {
-        return zip(g, a, b, DType::Bool, function::<i32>(op));
+        return zip(cx, a, b, DType::Bool, function::<i32>(op));
     }
-    let [a, b] = widen_both(g, a, b)?;
-    with_number!(a.dtype(), T => zip(g, &a, &b, DType::Bool, function::<T>(op)))
+    let [a, b] = widen_both(cx, a, b)?;
+    with_number!(a.dtype(), T => zip(cx, &a, &b, DType::Bool, function::<T>(op)))
 }
 
-pub fn logical(g: &dyn Graph, op: Logic, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+pub fn logical(cx: &dyn Context, op: Logic, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let function: Zipped<u8, u8> = match op {
         Logic::And => zipped!(|a, b| a & b),
         Logic::Or => zipped!(|a, b| a | b),
     };
-    zip(g, &cast(g, a, DType::Bool)?, &cast(g, b, DType::Bool)?, DType::Bool, function)
+    zip(cx, &cast(cx, a, DType::Bool)?, &cast(cx, b, DType::Bool)?, DType::Bool, function)
 }
 
-pub fn test(g: &dyn Graph, predicate: Predicate, x: &Tensor) -> Result<Tensor> {
+pub fn test(cx: &dyn Context, predicate: Predicate, x: &Tensor) -> Result<Tensor> {
     let holds = move |x: f64| {
         u8::from(match predicate {
             Predicate::IsNan => x.is_nan(),
@@ -68,18 +68,18 @@ pub fn test(g: &dyn Graph, predicate: Predicate, x: &Tensor) -> Result<Tensor> {
         })
     };
     match x.dtype() {
-        DType::F64 => map(g, x, DType::Bool, holds),
-        _ => map(g, &float(g, x)?, DType::Bool, move |x: f32| holds(x.into())),
+        DType::F64 => map(cx, x, DType::Bool, holds),
+        _ => map(cx, &float(cx, x)?, DType::Bool, move |x: f32| holds(x.into())),
     }
 }
 
 /// `then` where the condition holds and `otherwise` elsewhere. All three broadcast.
-pub fn select(g: &dyn Graph, condition: &Tensor, then: &Tensor, otherwise: &Tensor) -> Result<Tensor> {
+pub fn select(cx: &dyn Context, condition: &Tensor, then: &Tensor, otherwise: &Tensor) -> Result<Tensor> {
     let dtype = then.dtype().max(otherwise.dtype());
     let shape = broadcast_shapes(condition.shape(), &broadcast_shapes(then.shape(), otherwise.shape())?)?;
-    let inputs = [&cast(g, condition, DType::Bool)?, &cast(g, then, dtype)?, &cast(g, otherwise, dtype)?];
+    let inputs = [&cast(cx, condition, DType::Bool)?, &cast(cx, then, dtype)?, &cast(cx, otherwise, dtype)?];
     let layouts = broadcast_layouts(inputs, &shape)?;
-    g.defer(&inputs, &shape, dtype, move |cpu, inputs, out| {
+    cx.defer(&inputs, &shape, dtype, move |cpu, inputs, out| {
         with_element!(dtype, T => cpu.threads.for_rows(out.of_mut::<T>(), BLOCK, BLOCK, |first, out| {
             let (mut holds, mut chosen) = ([0u8; BLOCK], [0 as T; BLOCK]);
             for (index, out) in (first..).zip(out.chunks_mut(BLOCK)) {

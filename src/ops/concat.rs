@@ -6,7 +6,7 @@ use super::prelude::*;
 use crate::kernels::Cpu;
 use crate::tensor::{Buffer, with_element};
 
-pub fn concat(g: &dyn Graph, parts: &[Tensor], axis: usize) -> Result<Tensor> {
+pub fn concat(cx: &dyn Context, parts: &[Tensor], axis: usize) -> Result<Tensor> {
     let Some(first) = parts.first() else { bail!(InvalidArgument, "there is nothing to join") };
     first.around(axis)?;
     let mut shape = Shape::from(first.shape());
@@ -22,12 +22,12 @@ pub fn concat(g: &dyn Graph, parts: &[Tensor], axis: usize) -> Result<Tensor> {
     if let Some((part, amount, value)) = as_padding(&parts, axis, dtype) {
         let mut amounts = vec![[0, 0]; shape.len()];
         amounts[axis] = amount;
-        return pad(g, &cast(g, part, dtype)?, &amounts, value);
+        return pad(cx, &cast(cx, part, dtype)?, &amounts, value);
     }
 
-    let parts = parts.into_iter().map(|part| cast(g, part, dtype)).collect::<Result<Vec<_>>>()?;
+    let parts = parts.into_iter().map(|part| cast(cx, part, dtype)).collect::<Result<Vec<_>>>()?;
     let rows: usize = shape[..axis].iter().product();
-    g.defer(&parts.iter().collect::<Vec<_>>(), &shape, dtype, move |cpu, inputs, out| {
+    cx.defer(&parts.iter().collect::<Vec<_>>(), &shape, dtype, move |cpu, inputs, out| {
         with_element!(dtype, T => join::<T>(cpu, rows, inputs, out.of_mut()));
     })
 }
@@ -76,12 +76,12 @@ fn as_padding<'a>(parts: &[&'a Tensor], axis: usize, dtype: DType) -> Option<(&'
 }
 
 /// Joins along a new axis.
-pub fn stack(g: &dyn Graph, parts: &[Tensor], axis: usize) -> Result<Tensor> {
+pub fn stack(cx: &dyn Context, parts: &[Tensor], axis: usize) -> Result<Tensor> {
     let expand = |part: &Tensor| {
         let Some((before, after)) = part.shape().split_at_checked(axis) else {
             bail!(InvalidArgument, "shape {:?} has no place for axis {axis}", part.shape());
         };
         part.reshape(&[before, &[1], after].concat())
     };
-    concat(g, &parts.iter().map(expand).collect::<Result<Vec<_>>>()?, axis)
+    concat(cx, &parts.iter().map(expand).collect::<Result<Vec<_>>>()?, axis)
 }

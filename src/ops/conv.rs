@@ -6,7 +6,7 @@ use super::depthwise::depthwise;
 use super::matmul::{Order, derive, pack};
 use super::prelude::*;
 use super::window::{Sliding, output_shape};
-use super::{Context, Producer, StreamSource, Work};
+use super::{Device, Producer, StreamSource, Work};
 use crate::kernels::Cpu;
 use crate::kernels::depthwise::Stream;
 use crate::kernels::epilogue::Epilogue;
@@ -18,9 +18,9 @@ use crate::kernels::winograd::{self, Winograd};
 use crate::tensor::Buffer;
 
 /// `filter` is `[..window, input channels, output channels]`.
-pub fn conv(g: &dyn Graph, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
+pub fn conv(cx: &dyn Context, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
     let (window, [_, columns]) = filter_window(x.shape(), filter.shape(), sliding)?;
-    convolve(g, &float(g, x)?, &float(g, filter)?, Order::RowMajor, window, columns)
+    convolve(cx, &float(cx, x)?, &float(cx, filter)?, Order::RowMajor, window, columns)
 }
 
 /// The window of a filter over an input, and the sizes of the filter's last two axes.
@@ -39,7 +39,7 @@ pub(super) fn filter_window(
 }
 
 pub(super) fn convolve(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &Tensor,
     filter: &Tensor,
     order: Order,
@@ -48,24 +48,24 @@ pub(super) fn convolve(
 ) -> Result<Tensor> {
     let channels = x.shape()[x.rank() - 1];
     let shape = output_shape(&window, x.rank(), columns);
-    let panels = Panels::new(&g.context().cpu, window.tap_count() * channels, columns);
+    let panels = Panels::new(&cx.device().cpu, window.tap_count() * channels, columns);
     if let (Order::RowMajor, Some(plan)) =
-        (order, Winograd::choose(&g.context().cpu, &window, channels, columns))
+        (order, Winograd::choose(&cx.device().cpu, &window, channels, columns))
     {
         let [height, width] = plan.sizes();
         let key = ("winograd", &[height, width, channels, columns, plan.shape()[3]][..]);
         let transformed =
-            derive(g, filter, key, &plan.shape(), move |cpu, filter, out| plan.pack(cpu, filter, out))?;
+            derive(cx, filter, key, &plan.shape(), move |cpu, filter, out| plan.pack(cpu, filter, out))?;
         let key = ("channel weights", &[channels, columns][..]);
-        let weights = derive(g, filter, key, &[channels], move |_, filter, out| {
+        let weights = derive(cx, filter, key, &[channels], move |_, filter, out| {
             winograd::channel_weights(filter, columns, out);
         })?;
         let work =
             Work::Producer(Box::new(TransformedConv { plan, direct: Conv { window, channels, panels } }));
-        return g.node(&[x, &transformed, filter, &weights], &shape, DType::F32, work);
+        return cx.node(&[x, &transformed, filter, &weights], &shape, DType::F32, work);
     }
-    let packed = pack(g, filter, panels, 1, order)?;
-    g.node(&[x, &packed], &shape, DType::F32, Work::Producer(Box::new(Conv { window, channels, panels })))
+    let packed = pack(cx, filter, panels, 1, order)?;
+    cx.node(&[x, &packed], &shape, DType::F32, Work::Producer(Box::new(Conv { window, channels, panels })))
 }
 
 struct Conv {
@@ -77,7 +77,7 @@ struct Conv {
 impl Producer for Conv {
     fn run(
         &self,
-        Context { cpu, .. }: &Context,
+        Device { cpu, .. }: &Device,
         inputs: &[&Buffer],
         steps: &[Step],
         out: &mut [f32],
@@ -146,15 +146,15 @@ struct TransformedConv {
 }
 
 impl Producer for TransformedConv {
-    fn run(&self, context: &Context, inputs: &[&Buffer], steps: &[Step], out: &mut [f32]) -> Result<()> {
-        let (Context { cpu, pool }, Conv { window, panels, .. }) = (context, &self.direct);
+    fn run(&self, device: &Device, inputs: &[&Buffer], steps: &[Step], out: &mut [f32]) -> Result<()> {
+        let (Device { cpu, pool }, Conv { window, panels, .. }) = (device, &self.direct);
         let epilogue = Epilogue::new(steps, panels.columns);
         if self.plan.run(cpu, window, [0, 1, 2, 3].map(|at| inputs[at].of()), &epilogue, out) {
             return Ok(());
         }
         let mut packed = pool.allocate(DType::F32, panels.packed_len())?;
         panels.pack(cpu, inputs[2].of(), |_, k| k * panels.columns, 1, packed.of_mut());
-        self.direct.run(context, &[inputs[0], &packed], steps, out)
+        self.direct.run(device, &[inputs[0], &packed], steps, out)
     }
 
     fn window(&mut self) -> Option<&mut Window> {
@@ -164,39 +164,39 @@ impl Producer for TransformedConv {
 
 /// Like [`conv`], but the filter may have a fraction of the input's channels. Then both sides' channels are
 /// cut into that many groups, each of which is convolved by itself.
-pub fn grouped_conv(g: &dyn Graph, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
+pub fn grouped_conv(cx: &dyn Context, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
     let (sizes, used, columns, groups) = match (x.shape(), filter.shape()) {
         (&[.., channels], &[ref sizes @ .., used, columns])
             if (1..channels).contains(&used) && channels % used == 0 && columns % (channels / used) == 0 =>
         {
             (sizes, used, columns, channels / used)
         }
-        _ => return conv(g, x, filter, sliding),
+        _ => return conv(cx, x, filter, sliding),
     };
-    let (filter, columns) = (float(g, filter)?, columns / groups);
+    let (filter, columns) = (float(cx, filter)?, columns / groups);
     if let (1, &[height, width]) = (used, sizes) {
-        return depthwise(g, x, &filter.reshape(&[height, width, groups, columns])?, sliding);
+        return depthwise(cx, x, &filter.reshape(&[height, width, groups, columns])?, sliding);
     }
-    convolve_groups(g, x, &filter, sliding.over(x.shape(), sizes)?, [groups, used, columns])
+    convolve_groups(cx, x, &filter, sliding.over(x.shape(), sizes)?, [groups, used, columns])
 }
 
 /// Each group takes `used` channels and gives `columns`.
 pub(super) fn convolve_groups(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &Tensor,
     filter: &Tensor,
     window: Window,
     [groups, used, columns]: [usize; 3],
 ) -> Result<Tensor> {
-    let panels = Panels::new(&g.context().cpu, window.tap_count() * used, columns);
+    let panels = Panels::new(&cx.device().cpu, window.tap_count() * used, columns);
     let key = ("groups", &[groups, panels.depth, columns, panels.width()][..]);
     let packed =
-        derive(g, filter, key, &[&[groups][..], &panels.shape()].concat(), move |cpu, filter, out| {
+        derive(cx, filter, key, &[&[groups][..], &panels.shape()].concat(), move |cpu, filter, out| {
             panels.pack(cpu, filter, |group, k| (k * groups + group) * columns, 1, out);
         })?;
     let work =
         Work::Producer(Box::new(GroupedConv { groups, each: Conv { window, channels: used, panels } }));
-    g.node(&[&float(g, x)?, &packed], &output_shape(&window, x.rank(), groups * columns), DType::F32, work)
+    cx.node(&[&float(cx, x)?, &packed], &output_shape(&window, x.rank(), groups * columns), DType::F32, work)
 }
 
 struct GroupedConv {
@@ -207,7 +207,7 @@ struct GroupedConv {
 impl Producer for GroupedConv {
     fn run(
         &self,
-        Context { cpu, .. }: &Context,
+        Device { cpu, .. }: &Device,
         inputs: &[&Buffer],
         steps: &[Step],
         out: &mut [f32],

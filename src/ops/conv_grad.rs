@@ -9,7 +9,7 @@ use super::window::{Sliding, gradient, output_shape, spread};
 use crate::kernels::window::{Axis, Window};
 
 pub fn conv_input_grad(
-    g: &dyn Graph,
+    cx: &dyn Context,
     dy: &Tensor,
     filter: &Tensor,
     input: &[usize],
@@ -20,30 +20,30 @@ pub fn conv_input_grad(
     let used = output_shape(&window, input.len(), columns);
     let is_larger = dy.rank() == used.len() && dy.shape().iter().zip(&used).all(|(size, used)| size >= used);
     let dy = if is_larger && dy.shape().last() == used.last() {
-        &slice(g, dy, &vec![0; used.len()], &used)?
+        &slice(cx, dy, &vec![0; used.len()], &used)?
     } else {
         dy
     };
-    let (dy, filter) = (gradient(g, dy, &window, input.len(), columns)?, float(g, filter)?);
+    let (dy, filter) = (gradient(cx, dy, &window, input.len(), columns)?, float(cx, filter)?);
     let taps = window.tap_count();
     if window.axes.iter().all(|axis| axis.stride == 1) {
         let axes = window.axes.map(|axis| {
             let before = ((axis.size - 1) * axis.dilation) as isize - axis.before;
             Axis { input: axis.output, output: axis.input, before, ..axis }
         });
-        return convolve(g, &dy, &filter, Order::Flipped { taps }, Window { axes, ..window }, channels);
+        return convolve(cx, &dy, &filter, Order::Flipped { taps }, Window { axes, ..window }, channels);
     }
     // With a stride, most of that convolution would be zeros. Instead, each output gives a patch to add in.
     let rows = dy.reshape(&[window.batch * window.output_pixels(), columns])?;
-    let patches = matmul(g, &rows, &filter.reshape(&[taps * channels, columns])?, false, true)?;
+    let patches = matmul(cx, &rows, &filter.reshape(&[taps * channels, columns])?, false, true)?;
     let tiles_exactly =
         |a: &Axis| (a.stride, a.dilation, a.before, a.input) == (a.size, 1, 0, a.output * a.size);
     if window.axes.iter().all(tiles_exactly) {
         let [outputs, sizes] = [window.axes.map(|axis| axis.output), window.axes.map(|axis| axis.size)];
         let blocks = patches.reshape(&[&[window.batch][..], &outputs, &sizes, &[channels]].concat())?;
-        return transpose(g, &blocks, &[0, 1, 4, 2, 5, 3, 6, 7])?.reshape(input);
+        return transpose(cx, &blocks, &[0, 1, 4, 2, 5, 3, 6, 7])?.reshape(input);
     }
-    spread(g, &[&patches], input, window, move |inputs, pixel, tap, out| {
+    spread(cx, &[&patches], input, window, move |inputs, pixel, tap, out| {
         out.iter_mut()
             .zip(&inputs[0][(pixel * taps + tap) * channels..])
             .for_each(|(out, value)| *out += value);
@@ -52,16 +52,16 @@ pub fn conv_input_grad(
 
 /// A convolution of the input by the gradient, where batch and channels, and stride and dilation, swap roles.
 pub fn conv_filter_grad(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &Tensor,
     dy: &Tensor,
     filter: &[usize],
     sliding: &Sliding,
 ) -> Result<Tensor> {
     let (window, [channels, columns]) = filter_window(x.shape(), filter, sliding)?;
-    let dy = gradient(g, dy, &window, x.rank(), columns)?;
+    let dy = gradient(cx, dy, &window, x.rank(), columns)?;
     if dy.is_empty() {
-        return super::create::fill(g, filter, DType::F32, 0.0);
+        return super::create::fill(cx, filter, DType::F32, 0.0);
     }
     let last = x.rank() - 1;
     let swap: Shape = [last].into_iter().chain(1..last).chain([0]).collect();
@@ -77,8 +77,8 @@ pub fn conv_filter_grad(
         let input = amount[0] + input + amount[1];
         *axis = Axis { input, output: size, size: output, stride: dilation, dilation: stride, before: 0 };
     }
-    let images = pad(g, &transpose(g, &float(g, x)?, &swap)?, &amounts, 0.0)?;
-    let weights = transpose(g, &dy, &first_axis_inwards)?;
-    let result = convolve(g, &images, &weights, Order::RowMajor, Window { batch: channels, axes }, columns)?;
-    transpose(g, &result, &first_axis_inwards)
+    let images = pad(cx, &transpose(cx, &float(cx, x)?, &swap)?, &amounts, 0.0)?;
+    let weights = transpose(cx, &dy, &first_axis_inwards)?;
+    let result = convolve(cx, &images, &weights, Order::RowMajor, Window { batch: channels, axes }, columns)?;
+    transpose(cx, &result, &first_axis_inwards)
 }

@@ -21,9 +21,9 @@ pub(super) fn element_bytes(dtype: DType, value: f64) -> [u8; 8] {
     bytes
 }
 
-pub fn fill(g: &dyn Graph, shape: &[usize], dtype: DType, value: f64) -> Result<Tensor> {
+pub fn fill(cx: &dyn Context, shape: &[usize], dtype: DType, value: f64) -> Result<Tensor> {
     let bytes = element_bytes(dtype, value);
-    let filled = g.defer(&[], shape, dtype, move |cpu, _, out| {
+    let filled = cx.defer(&[], shape, dtype, move |cpu, _, out| {
         with_element!(dtype, T => {
             let element: T = bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()]);
             cpu.threads.for_rows(out.of_mut(), 64, 16, |_, out| out.fill(element));
@@ -34,9 +34,9 @@ pub fn fill(g: &dyn Graph, shape: &[usize], dtype: DType, value: f64) -> Result<
 }
 
 /// `start`, `start + step` and so on.
-pub fn sequence(g: &dyn Graph, len: usize, dtype: DType, start: f64, step: f64) -> Result<Tensor> {
+pub fn sequence(cx: &dyn Context, len: usize, dtype: DType, start: f64, step: f64) -> Result<Tensor> {
     ensure!(dtype == dtype.widened() && dtype < DType::Complex64, DType, "a range cannot be {dtype}");
-    g.defer(&[], &[len], dtype, move |_, _, out| {
+    cx.defer(&[], &[len], dtype, move |_, _, out| {
         with_number!(dtype, T => for (index, out) in out.of_mut::<T>().iter_mut().enumerate() {
             *out = (start + index as f64 * step) as T;
         });
@@ -44,13 +44,13 @@ pub fn sequence(g: &dyn Graph, len: usize, dtype: DType, start: f64, step: f64) 
 }
 
 /// The shape that two shapes, given as tensors, broadcast to.
-pub fn broadcast_args(g: &dyn Graph, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+pub fn broadcast_args(cx: &dyn Context, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let sizes = |shape: &Tensor| -> Result<Shape> {
-        let shape = integers(g, shape, "a shape")?;
-        let sizes = g.read(&shape)?.of::<i32>();
+        let shape = integers(cx, shape, "a shape")?;
+        let sizes = cx.read(&shape)?.of::<i32>();
         // An unknown size, -1, comes back out of the conversion as it went in.
         Ok(sizes.iter().map(|&size| size as usize).collect())
     };
     let shape: Vec<_> = broadcast_shapes(&sizes(a)?, &sizes(b)?)?.iter().map(|&size| size as i32).collect();
-    g.constant(&[shape.len()], DType::I32, &shape)
+    cx.constant(&[shape.len()], DType::I32, &shape)
 }

@@ -5,7 +5,7 @@ use super::prelude::*;
 use super::reduce::{Reduction, reduce};
 use super::view::broadcast;
 use super::window::{Sliding, gradient, output_shape, spread};
-use super::{Context, Producer, StreamSink, Work};
+use super::{Device, Producer, StreamSink, Work};
 use crate::kernels::Cpu;
 use crate::kernels::depthwise::{self as kernel, Stream};
 use crate::kernels::epilogue::Epilogue;
@@ -20,22 +20,22 @@ fn image_window(input: &[usize], filter: &[usize], sliding: &Sliding) -> Result<
 }
 
 /// Repeats each channel, after which every multiplier is 1.
-fn repeat_channels(g: &dyn Graph, x: &Tensor, times: usize) -> Result<Tensor> {
+fn repeat_channels(cx: &dyn Context, x: &Tensor, times: usize) -> Result<Tensor> {
     let [batch, height, width, channels] = x.dims("the input")?;
-    let column = float(g, x)?.reshape(&[x.len(), 1])?;
-    broadcast(g, &column, &[x.len(), times])?.reshape(&[batch, height, width, channels * times])
+    let column = float(cx, x)?.reshape(&[x.len(), 1])?;
+    broadcast(cx, &column, &[x.len(), times])?.reshape(&[batch, height, width, channels * times])
 }
 
-pub fn depthwise(g: &dyn Graph, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
+pub fn depthwise(cx: &dyn Context, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
     let (window, [channels, multiplier]) = image_window(x.shape(), filter.shape(), sliding)?;
     if window.tap_count() > MAX_RUNNING_DEPTH && !filter.is_empty() {
         // The product sums in blocks, and the depthwise kernel does not.
-        return convolve_groups(g, x, &float(g, filter)?, window, [channels, 1, multiplier]);
+        return convolve_groups(cx, x, &float(cx, filter)?, window, [channels, 1, multiplier]);
     }
     let channels = channels * multiplier;
-    let inputs = [&repeat_channels(g, x, multiplier)?, &float(g, filter)?];
+    let inputs = [&repeat_channels(cx, x, multiplier)?, &float(cx, filter)?];
     let work = Work::Producer(Box::new(Depthwise { window, channels }));
-    g.node(&inputs, &output_shape(&window, 4, channels), DType::F32, work)
+    cx.node(&inputs, &output_shape(&window, 4, channels), DType::F32, work)
 }
 
 struct Depthwise {
@@ -46,7 +46,7 @@ struct Depthwise {
 impl Producer for Depthwise {
     fn run(
         &self,
-        Context { cpu, .. }: &Context,
+        Device { cpu, .. }: &Device,
         inputs: &[&Buffer],
         steps: &[Step],
         out: &mut [f32],
@@ -104,7 +104,7 @@ fn add_products(out: &mut [f32], a: &[f32], b: &[f32]) {
 }
 
 pub fn depthwise_input_grad(
-    g: &dyn Graph,
+    cx: &dyn Context,
     dy: &Tensor,
     filter: &Tensor,
     input: &[usize],
@@ -112,16 +112,16 @@ pub fn depthwise_input_grad(
 ) -> Result<Tensor> {
     let (window, [channels, multiplier]) = image_window(input, filter.shape(), sliding)?;
     let wide = channels * multiplier;
-    let inputs = [&gradient(g, dy, &window, 4, wide)?, &float(g, filter)?];
+    let inputs = [&gradient(cx, dy, &window, 4, wide)?, &float(cx, filter)?];
     let repeated =
-        spread(g, &inputs, &[&input[..3], &[wide]].concat(), window, move |inputs, pixel, tap, out| {
+        spread(cx, &inputs, &[&input[..3], &[wide]].concat(), window, move |inputs, pixel, tap, out| {
             add_products(out, &inputs[0][pixel * wide..], &inputs[1][tap * wide..]);
         })?;
-    reduce(g, Reduction::Sum, &repeated.reshape(&[input, &[multiplier]].concat())?, &[4], false)
+    reduce(cx, Reduction::Sum, &repeated.reshape(&[input, &[multiplier]].concat())?, &[4], false)
 }
 
 pub fn depthwise_filter_grad(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &Tensor,
     dy: &Tensor,
     filter: &[usize],
@@ -129,11 +129,11 @@ pub fn depthwise_filter_grad(
 ) -> Result<Tensor> {
     let (window, [channels, multiplier]) = image_window(x.shape(), filter, sliding)?;
     let wide = channels * multiplier;
-    let inputs = [&repeat_channels(g, x, multiplier)?, &gradient(g, dy, &window, 4, wide)?];
+    let inputs = [&repeat_channels(cx, x, multiplier)?, &gradient(cx, dy, &window, 4, wide)?];
     let (pixels, filter_len) = (window.batch * window.output_pixels(), window.tap_count() * wide);
     // Each block of pixels has sums of its own, which keeps them short and gives the threads their shares.
     let shape = [&[pixels.div_ceil(DEPTH_BLOCK)], filter].concat();
-    let per_block = g.defer(&inputs, &shape, DType::F32, move |cpu, inputs, out| {
+    let per_block = cx.defer(&inputs, &shape, DType::F32, move |cpu, inputs, out| {
         let (x, dy) = (inputs[0].of::<f32>(), inputs[1].of::<f32>());
         cpu.threads.for_rows(out.of_mut::<f32>(), filter_len, DEPTH_BLOCK * filter_len / 2, |first, out| {
             out.fill(0.0);
@@ -147,5 +147,5 @@ pub fn depthwise_filter_grad(
             }
         });
     })?;
-    reduce(g, Reduction::Sum, &per_block, &[0], false)
+    reduce(cx, Reduction::Sum, &per_block, &[0], false)
 }

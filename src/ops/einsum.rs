@@ -14,7 +14,12 @@ struct Term {
 }
 
 /// `labels` names the axes of each operand, and `output` those that are not summed over.
-pub fn einsum(g: &dyn Graph, operands: &[Tensor], labels: &[Vec<usize>], output: &[usize]) -> Result<Tensor> {
+pub fn einsum(
+    cx: &dyn Context,
+    operands: &[Tensor],
+    labels: &[Vec<usize>],
+    output: &[usize],
+) -> Result<Tensor> {
     let distinct =
         |labels: &[usize]| labels.iter().enumerate().all(|(at, label)| !labels[..at].contains(label));
     let fits = operands.len() == labels.len()
@@ -29,14 +34,14 @@ pub fn einsum(g: &dyn Graph, operands: &[Tensor], labels: &[Vec<usize>], output:
             |label: &usize| output.contains(label) || labels[index + 1..].iter().any(|l| l.contains(label));
         let term = Term { tensor: operand.clone(), labels: labels[index].clone() };
         result = Some(match result {
-            None => term.keep(g, later)?,
+            None => term.keep(cx, later)?,
             Some(left) => {
-                left.times(g, &term.keep(g, |label| later(label) || left.labels.contains(label))?, later)?
+                left.times(cx, &term.keep(cx, |label| later(label) || left.labels.contains(label))?, later)?
             }
         });
     }
     let Some(result) = result else { bail!(InvalidArgument, "there are no operands") };
-    transpose(g, &result.tensor, &result.axes(output))
+    transpose(cx, &result.tensor, &result.axes(output))
 }
 
 impl Term {
@@ -49,18 +54,18 @@ impl Term {
     }
 
     /// Sums over the labels that are not wanted.
-    fn keep(self, g: &dyn Graph, wanted: impl Fn(&usize) -> bool) -> Result<Self> {
+    fn keep(self, cx: &dyn Context, wanted: impl Fn(&usize) -> bool) -> Result<Self> {
         let (labels, summed): (Vec<_>, Vec<_>) = self.labels.iter().partition(|label| wanted(label));
-        Ok(Self { tensor: reduce(g, Reduction::Sum, &self.tensor, &self.axes(&summed), false)?, labels })
+        Ok(Self { tensor: reduce(cx, Reduction::Sum, &self.tensor, &self.axes(&summed), false)?, labels })
     }
 
     /// The tensor with each group of labels merged into one axis.
-    fn grouped(&self, g: &dyn Graph, groups: [&[usize]; 3]) -> Result<Tensor> {
+    fn grouped(&self, cx: &dyn Context, groups: [&[usize]; 3]) -> Result<Tensor> {
         let shape = groups.map(|group| self.sizes(group).iter().product());
-        transpose(g, &self.tensor, &self.axes(&groups.concat()))?.reshape(&shape)
+        transpose(cx, &self.tensor, &self.axes(&groups.concat()))?.reshape(&shape)
     }
 
-    fn times(&self, g: &dyn Graph, right: &Self, wanted: impl Fn(&usize) -> bool) -> Result<Self> {
+    fn times(&self, cx: &dyn Context, right: &Self, wanted: impl Fn(&usize) -> bool) -> Result<Self> {
         let (shared, rows): (Vec<_>, Vec<_>) =
             self.labels.iter().partition(|label| right.labels.contains(label));
         let columns: Vec<_> = right.labels.iter().copied().filter(|label| !shared.contains(label)).collect();
@@ -73,11 +78,11 @@ impl Term {
         let (batch, summed): (Vec<_>, Vec<_>) = shared.iter().partition(|label| wanted(label));
 
         let (a, b) =
-            (self.grouped(g, [&batch, &rows, &summed])?, right.grouped(g, [&batch, &summed, &columns])?);
+            (self.grouped(cx, [&batch, &rows, &summed])?, right.grouped(cx, [&batch, &summed, &columns])?);
         let product = if summed.is_empty() {
-            binary(g, Binary::Mul, &a, &b)?
+            binary(cx, Binary::Mul, &a, &b)?
         } else {
-            matmul(g, &a, &b, false, false)?
+            matmul(cx, &a, &b, false, false)?
         };
         let shape = [&self.sizes(&batch)[..], &self.sizes(&rows), &right.sizes(&columns)].concat();
         Ok(Self { tensor: product.reshape(&shape)?, labels: [batch, rows, columns].concat() })

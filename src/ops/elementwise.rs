@@ -22,56 +22,58 @@ pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Shape> {
 }
 
 /// Integers stay integers where the function allows it.
-pub fn unary(g: &dyn Graph, op: Unary, x: &Tensor) -> Result<Tensor> {
+pub fn unary(cx: &dyn Context, op: Unary, x: &Tensor) -> Result<Tensor> {
     let dtype = x.dtype().widened();
     let exact = match dtype {
-        DType::Complex64 => return complex::unary(g, op, x),
+        DType::Complex64 => return complex::unary(cx, op, x),
         DType::F32 | DType::String => None,
-        DType::F64 => double::unary(op).map(|function| map(g, x, dtype, function)),
+        DType::F64 => double::unary(op).map(|function| map(cx, x, dtype, function)),
         _ => {
-            with_integer!(dtype, T => integer::unary::<T>(op).map(|function| map(g, &widen(g, x)?, dtype, function)))
+            with_integer!(dtype, T => integer::unary::<T>(op).map(|function| map(cx, &widen(cx, x)?, dtype, function)))
         }
     };
-    exact.unwrap_or_else(|| g.node(&[&readable(g, x)?], x.shape(), DType::F32, Work::Map(Map::Unary(op))))
+    exact.unwrap_or_else(|| cx.node(&[&readable(cx, x)?], x.shape(), DType::F32, Work::Map(Map::Unary(op))))
 }
 
-pub fn binary(g: &dyn Graph, op: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+pub fn binary(cx: &dyn Context, op: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     fn apply<T: Pod + Send + Sync>(
-        g: &dyn Graph,
+        cx: &dyn Context,
         a: &Tensor,
         b: &Tensor,
         function: Zipped<T, T>,
     ) -> Result<Tensor> {
-        let [left, right] = widen_both(g, a, b)?;
-        let result = zip(g, &left, &right, left.dtype(), function)?;
-        if a.dtype().max(b.dtype()) == DType::Bool { cast(g, &result, DType::Bool) } else { Ok(result) }
+        let [left, right] = widen_both(cx, a, b)?;
+        let result = zip(cx, &left, &right, left.dtype(), function)?;
+        if a.dtype().max(b.dtype()) == DType::Bool { cast(cx, &result, DType::Bool) } else { Ok(result) }
     }
     let exact = match a.dtype().max(b.dtype()).widened() {
-        DType::Complex64 => return complex::binary(g, op, a, b),
+        DType::Complex64 => return complex::binary(cx, op, a, b),
         DType::F32 | DType::String => None,
-        DType::F64 => double::binary(op).map(|function| apply(g, a, b, function)),
-        dtype => with_integer!(dtype, T => integer::binary::<T>(op).map(|function| apply(g, a, b, function))),
+        DType::F64 => double::binary(op).map(|function| apply(cx, a, b, function)),
+        dtype => {
+            with_integer!(dtype, T => integer::binary::<T>(op).map(|function| apply(cx, a, b, function)))
+        }
     };
     exact.unwrap_or_else(|| {
         let shape = broadcast_shapes(a.shape(), b.shape())?;
-        g.node(&[&readable(g, a)?, &readable(g, b)?], &shape, DType::F32, Work::Map(Map::Binary(op)))
+        cx.node(&[&readable(cx, a)?, &readable(cx, b)?], &shape, DType::F32, Work::Map(Map::Binary(op)))
     })
 }
 
 /// [`binary`] with a float constant on the right.
-pub fn with_scalar(g: &dyn Graph, op: Binary, x: &Tensor, scalar: f64) -> Result<Tensor> {
-    binary(g, op, x, &g.scalar(scalar as f32)?)
+pub fn with_scalar(cx: &dyn Context, op: Binary, x: &Tensor, scalar: f64) -> Result<Tensor> {
+    binary(cx, op, x, &cx.scalar(scalar as f32)?)
 }
 
 /// Also ReLU and ReLU6. A NaN stays one.
-pub fn clamp(g: &dyn Graph, x: &Tensor, low: f64, high: f64) -> Result<Tensor> {
+pub fn clamp(cx: &dyn Context, x: &Tensor, low: f64, high: f64) -> Result<Tensor> {
     ensure!(low <= high, InvalidArgument, "the bounds {low} and {high} are not in order");
-    let x = widen(g, x)?;
+    let x = widen(cx, x)?;
     if x.dtype() == DType::F32 {
-        return g.node(&[&x], x.shape(), DType::F32, Work::Map(Map::Clamp([low as f32, high as f32])));
+        return cx.node(&[&x], x.shape(), DType::F32, Work::Map(Map::Clamp([low as f32, high as f32])));
     }
-    let raised = binary(g, Binary::Maximum, &x, &fill(g, &[], x.dtype(), low)?)?;
-    binary(g, Binary::Minimum, &raised, &fill(g, &[], x.dtype(), high)?)
+    let raised = binary(cx, Binary::Maximum, &x, &fill(cx, &[], x.dtype(), low)?)?;
+    binary(cx, Binary::Minimum, &raised, &fill(cx, &[], x.dtype(), high)?)
 }
 
 /// A binary function over runs of equal length.
@@ -95,7 +97,7 @@ pub(super) const BLOCK: usize = 256;
 
 /// Applies a binary function with broadcasting, outside fusion.
 pub(super) fn zip<T: Pod + Sync, U: Pod + Send>(
-    g: &dyn Graph,
+    cx: &dyn Context,
     a: &Tensor,
     b: &Tensor,
     dtype: DType,
@@ -103,7 +105,7 @@ pub(super) fn zip<T: Pod + Sync, U: Pod + Send>(
 ) -> Result<Tensor> {
     let shape = broadcast_shapes(a.shape(), b.shape())?;
     let layouts = broadcast_layouts([a, b], &shape)?;
-    g.defer(&[a, b], &shape, dtype, move |cpu, inputs, out| {
+    cx.defer(&[a, b], &shape, dtype, move |cpu, inputs, out| {
         cpu.threads.for_rows(out.of_mut(), BLOCK, BLOCK, |first, out| {
             let mut blocks = [[T::zeroed(); BLOCK]; 2];
             for (index, out) in (first..).zip(out.chunks_mut(BLOCK)) {

@@ -97,7 +97,7 @@ pub enum Bitwise {
     ShiftRight,
 }
 
-pub fn bitwise(g: &dyn Graph, op: Bitwise, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+pub fn bitwise(cx: &dyn Context, op: Bitwise, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     fn distance<T: Integer>(bits: T) -> usize {
         bits.to_usize().unwrap_or(0).min(8 * size_of::<T>() - 1)
     }
@@ -112,6 +112,6 @@ pub fn bitwise(g: &dyn Graph, op: Bitwise, a: &Tensor, b: &Tensor) -> Result<Ten
     }
     let dtype = a.dtype().max(b.dtype());
     ensure!(dtype.is_integer(), DType, "an operand must be int32, not {dtype}");
-    let [a, b] = widen_both(g, a, b)?;
-    with_integer!(dtype, T => zip(g, &a, &b, a.dtype(), function::<T>(op)))
+    let [a, b] = widen_both(cx, a, b)?;
+    with_integer!(dtype, T => zip(cx, &a, &b, a.dtype(), function::<T>(op)))
 }

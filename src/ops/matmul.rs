@@ -3,7 +3,7 @@ use super::elementwise::broadcast_shapes;
 use super::number::Number;
 use super::prelude::*;
 use super::view::{broadcast, transpose};
-use super::{Context, Producer, Work};
+use super::{Device, Producer, Work};
 use crate::kernels::Cpu;
 use crate::kernels::dot::dot_rows;
 use crate::kernels::epilogue::Epilogue;
@@ -13,7 +13,13 @@ use crate::kernels::program::Step;
 use crate::tensor::{Buffer, DerivedKey, element_count, with_number};
 
 /// The product of the matrices in the last two axes. The other axes broadcast.
-pub fn matmul(g: &dyn Graph, a: &Tensor, b: &Tensor, transpose_a: bool, transpose_b: bool) -> Result<Tensor> {
+pub fn matmul(
+    cx: &dyn Context,
+    a: &Tensor,
+    b: &Tensor,
+    transpose_a: bool,
+    transpose_b: bool,
+) -> Result<Tensor> {
     let matrices = |x: &Tensor, transposed: bool| match *x.shape() {
         [ref batch @ .., rows, columns] if transposed => Some((Shape::from(batch), columns, rows)),
         [ref batch @ .., rows, columns] => Some((Shape::from(batch), rows, columns)),
@@ -33,32 +39,32 @@ pub fn matmul(g: &dyn Graph, a: &Tensor, b: &Tensor, transpose_a: bool, transpos
     element_count(&shape)?;
 
     if a.dtype().max(b.dtype()).widened() != DType::F32 {
-        let [a, b] = widen_both(g, a, b)?;
-        let left = broadcast(g, &upright(g, &a, transpose_a)?, &[&batch[..], &[rows, depth]].concat())?;
-        let right = broadcast(g, &upright(g, &b, transpose_b)?, &[&batch[..], &[depth, columns]].concat())?;
-        return g.defer(&[&left, &right], &shape, a.dtype(), move |cpu, inputs, out| {
+        let [a, b] = widen_both(cx, a, b)?;
+        let left = broadcast(cx, &upright(cx, &a, transpose_a)?, &[&batch[..], &[rows, depth]].concat())?;
+        let right = broadcast(cx, &upright(cx, &b, transpose_b)?, &[&batch[..], &[depth, columns]].concat())?;
+        return cx.defer(&[&left, &right], &shape, a.dtype(), move |cpu, inputs, out| {
             let sizes = [rows, depth, columns];
             with_number!(out.dtype(), T => multiply_exactly::<T>(cpu, sizes, inputs[0].of(), inputs[1].of(), out.of_mut()));
         });
     }
-    let left = upright(g, &float(g, a)?, transpose_a)?;
-    let panels = Panels::new(&g.context().cpu, depth, columns);
+    let left = upright(cx, &float(cx, a)?, transpose_a)?;
+    let panels = Panels::new(&cx.device().cpu, depth, columns);
     let count = b_batch.iter().product();
     if is_mostly_padding(panels, count, left.len() + element_count(&shape)?) {
-        let right = upright(g, &float(g, b)?, !transpose_b)?;
+        let right = upright(cx, &float(cx, b)?, !transpose_b)?;
         let [lefts, rights] = [a_batch, b_batch].map(|side| Layout::broadcast(&side, &batch));
         let locate = move |at: usize| {
             let (matrix, row) = (at / columns / rows, at / columns % rows);
             [lefts.position(matrix) * rows + row, rights.position(matrix) * columns + at % columns]
         };
-        return g.defer(&[&left, &right], &shape, DType::F32, move |cpu, inputs, out| {
+        return cx.defer(&[&left, &right], &shape, DType::F32, move |cpu, inputs, out| {
             dot_rows(cpu, depth, [inputs[0].of(), inputs[1].of()], locate, out.of_mut());
         });
     }
     let order = if transpose_b { Order::Transposed } else { Order::RowMajor };
-    let packed = pack(g, &float(g, b)?, panels, count, order)?;
+    let packed = pack(cx, &float(cx, b)?, panels, count, order)?;
     let batches = (count > 1).then(|| [a_batch, b_batch].map(|side| Layout::broadcast(&side, &batch)));
-    g.node(&[&left, &packed], &shape, DType::F32, Work::Producer(Box::new(MatMul { rows, panels, batches })))
+    cx.node(&[&left, &packed], &shape, DType::F32, Work::Producer(Box::new(MatMul { rows, panels, batches })))
 }
 
 /// Whether packing `count` right sides would add more zeros than a quarter of them, and the product's other values.
@@ -71,12 +77,12 @@ fn is_mostly_padding(panels: Panels, count: usize, others: usize) -> bool {
     zeros > HARMLESS.max(others + count * values / 4)
 }
 
-fn upright(g: &dyn Graph, x: &Tensor, transposed: bool) -> Result<Tensor> {
+fn upright(cx: &dyn Context, x: &Tensor, transposed: bool) -> Result<Tensor> {
     let mut order: Shape = (0..x.rank()).collect();
     if transposed {
         order.swap(x.rank() - 2, x.rank() - 1);
     }
-    transpose(g, x, &order)
+    transpose(cx, x, &order)
 }
 
 /// For integers and doubles: float32 would lose the low bits of sums above 2^24.
@@ -111,7 +117,13 @@ pub(super) enum Order {
 }
 
 /// `count` matrices as panels.
-pub(super) fn pack(g: &dyn Graph, x: &Tensor, panels: Panels, count: usize, order: Order) -> Result<Tensor> {
+pub(super) fn pack(
+    cx: &dyn Context,
+    x: &Tensor,
+    panels: Panels,
+    count: usize,
+    order: Order,
+) -> Result<Tensor> {
     let Panels { depth, columns, .. } = panels;
     let taps = match order {
         Order::RowMajor => 0,
@@ -120,7 +132,7 @@ pub(super) fn pack(g: &dyn Graph, x: &Tensor, panels: Panels, count: usize, orde
     };
     let key = ("panels", &[count, depth, columns, panels.width(), taps][..]);
     let shape = [&[count][..], &panels.shape()].concat();
-    derive(g, x, key, &shape, move |cpu, source, out| {
+    derive(cx, x, key, &shape, move |cpu, source, out| {
         let len = depth * columns;
         if taps == 0 {
             return panels.pack(cpu, source, |matrix, k| matrix * len + k * columns, 1, out);
@@ -133,14 +145,14 @@ pub(super) fn pack(g: &dyn Graph, x: &Tensor, panels: Panels, count: usize, orde
 
 /// Floats that are made from those of `x` once, and kept with them.
 pub(super) fn derive(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &Tensor,
     key: DerivedKey,
     shape: &[usize],
     convert: impl FnOnce(&Cpu, &[f32], &mut [f32]) + Send + 'static,
 ) -> Result<Tensor> {
-    g.derive(x, key, shape, || {
-        g.defer(&[x], shape, DType::F32, |cpu, inputs, out| convert(cpu, inputs[0].of(), out.of_mut()))
+    cx.derive(x, key, shape, || {
+        cx.defer(&[x], shape, DType::F32, |cpu, inputs, out| convert(cpu, inputs[0].of(), out.of_mut()))
     })
 }
 
@@ -154,7 +166,7 @@ struct MatMul {
 impl Producer for MatMul {
     fn run(
         &self,
-        Context { cpu, .. }: &Context,
+        Device { cpu, .. }: &Device,
         inputs: &[&Buffer],
         steps: &[Step],
         out: &mut [f32],

@@ -1,5 +1,5 @@
 //! The ops. Each is a function that checks its arguments, infers its shape and submits [`Node`]s to a
-//! [`Graph`], which decides when they run. A few are primitives; most are compositions of those.
+//! [`Context`], which decides when they run. A few are primitives; most are compositions of those.
 
 pub mod cast;
 pub mod compare;
@@ -32,11 +32,11 @@ pub mod view;
 pub mod warp;
 pub mod window;
 
-pub use node::{Context, Graph, Map, Node, Producer, StreamSink, StreamSource, Work, source};
+pub use node::{Context, Device, Map, Node, Producer, StreamSink, StreamSource, Work, source};
 
 /// What nearly every op needs.
 mod prelude {
-    pub(super) use super::Graph;
+    pub(super) use super::Context;
     pub(super) use super::cast::{float, widen};
     pub(super) use crate::error::{Result, bail, ensure};
     pub(super) use crate::tensor::{DType, Shape, Tensor};

@@ -43,7 +43,7 @@ impl Eq for Candidate {}
 
 impl Suppression {
     /// The indices and the scores of the boxes that remain, best first.
-    pub fn apply(self, g: &dyn Graph, boxes: &Tensor, scores: &Tensor) -> Result<[Tensor; 2]> {
+    pub fn apply(self, cx: &dyn Context, boxes: &Tensor, scores: &Tensor) -> Result<[Tensor; 2]> {
         let [count] = scores.dims("the scores")?;
         ensure!(
             boxes.shape() == [count, 4],
@@ -51,10 +51,10 @@ impl Suppression {
             "the boxes have shape {:?}, not [{count}, 4]",
             boxes.shape()
         );
-        let (boxes, scores) = (float(g, boxes)?, float(g, scores)?);
-        let (indices, scores) = self.choose(g.read(&boxes)?.of(), g.read(&scores)?.of());
+        let (boxes, scores) = (float(cx, boxes)?, float(cx, scores)?);
+        let (indices, scores) = self.choose(cx.read(&boxes)?.of(), cx.read(&scores)?.of());
         let shape = [indices.len()];
-        Ok([g.constant(&shape, DType::I32, &indices)?, g.constant(&shape, DType::F32, &scores)?])
+        Ok([cx.constant(&shape, DType::I32, &indices)?, cx.constant(&shape, DType::F32, &scores)?])
     }
 
     pub fn choose(self, boxes: &[[f32; 4]], scores: &[f32]) -> (Vec<i32>, Vec<f32>) {

@@ -15,13 +15,13 @@ use crate::kernels::program::{Source, Step};
 use crate::kernels::window::Window;
 use crate::tensor::{Buffer, Charge, DType, DerivedKey, Pool, Shape, Tensor, Value, element_count};
 
-pub struct Context {
+pub struct Device {
     pub cpu: Cpu,
     pub pool: Arc<Pool>,
 }
 
-pub trait Graph {
-    fn context(&self) -> &Context;
+pub trait Context {
+    fn device(&self) -> &Device;
 
     fn allocate(&self, dtype: DType, len: usize) -> Result<Buffer>;
 
@@ -68,7 +68,7 @@ pub enum Map {
 
 /// A float op that can run the elementwise steps after it while its output is still in cache.
 pub trait Producer: Send {
-    fn run(&self, context: &Context, inputs: &[&Buffer], steps: &[Step], out: &mut [f32]) -> Result<()>;
+    fn run(&self, device: &Device, inputs: &[&Buffer], steps: &[Step], out: &mut [f32]) -> Result<()>;
 
     /// The window that it slides over its first input, if that treats padding as zeros.
     fn window(&mut self) -> Option<&mut Window> {
@@ -108,7 +108,7 @@ pub fn source(buffer: &Buffer) -> Source<'_> {
     }
 }
 
-impl dyn Graph + '_ {
+impl dyn Context + '_ {
     pub(super) fn node(
         &self,
         inputs: &[&Tensor],

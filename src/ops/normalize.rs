@@ -9,7 +9,7 @@ use crate::kernels::softmax as kernel;
 
 /// The statistics fold into one factor and one shift, which a convolution can then apply in registers.
 pub fn batch_norm(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &Tensor,
     [mean, variance]: [&Tensor; 2],
     [scale, offset]: [Option<&Tensor>; 2],
@@ -19,10 +19,10 @@ pub fn batch_norm(
     let shape =
         given.iter().flatten().try_fold(Shape::new(), |shape, x| broadcast_shapes(&shape, x.shape()))?;
     let full = |x: Option<&Tensor>, default: f64| match x {
-        Some(x) => broadcast(g, &float(g, x)?, &shape),
-        None => fill(g, &shape, DType::F32, default),
+        Some(x) => broadcast(cx, &float(cx, x)?, &shape),
+        None => fill(cx, &shape, DType::F32, default),
     };
-    let factor = g.defer(
+    let factor = cx.defer(
         &[&full(scale, 1.0)?, &full(Some(variance), 1.0)?],
         &shape,
         DType::F32,
@@ -34,7 +34,7 @@ pub fn batch_norm(
             }
         },
     )?;
-    let shift = g.defer(
+    let shift = cx.defer(
         &[&full(offset, 0.0)?, &full(Some(mean), 0.0)?, &factor],
         &shape,
         DType::F32,
@@ -47,13 +47,13 @@ pub fn batch_norm(
             }
         },
     )?;
-    binary(g, Binary::Add, &binary(g, Binary::Mul, x, &factor)?, &shift)
+    binary(cx, Binary::Add, &binary(cx, Binary::Mul, x, &factor)?, &shift)
 }
 
 /// Along the last axis.
-pub fn softmax(g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
+pub fn softmax(cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
     let len = x.shape().last().copied().unwrap_or(1);
-    g.defer(&[&float(g, x)?], x.shape(), DType::F32, move |cpu, inputs, out| {
+    cx.defer(&[&float(cx, x)?], x.shape(), DType::F32, move |cpu, inputs, out| {
         kernel::softmax(cpu, len, inputs[0].of(), out.of_mut());
     })
 }
@@ -69,9 +69,9 @@ pub struct LocalResponse {
 
 impl LocalResponse {
     /// Sums each value's neighbours along the last axis.
-    fn neighbourhood_sum(&self, g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
+    fn neighbourhood_sum(&self, cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
         let ([_, channels, _], radius) = (x.around(x.rank().saturating_sub(1))?, self.radius);
-        g.defer(&[x], x.shape(), DType::F32, move |cpu, inputs, out| {
+        cx.defer(&[x], x.shape(), DType::F32, move |cpu, inputs, out| {
             let cost = channels * channels.min(2 * radius + 1);
             cpu.threads.for_rows(out.of_mut::<f32>(), channels, cost, |first, out| {
                 let pixels = inputs[0].of::<f32>().chunks_exact(channels).skip(first);
@@ -86,25 +86,25 @@ impl LocalResponse {
         })
     }
 
-    fn base(&self, g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
-        let squares = self.neighbourhood_sum(g, &unary(g, Unary::Square, &float(g, x)?)?)?;
-        with_scalar(g, Binary::Add, &with_scalar(g, Binary::Mul, &squares, self.alpha)?, self.bias)
+    fn base(&self, cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
+        let squares = self.neighbourhood_sum(cx, &unary(cx, Unary::Square, &float(cx, x)?)?)?;
+        with_scalar(cx, Binary::Add, &with_scalar(cx, Binary::Mul, &squares, self.alpha)?, self.bias)
     }
 
-    pub fn apply(&self, g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
-        binary(g, Binary::Mul, x, &with_scalar(g, Binary::Pow, &self.base(g, x)?, -self.beta)?)
+    pub fn apply(&self, cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
+        binary(cx, Binary::Mul, x, &with_scalar(cx, Binary::Pow, &self.base(cx, x)?, -self.beta)?)
     }
 
-    pub fn gradient(&self, g: &dyn Graph, x: &Tensor, y: &Tensor, dy: &Tensor) -> Result<Tensor> {
-        let base = self.base(g, x)?;
-        let direct = binary(g, Binary::Mul, dy, &with_scalar(g, Binary::Pow, &base, -self.beta)?)?;
-        let shares = binary(g, Binary::Div, &float(g, &binary(g, Binary::Mul, dy, y)?)?, &base)?;
-        let through_base = binary(g, Binary::Mul, x, &self.neighbourhood_sum(g, &shares)?)?;
+    pub fn gradient(&self, cx: &dyn Context, x: &Tensor, y: &Tensor, dy: &Tensor) -> Result<Tensor> {
+        let base = self.base(cx, x)?;
+        let direct = binary(cx, Binary::Mul, dy, &with_scalar(cx, Binary::Pow, &base, -self.beta)?)?;
+        let shares = binary(cx, Binary::Div, &float(cx, &binary(cx, Binary::Mul, dy, y)?)?, &base)?;
+        let through_base = binary(cx, Binary::Mul, x, &self.neighbourhood_sum(cx, &shares)?)?;
         binary(
-            g,
+            cx,
             Binary::Add,
             &direct,
-            &with_scalar(g, Binary::Mul, &through_base, -2.0 * self.alpha * self.beta)?,
+            &with_scalar(cx, Binary::Mul, &through_base, -2.0 * self.alpha * self.beta)?,
         )
     }
 }

@@ -19,18 +19,18 @@ fn padded_shape(x: &Tensor, amounts: &[[usize; 2]]) -> Result<Shape> {
     Ok(x.shape().iter().zip(amounts).map(|(size, [before, after])| before + size + after).collect())
 }
 
-pub fn pad(g: &dyn Graph, x: &Tensor, amounts: &[[usize; 2]], value: f64) -> Result<Tensor> {
+pub fn pad(cx: &dyn Context, x: &Tensor, amounts: &[[usize; 2]], value: f64) -> Result<Tensor> {
     let shape = padded_shape(x, amounts)?;
     if shape[..] == *x.shape() {
         return Ok(x.clone());
     }
     if x.dtype() == DType::U8 && !(0.0..256.0).contains(&value) {
-        return pad(g, &widen(g, x)?, amounts, value);
+        return pad(cx, &widen(cx, x)?, amounts, value);
     }
     if x.is_empty() {
-        return fill(g, &shape, x.dtype(), value);
+        return fill(cx, &shape, x.dtype(), value);
     }
-    g.node(&[x], &shape, x.dtype(), Work::Pad(Padding { amounts: amounts.to_vec(), value }))
+    cx.node(&[x], &shape, x.dtype(), Work::Pad(Padding { amounts: amounts.to_vec(), value }))
 }
 
 impl Padding {
@@ -73,7 +73,7 @@ impl Padding {
 }
 
 /// Pads with the mirror image of the tensor, which starts at the edge itself if `symmetric`.
-pub fn mirror_pad(g: &dyn Graph, x: &Tensor, amounts: &[[usize; 2]], symmetric: bool) -> Result<Tensor> {
+pub fn mirror_pad(cx: &dyn Context, x: &Tensor, amounts: &[[usize; 2]], symmetric: bool) -> Result<Tensor> {
     padded_shape(x, amounts)?;
     let (mut padded, skipped) = (x.clone(), usize::from(!symmetric));
     for (axis, &[before, after]) in amounts.iter().enumerate().filter(|(_, amount)| **amount != [0, 0]) {
@@ -85,11 +85,11 @@ pub fn mirror_pad(g: &dyn Graph, x: &Tensor, amounts: &[[usize; 2]], symmetric: 
             x.shape()
         );
         let order = (skipped..skipped + before).rev().chain(0..len).chain((0..len - skipped).rev());
-        let indices = g.build(&[before + len + after], DType::I32, |out| {
+        let indices = cx.build(&[before + len + after], DType::I32, |out| {
             out.iter_mut().zip(order).for_each(|(out, index)| *out = index as i32);
             Ok(())
         })?;
-        padded = take(g, &padded, &indices, axis, 0)?;
+        padded = take(cx, &padded, &indices, axis, 0)?;
     }
     Ok(padded)
 }

@@ -18,12 +18,18 @@ fn channels_of(x: &Tensor) -> usize {
 }
 
 /// The result has the dtype of the input.
-pub fn pool(g: &dyn Graph, kind: Pooling, x: &Tensor, sizes: &[usize], sliding: &Sliding) -> Result<Tensor> {
+pub fn pool(
+    cx: &dyn Context,
+    kind: Pooling,
+    x: &Tensor,
+    sizes: &[usize],
+    sliding: &Sliding,
+) -> Result<Tensor> {
     let (window, channels) = (sliding.over(x.shape(), sizes)?, channels_of(x));
     let shape = output_shape(&window, x.rank(), channels);
     if (kind, x.dtype()) == (Pooling::Max, DType::I32) {
         // Floats would round those above 2^24.
-        return g.defer(&[x], &shape, DType::I32, move |_, inputs, out| {
+        return cx.defer(&[x], &shape, DType::I32, move |_, inputs, out| {
             for (out, pixel) in out.of_mut::<i32>().chunks_exact_mut(channels).zip(window.pixels_from(0)) {
                 out.fill(i32::MIN);
                 window.for_taps(pixel, |_, at| {
@@ -34,17 +40,17 @@ pub fn pool(g: &dyn Graph, kind: Pooling, x: &Tensor, sizes: &[usize], sliding: 
             }
         });
     }
-    let pooled = g.defer(&[&float(g, x)?], &shape, DType::F32, move |cpu, inputs, out| {
+    let pooled = cx.defer(&[&float(cx, x)?], &shape, DType::F32, move |cpu, inputs, out| {
         kernel::pool(cpu, kind, &window, channels, inputs[0].of(), out.of_mut());
     })?;
-    cast(g, &pooled, x.dtype())
+    cast(cx, &pooled, x.dtype())
 }
 
 /// Each window's pixels, side by side in the channels. Padding gives zeros.
-pub fn patches(g: &dyn Graph, x: &Tensor, sizes: &[usize], sliding: &Sliding) -> Result<Tensor> {
+pub fn patches(cx: &dyn Context, x: &Tensor, sizes: &[usize], sliding: &Sliding) -> Result<Tensor> {
     let (window, channels) = (sliding.over(x.shape(), sizes)?, channels_of(x));
     let pixels =
-        g.build(&output_shape(&window, x.rank(), window.tap_count()), DType::I32, |out: &mut [i32]| {
+        cx.build(&output_shape(&window, x.rank(), window.tap_count()), DType::I32, |out: &mut [i32]| {
             out.fill(-1);
             for (out, pixel) in out.chunks_exact_mut(window.tap_count()).zip(window.pixels_from(0)) {
                 window.for_taps(pixel, |tap, at| out[tap] = at as i32);
@@ -52,11 +58,11 @@ pub fn patches(g: &dyn Graph, x: &Tensor, sizes: &[usize], sliding: &Sliding) ->
             Ok(())
         })?;
     let table = x.reshape(&[window.batch * window.input_pixels(), channels])?;
-    take(g, &table, &pixels, 0, 0)?.reshape(&output_shape(&window, x.rank(), window.tap_count() * channels))
+    take(cx, &table, &pixels, 0, 0)?.reshape(&output_shape(&window, x.rank(), window.tap_count() * channels))
 }
 
 pub fn pool_grad(
-    g: &dyn Graph,
+    cx: &dyn Context,
     kind: Pooling,
     x: &Tensor,
     dy: &Tensor,
@@ -64,40 +70,40 @@ pub fn pool_grad(
     sliding: &Sliding,
 ) -> Result<Tensor> {
     let (window, channels) = (sliding.over(x.shape(), sizes)?, channels_of(x));
-    let dy = gradient(g, dy, &window, x.rank(), channels)?;
+    let dy = gradient(cx, dy, &window, x.rank(), channels)?;
     if kind == Pooling::Max {
-        return route(g, &dy, &winners(g, x, None, window, Place::Input)?, x);
+        return route(cx, &dy, &winners(cx, x, None, window, Place::Input)?, x);
     }
     // TF.js's specs have explicit padding take its share of the gradient, though it had none in the average.
     let whole_window = sliding.padding.is_some();
-    let counts = g.defer(&[], &output_shape(&window, x.rank(), 1), DType::F32, move |_, _, out| {
+    let counts = cx.defer(&[], &output_shape(&window, x.rank(), 1), DType::F32, move |_, _, out| {
         for (out, (_, at)) in out.of_mut::<f32>().iter_mut().zip(window.pixels_from(0)) {
             let inside = window.axes.iter().zip(at).map(|(axis, at)| axis.taps(at).len());
             *out = if whole_window { window.tap_count() } else { inside.product() } as f32;
         }
     })?;
-    spread(g, &[&binary(g, Binary::Div, &dy, &counts)?], x.shape(), window, move |inputs, pixel, _, out| {
+    spread(cx, &[&binary(cx, Binary::Div, &dy, &counts)?], x.shape(), window, move |inputs, pixel, _, out| {
         out.iter_mut().zip(&inputs[0][pixel * channels..]).for_each(|(out, share)| *out += share);
     })
 }
 
 /// Where each window's maximum is, as a flat index into its image or, if `count_batch`, into all of `x`.
 pub fn pool_argmax(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &Tensor,
     sizes: &[usize],
     sliding: &Sliding,
     count_batch: bool,
 ) -> Result<Tensor> {
     let window = sliding.over(x.shape(), sizes)?;
-    let indices = winners(g, x, None, window, Place::Input)?;
+    let indices = winners(cx, x, None, window, Place::Input)?;
     if count_batch {
         return Ok(indices);
     }
-    let image_starts = sequence(g, window.batch, DType::I32, 0.0, x.around(0)?[2] as f64)?;
+    let image_starts = sequence(cx, window.batch, DType::I32, 0.0, x.around(0)?[2] as f64)?;
     let mut shape = Shape::from_elem(1, x.rank());
     shape[0] = window.batch;
-    binary(g, Binary::Sub, &indices, &image_starts.reshape(&shape)?)
+    binary(cx, Binary::Sub, &indices, &image_starts.reshape(&shape)?)
 }
 
 #[derive(Clone, Copy)]
@@ -108,7 +114,7 @@ pub enum Place {
 
 /// For each output, the flat index of the first largest `x + filter` in its window; -1 if that is all padding.
 fn winners(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &Tensor,
     filter: Option<&Tensor>,
     window: Window,
@@ -116,10 +122,10 @@ fn winners(
 ) -> Result<Tensor> {
     let channels = channels_of(x);
     let filter = filter
-        .map_or_else(|| super::create::fill(g, &[channels], DType::F32, 0.0), |filter| float(g, filter))?;
+        .map_or_else(|| super::create::fill(cx, &[channels], DType::F32, 0.0), |filter| float(cx, filter))?;
     let tap_step = if filter.rank() == 1 { 0 } else { channels };
     let shape = output_shape(&window, x.rank(), channels);
-    g.defer(&[&float(g, x)?, &filter], &shape, DType::I32, move |cpu, inputs, out| {
+    cx.defer(&[&float(cx, x)?, &filter], &shape, DType::I32, move |cpu, inputs, out| {
         let (x, filter) = (inputs[0].of::<f32>(), inputs[1].of::<f32>());
         let cost = window.tap_count().saturating_mul(channels / 2 + 10);
         cpu.threads.for_rows(out.of_mut::<i32>(), channels, cost, |first, out| {
@@ -142,8 +148,8 @@ fn winners(
 }
 
 /// Adds each value of `dy` to its winner's place in zeros shaped like `target`.
-fn route(g: &dyn Graph, dy: &Tensor, winners: &Tensor, target: &Tensor) -> Result<Tensor> {
-    sum_rows(g, &[target.len()], winners, dy)?.reshape(target.shape())
+fn route(cx: &dyn Context, dy: &Tensor, winners: &Tensor, target: &Tensor) -> Result<Tensor> {
+    sum_rows(cx, &[target.len()], winners, dy)?.reshape(target.shape())
 }
 
 fn dilation_window(x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Window> {
@@ -154,21 +160,21 @@ fn dilation_window(x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Win
 }
 
 /// The largest sum of input and filter in each window.
-pub fn dilate(g: &dyn Graph, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
+pub fn dilate(cx: &dyn Context, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
     let window = dilation_window(x, filter, sliding)?;
     let term = |source: &Tensor, place| {
-        take(g, &source.reshape(&[source.len()])?, &winners(g, x, Some(filter), window, place)?, 0, 0)
+        take(cx, &source.reshape(&[source.len()])?, &winners(cx, x, Some(filter), window, place)?, 0, 0)
     };
-    binary(g, Binary::Add, &term(x, Place::Input)?, &term(filter, Place::Filter)?)
+    binary(cx, Binary::Add, &term(x, Place::Input)?, &term(filter, Place::Filter)?)
 }
 
 pub fn dilate_grad(
-    g: &dyn Graph,
+    cx: &dyn Context,
     of: Place,
     [x, filter, dy]: [&Tensor; 3],
     sliding: &Sliding,
 ) -> Result<Tensor> {
     let window = dilation_window(x, filter, sliding)?;
-    let dy = gradient(g, dy, &window, x.rank(), channels_of(x))?;
-    route(g, &dy, &winners(g, x, Some(filter), window, of)?, if let Place::Input = of { x } else { filter })
+    let dy = gradient(cx, dy, &window, x.rank(), channels_of(x))?;
+    route(cx, &dy, &winners(cx, x, Some(filter), window, of)?, if let Place::Input = of { x } else { filter })
 }

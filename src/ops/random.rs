@@ -2,11 +2,17 @@ use super::normalize::softmax;
 use super::prelude::*;
 
 /// Draws `samples` classes from each row of logits, or of probabilities if `normalized`.
-pub fn multinomial(g: &dyn Graph, x: &Tensor, samples: usize, seed: f64, normalized: bool) -> Result<Tensor> {
+pub fn multinomial(
+    cx: &dyn Context,
+    x: &Tensor,
+    samples: usize,
+    seed: f64,
+    normalized: bool,
+) -> Result<Tensor> {
     let [rows, classes] = x.dims("the logits")?;
     ensure!(classes > 0, Shape, "logits of shape {:?} have no classes", x.shape());
-    let probabilities = if normalized { float(g, x)? } else { softmax(g, x)? };
-    g.defer(&[&probabilities], &[rows, samples], DType::I32, move |_, inputs, out| {
+    let probabilities = if normalized { float(cx, x)? } else { softmax(cx, x)? };
+    cx.defer(&[&probabilities], &[rows, samples], DType::I32, move |_, inputs, out| {
         let mut random = fastrand::Rng::with_seed(seed.to_bits());
         let rows = inputs[0].of::<f32>().chunks_exact(classes);
         for (out, row) in out.of_mut::<i32>().chunks_exact_mut(samples).zip(rows) {

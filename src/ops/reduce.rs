@@ -27,14 +27,20 @@ pub enum Reduction {
     Any,
 }
 
-pub fn reduce(g: &dyn Graph, op: Reduction, x: &Tensor, axes: &[usize], keep_axes: bool) -> Result<Tensor> {
+pub fn reduce(
+    cx: &dyn Context,
+    op: Reduction,
+    x: &Tensor,
+    axes: &[usize],
+    keep_axes: bool,
+) -> Result<Tensor> {
     axes.iter().try_for_each(|&axis| x.around(axis).map(drop))?;
     let mut result = match (op, x.dtype()) {
-        (Reduction::All | Reduction::Any, _) => cast(g, x, DType::Bool)?,
+        (Reduction::All | Reduction::Any, _) => cast(cx, x, DType::Bool)?,
         (Reduction::Max | Reduction::Min, DType::Bool) => x.clone(),
         (Reduction::Prod, DType::Complex64) => x.clone(),
-        (Reduction::Mean, dtype) if dtype != DType::F64 => float(g, x)?,
-        _ => widen(g, x)?,
+        (Reduction::Mean, dtype) if dtype != DType::F64 => float(cx, x)?,
+        _ => widen(cx, x)?,
     };
     // Each stretch of neighbouring axes is one pass, which needs no transposition.
     let all: Shape = (0..x.rank()).collect();
@@ -45,7 +51,7 @@ pub fn reduce(g: &dyn Graph, op: Reduction, x: &Tensor, axes: &[usize], keep_axe
         let sizes = [&shape[..first], &shape[first..=last], &shape[last + 1..]].map(|s| s.iter().product());
         shape[first..=last].fill(1);
         if sizes[1] != 1 {
-            result = g.defer(&[&result], &shape, result.dtype(), move |cpu, inputs, out| {
+            result = cx.defer(&[&result], &shape, result.dtype(), move |cpu, inputs, out| {
                 run(cpu, op, sizes, inputs[0], out);
             })?;
         }
@@ -93,12 +99,12 @@ fn run(cpu: &Cpu, op: Reduction, sizes: [usize; 3], input: &Buffer, out: &mut Bu
 }
 
 /// The index of the first largest or smallest value along an axis. NaNs are passed over.
-pub fn arg_extreme(g: &dyn Graph, x: &Tensor, axis: usize, largest: bool) -> Result<Tensor> {
+pub fn arg_extreme(cx: &dyn Context, x: &Tensor, axis: usize, largest: bool) -> Result<Tensor> {
     let [outer, len, inner] = x.around(axis)?;
     ensure!(len > 0 || outer * inner == 0, Shape, "axis {axis} of shape {:?} is empty", x.shape());
-    let x = widen(g, x)?;
+    let x = widen(cx, x)?;
     let shape = [&x.shape()[..axis], &x.shape()[axis + 1..]].concat();
-    g.defer(&[&x], &shape, DType::I32, move |cpu, inputs, out| {
+    cx.defer(&[&x], &shape, DType::I32, move |cpu, inputs, out| {
         cpu.threads.for_rows(out.of_mut::<i32>(), 1, 2 * len + 10, |first, out| {
             with_number!(inputs[0].dtype(), T => for (at, out) in (first..).zip(out) {
                 let line = inputs[0].of::<T>()[at / inner * len * inner + at % inner..].iter().step_by(inner);
@@ -116,7 +122,7 @@ pub fn arg_extreme(g: &dyn Graph, x: &Tensor, axis: usize, largest: bool) -> Res
 
 /// Running sums or products. If `exclusive`, each leaves out the value in its own place.
 pub fn scan(
-    g: &dyn Graph,
+    cx: &dyn Context,
     op: Reduction,
     x: &Tensor,
     axis: usize,
@@ -129,12 +135,12 @@ pub fn scan(
         "only sums and products accumulate"
     );
     let [_, len, inner] = x.around(axis)?;
-    let x = if (op, x.dtype()) == (Reduction::Prod, DType::Complex64) { x.clone() } else { widen(g, x)? };
+    let x = if (op, x.dtype()) == (Reduction::Prod, DType::Complex64) { x.clone() } else { widen(cx, x)? };
     if (op, x.dtype()) == (Reduction::Sum, DType::F32) && len > MAX_FLOAT_TERMS {
-        return cast(g, &scan(g, op, &cast(g, &x, DType::F64)?, axis, exclusive, reverse)?, DType::F32);
+        return cast(cx, &scan(cx, op, &cast(cx, &x, DType::F64)?, axis, exclusive, reverse)?, DType::F32);
     }
     let scan = Scan { len, inner, exclusive, reverse };
-    g.defer(&[&x], x.shape(), x.dtype(), move |cpu, inputs, out| match (out.dtype(), op) {
+    cx.defer(&[&x], x.shape(), x.dtype(), move |cpu, inputs, out| match (out.dtype(), op) {
         (DType::Complex64, _) => scan.run(cpu, Complex32::ONE, Complex32::mul, inputs[0].of(), out.of_mut()),
         (dtype, _) => with_number!(dtype, T => match op {
             Reduction::Sum => scan.run(cpu, T::ZERO, T::plus, inputs[0].of(), out.of_mut()),

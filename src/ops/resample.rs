@@ -12,14 +12,14 @@ pub struct Filter<'a> {
     pub weigh: &'a dyn Fn(usize, &mut [f32]) -> i64,
 }
 
-pub fn resample(g: &dyn Graph, x: &Tensor, axis: usize, size: usize, filter: Filter) -> Result<Tensor> {
+pub fn resample(cx: &dyn Context, x: &Tensor, axis: usize, size: usize, filter: Filter) -> Result<Tensor> {
     let ([_, len, inner], Filter { width, weigh }) = (x.around(axis)?, filter);
     ensure!(len > 0 && width > 0, Shape, "axis {axis} of shape {:?} has nothing to resample", x.shape());
     let mut shape = Shape::from(x.shape());
     shape[axis] = size;
     element_count(&shape)?;
-    let mut firsts = g.allocate(DType::I64, size)?;
-    let weights = g.build(&[size, width], DType::F32, |weights| {
+    let mut firsts = cx.allocate(DType::I64, size)?;
+    let weights = cx.build(&[size, width], DType::F32, |weights| {
         for (index, (weights, first)) in
             weights.chunks_exact_mut(width).zip(firsts.of_mut::<i64>()).enumerate()
         {
@@ -27,7 +27,7 @@ pub fn resample(g: &dyn Graph, x: &Tensor, axis: usize, size: usize, filter: Fil
         }
         Ok(())
     })?;
-    g.defer(&[&float(g, x)?, &weights], &shape, DType::F32, move |cpu, inputs, out| {
+    cx.defer(&[&float(cx, x)?, &weights], &shape, DType::F32, move |cpu, inputs, out| {
         cpu.threads.for_rows(out.of_mut::<f32>(), inner, width * (inner / 4 + 4), |start, out| {
             for (row, out) in (start..).zip(out.chunks_exact_mut(inner)) {
                 let (outer, index) = (row / size, row % size);
@@ -81,7 +81,7 @@ pub struct Interpolation<'a> {
 }
 
 impl Interpolation<'_> {
-    pub fn apply(&self, g: &dyn Graph, x: &Tensor, axis: usize, size: usize) -> Result<Tensor> {
+    pub fn apply(&self, cx: &dyn Context, x: &Tensor, axis: usize, size: usize) -> Result<Tensor> {
         let ([_, len, _], reach) = (x.around(axis)?, (self.radius * self.stretch).ceil() as u32);
         let weigh = |index: usize, weights: &mut [f32]| {
             let at = (self.locate)(index);
@@ -94,6 +94,6 @@ impl Interpolation<'_> {
             weights.iter_mut().filter(|_| total != 0.0).for_each(|weight| *weight /= total);
             first
         };
-        resample(g, x, axis, size, Filter { width: 2 * reach as usize, weigh: &weigh })
+        resample(cx, x, axis, size, Filter { width: 2 * reach as usize, weigh: &weigh })
     }
 }

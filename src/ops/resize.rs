@@ -46,27 +46,27 @@ impl Resize {
     }
 
     /// Bilinear results are floats; nearest ones keep their dtype.
-    pub fn apply(self, g: &dyn Graph, x: &Tensor, size: [usize; 2]) -> Result<Tensor> {
+    pub fn apply(self, cx: &dyn Context, x: &Tensor, size: [usize; 2]) -> Result<Tensor> {
         let [batch, height, width, channels] = image_dims(x)?;
         if size == [height, width] {
-            return if self.interpolate { float(g, x) } else { Ok(x.clone()) };
+            return if self.interpolate { float(cx, x) } else { Ok(x.clone()) };
         }
         if !self.interpolate && x.dtype() != DType::F32 {
-            let pixels = g.build(&size, DType::I32, |out| {
+            let pixels = cx.build(&size, DType::I32, |out| {
                 let columns = self.taps(width, size[1]).map(|tap| tap.between[0]);
                 let rows = self.taps(height, size[0]).map(|tap| tap.between[0]);
                 let pixels = rows.flat_map(|y| columns.clone().map(move |x| (y * width + x) as i32));
                 out.iter_mut().zip(pixels).for_each(|(out, pixel)| *out = pixel);
                 Ok(())
             })?;
-            return take(g, &x.reshape(&[batch, height * width, channels])?, &pixels, 1, 0);
+            return take(cx, &x.reshape(&[batch, height * width, channels])?, &pixels, 1, 0);
         }
-        sample(g, x, size, self.interpolate, move |axis, index| {
+        sample(cx, x, size, self.interpolate, move |axis, index| {
             self.tap([height, width][axis], size[axis], index)
         })
     }
 
-    pub fn gradient(self, g: &dyn Graph, x: &Tensor, dy: &Tensor) -> Result<Tensor> {
+    pub fn gradient(self, cx: &dyn Context, x: &Tensor, dy: &Tensor) -> Result<Tensor> {
         let [batch, height, width, channels] = image_dims(x)?;
         let [dy_batch, rows, columns, dy_channels] = dy.dims("the gradient")?;
         let shapes = (x.shape(), dy.shape());
@@ -75,7 +75,7 @@ impl Resize {
             Shape,
             "the shapes {shapes:?} are not a resize"
         );
-        g.defer(&[&float(g, dy)?], x.shape(), DType::F32, move |cpu, inputs, out| {
+        cx.defer(&[&float(cx, dy)?], x.shape(), DType::F32, move |cpu, inputs, out| {
             let (image_len, dy_len) = (height * width * channels, rows * columns * channels);
             let shares = |Tap { between, weight }| {
                 between.into_iter().zip([1.0 - weight, weight]).take(if self.interpolate { 2 } else { 1 })
@@ -103,7 +103,7 @@ impl Resize {
 
 /// Resamples images to `size`. `locate` gives the tap of a row (axis 0) or a column (axis 1) of the result.
 pub fn sample(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &Tensor,
     size: [usize; 2],
     interpolate: bool,
@@ -115,7 +115,7 @@ pub fn sample(
         Grid { image, rows, columns }
     });
     let work = Work::Sample(Sampling { grid, interpolate, outside: 0.0 });
-    g.node(&[&readable(g, x)?], &sampled_shape(batch, size, channels)?, DType::F32, work)
+    cx.node(&[&readable(cx, x)?], &sampled_shape(batch, size, channels)?, DType::F32, work)
 }
 
 /// The two pixels around a coordinate, which is held to the image.
@@ -142,7 +142,7 @@ fn sampled_shape(batch: usize, size @ [height, width]: [usize; 2], channels: usi
 
 /// Resamples box `i` (top, left, bottom, right, from 0 to 1) of image `images[i]`.
 pub fn crop_and_resize(
-    g: &dyn Graph,
+    cx: &dyn Context,
     [x, boxes, images]: [&Tensor; 3],
     size: [usize; 2],
     interpolate: bool,
@@ -151,8 +151,8 @@ pub fn crop_and_resize(
     let [batch, height, width, channels] = image_dims(x)?;
     let [count] = images.dims("the box indices")?;
     ensure!(boxes.shape() == [count, 4], Shape, "the boxes have shape {:?}, not [{count}, 4]", boxes.shape());
-    let images = integers(g, images, "the box indices")?;
-    if let Some(image) = g.read(&images)?.of::<i32>().iter().find(|&&image| image as usize >= batch) {
+    let images = integers(cx, images, "the box indices")?;
+    if let Some(image) = cx.read(&images)?.of::<i32>().iter().find(|&&image| image as usize >= batch) {
         bail!(OutOfRange, "box index {image} is outside a batch of {batch}");
     }
     let taps = move |from: f32, to: f32, input: usize, output: usize| {
@@ -172,8 +172,8 @@ pub fn crop_and_resize(
         Grid { image, rows: taps(top, bottom, height, size[0]), columns: taps(left, right, width, size[1]) }
     });
     let work = Work::Sample(Sampling { grid, interpolate, outside: outside as f32 });
-    g.node(
-        &[&readable(g, x)?, &float(g, boxes)?, &images],
+    cx.node(
+        &[&readable(cx, x)?, &float(cx, boxes)?, &images],
         &sampled_shape(count, size, channels)?,
         DType::F32,
         work,

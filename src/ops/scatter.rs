@@ -11,7 +11,7 @@ use crate::tensor::{Buffer, with_element, with_number};
 
 /// A copy of `base` whose row `rows[i]` is set to `updates[i]`, or combined with it. Other indices are skipped.
 pub fn scatter_rows(
-    g: &dyn Graph,
+    cx: &dyn Context,
     base: &Tensor,
     rows: &Tensor,
     updates: &Tensor,
@@ -41,10 +41,10 @@ pub fn scatter_rows(
         (dtype, _) => dtype.widened(),
     };
     if (dtype, combine) == (DType::F32, Some(Reduction::Sum)) && rows.len() > MAX_FLOAT_TERMS.max(row_count) {
-        return cast(g, &scatter_rows(g, &cast(g, base, DType::F64)?, rows, updates, combine)?, dtype);
+        return cast(cx, &scatter_rows(cx, &cast(cx, base, DType::F64)?, rows, updates, combine)?, dtype);
     }
-    g.defer(
-        &[&cast(g, base, dtype)?, rows, &cast(g, updates, dtype)?],
+    cx.defer(
+        &[&cast(cx, base, dtype)?, rows, &cast(cx, updates, dtype)?],
         base.shape(),
         dtype,
         move |_, inputs, out| {
@@ -65,71 +65,76 @@ pub fn scatter_rows(
 }
 
 /// Sums `updates` into zeros.
-pub(super) fn sum_rows(g: &dyn Graph, shape: &[usize], rows: &Tensor, updates: &Tensor) -> Result<Tensor> {
-    scatter_rows(g, &fill(g, shape, updates.dtype(), 0.0)?, rows, updates, Some(Reduction::Sum))
+pub(super) fn sum_rows(cx: &dyn Context, shape: &[usize], rows: &Tensor, updates: &Tensor) -> Result<Tensor> {
+    scatter_rows(cx, &fill(cx, shape, updates.dtype(), 0.0)?, rows, updates, Some(Reduction::Sum))
 }
 
-pub fn scatter_nd(g: &dyn Graph, indices: &Tensor, updates: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    let (rows, as_rows) = locate_rows(g, indices, shape)?;
-    sum_rows(g, &as_rows, &rows, updates)?.reshape(shape)
+pub fn scatter_nd(cx: &dyn Context, indices: &Tensor, updates: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    let (rows, as_rows) = locate_rows(cx, indices, shape)?;
+    sum_rows(cx, &as_rows, &rows, updates)?.reshape(shape)
 }
 
 pub fn scatter_update(
-    g: &dyn Graph,
+    cx: &dyn Context,
     base: &Tensor,
     indices: &Tensor,
     updates: &Tensor,
     combine: Option<Reduction>,
 ) -> Result<Tensor> {
-    let (rows, as_rows) = locate_rows(g, indices, base.shape())?;
-    scatter_rows(g, &base.reshape(&as_rows)?, &rows, updates, combine)?.reshape(base.shape())
+    let (rows, as_rows) = locate_rows(cx, indices, base.shape())?;
+    scatter_rows(cx, &base.reshape(&as_rows)?, &rows, updates, combine)?.reshape(base.shape())
 }
 
 /// Sums the slices of `x` that have the same id. Ids outside `0..segments` are dropped.
-pub fn segment_sum(g: &dyn Graph, x: &Tensor, ids: &Tensor, segments: usize) -> Result<Tensor> {
+pub fn segment_sum(cx: &dyn Context, x: &Tensor, ids: &Tensor, segments: usize) -> Result<Tensor> {
     let Some(inner) = x.shape().strip_prefix(ids.shape()) else {
         bail!(Shape, "segment ids of shape {:?} do not suit shape {:?}", ids.shape(), x.shape());
     };
-    sum_rows(g, &[&[segments], inner].concat(), &integers(g, ids, "the segment ids")?, &widen(g, x)?)
+    sum_rows(cx, &[&[segments], inner].concat(), &integers(cx, ids, "the segment ids")?, &widen(cx, x)?)
 }
 
 /// Counts each value below `bins` along the last axis: by its weight if there are any, or once if `binary`.
-pub fn bincount(g: &dyn Graph, x: &Tensor, weights: &Tensor, bins: usize, binary: bool) -> Result<Tensor> {
+pub fn bincount(cx: &dyn Context, x: &Tensor, weights: &Tensor, bins: usize, binary: bool) -> Result<Tensor> {
     let last = x.rank().saturating_sub(1);
     let [rows, len, _] = x.around(last)?;
     let flat = [crate::tensor::element_count(&[rows, bins])?];
-    let x = integers(g, x, "the values")?;
-    let values = g.read(&x)?.of::<i32>();
+    let x = integers(cx, x, "the values")?;
+    let values = cx.read(&x)?.of::<i32>();
     ensure!(values.iter().all(|&value| value >= 0), OutOfRange, "Input x must be non-negative!");
-    let places = g.build(&[x.len()], DType::I32, |places| {
+    let places = cx.build(&[x.len()], DType::I32, |places| {
         for (index, (place, &value)) in places.iter_mut().zip(values).enumerate() {
             *place = if (value as usize) < bins { (index / len * bins) as i32 + value } else { -1 };
         }
         Ok(())
     })?;
     let dtype = weights.dtype().widened();
-    let weights = if binary || weights.is_empty() { &fill(g, x.shape(), dtype, 1.0)? } else { weights };
-    let counts =
-        scatter_rows(g, &fill(g, &flat, dtype, 0.0)?, &places, weights, (!binary).then_some(Reduction::Sum))?;
+    let weights = if binary || weights.is_empty() { &fill(cx, x.shape(), dtype, 1.0)? } else { weights };
+    let counts = scatter_rows(
+        cx,
+        &fill(cx, &flat, dtype, 0.0)?,
+        &places,
+        weights,
+        (!binary).then_some(Reduction::Sum),
+    )?;
     counts.reshape(&[&x.shape()[..last], &[bins]].concat())
 }
 
 /// A tensor with `x` on its diagonal, and twice its rank.
-pub fn diagonal(g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
-    let zeros = fill(g, &[x.len() * x.len()], x.dtype(), 0.0)?;
-    let places = sequence(g, x.len(), DType::I32, 0.0, x.len() as f64 + 1.0)?;
-    scatter_rows(g, &zeros, &places, x, None)?.reshape(&x.shape().repeat(2))
+pub fn diagonal(cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
+    let zeros = fill(cx, &[x.len() * x.len()], x.dtype(), 0.0)?;
+    let places = sequence(cx, x.len(), DType::I32, 0.0, x.len() as f64 + 1.0)?;
+    scatter_rows(cx, &zeros, &places, x, None)?.reshape(&x.shape().repeat(2))
 }
 
 pub fn one_hot(
-    g: &dyn Graph,
+    cx: &dyn Context,
     indices: &Tensor,
     depth: usize,
     dtype: DType,
     on: f64,
     off: f64,
 ) -> Result<Tensor> {
-    let column = integers(g, indices, "the indices")?.reshape(&[indices.shape(), &[1]].concat())?;
-    let is_on = compare(g, Comparison::Equal, &column, &sequence(g, depth, DType::I32, 0.0, 1.0)?)?;
-    select(g, &is_on, &fill(g, &[], dtype, on)?, &fill(g, &[], dtype, off)?)
+    let column = integers(cx, indices, "the indices")?.reshape(&[indices.shape(), &[1]].concat())?;
+    let is_on = compare(cx, Comparison::Equal, &column, &sequence(cx, depth, DType::I32, 0.0, 1.0)?)?;
+    select(cx, &is_on, &fill(cx, &[], dtype, on)?, &fill(cx, &[], dtype, off)?)
 }

@@ -12,12 +12,12 @@ use crate::kernels::math::Binary;
 use crate::tensor::with_number;
 
 /// The `k` largest values along the last axis, in order, and their indices. Ties go to the lower index.
-pub fn top_k(g: &dyn Graph, x: &Tensor, k: usize) -> Result<[Tensor; 2]> {
+pub fn top_k(cx: &dyn Context, x: &Tensor, k: usize) -> Result<[Tensor; 2]> {
     let last = x.rank().saturating_sub(1);
     let [_, len, _] = x.around(last)?;
     ensure!(k <= len, InvalidArgument, "shape {:?} has no {k} largest values", x.shape());
     let shape = [&x.shape()[..last], &[k]].concat();
-    let indices = g.defer(&[&widen(g, x)?], &shape, DType::I32, move |cpu, inputs, out| {
+    let indices = cx.defer(&[&widen(cx, x)?], &shape, DType::I32, move |cpu, inputs, out| {
         if inputs[0].dtype().size() == 8 {
             return with_number!(inputs[0].dtype(), T => sort_rows::<T>(inputs[0].of(), len, k, out.of_mut()));
         }
@@ -47,7 +47,7 @@ pub fn top_k(g: &dyn Graph, x: &Tensor, k: usize) -> Result<[Tensor; 2]> {
             }
         });
     })?;
-    Ok([take(g, x, &indices, last, last)?, indices])
+    Ok([take(cx, x, &indices, last, last)?, indices])
 }
 
 /// [`top_k`] for values that leave no room for an index in a 64-bit key.
@@ -60,12 +60,12 @@ fn sort_rows<T: Number>(values: &[T], len: usize, k: usize, out: &mut [i32]) {
 }
 
 /// Where each value would go in its row of `sorted`: before its equals, or after them if `right`.
-pub fn search_sorted(g: &dyn Graph, sorted: &Tensor, values: &Tensor, right: bool) -> Result<Tensor> {
+pub fn search_sorted(cx: &dyn Context, sorted: &Tensor, values: &Tensor, right: bool) -> Result<Tensor> {
     let ([rows, len], [value_rows, count]) = (sorted.dims("the sequences")?, values.dims("the values")?);
     ensure!(rows == value_rows, Shape, "shapes {:?} and {:?} differ in rows", sorted.shape(), values.shape());
-    let [sorted, values] = widen_both(g, sorted, values)?;
+    let [sorted, values] = widen_both(cx, sorted, values)?;
     let dtype = values.dtype();
-    g.defer(&[&sorted, &values], values.shape(), DType::I32, move |_, inputs, out| {
+    cx.defer(&[&sorted, &values], values.shape(), DType::I32, move |_, inputs, out| {
         with_number!(dtype, T => for (at, (out, value)) in out.of_mut::<i32>().iter_mut().zip(inputs[1].of::<T>()).enumerate() {
             let row = &inputs[0].of::<T>()[at / count * len..][..len];
             *out = row.partition_point(|entry| if right { entry <= value } else { entry < value }) as i32;
@@ -74,14 +74,14 @@ pub fn search_sorted(g: &dyn Graph, sorted: &Tensor, values: &Tensor, right: boo
 }
 
 /// The distinct slices along an axis, in order of first appearance, and which of them each slice is.
-pub fn unique(g: &dyn Graph, x: &Tensor, axis: usize) -> Result<[Tensor; 2]> {
+pub fn unique(cx: &dyn Context, x: &Tensor, axis: usize) -> Result<[Tensor; 2]> {
     let sizes @ [outer, len, inner] = x.around(axis)?;
     // Slices are compared by their bytes. Adding zero gives both zeros the same ones.
-    let comparable = if x.dtype() == DType::F32 { &with_scalar(g, Binary::Add, x, 0.0)? } else { x };
-    let slices = transpose(g, &comparable.reshape(&sizes)?, &[1, 0, 2])?;
-    let (bytes, slice_len) = (g.read(&slices)?.of::<u8>(), outer * inner * x.dtype().size());
+    let comparable = if x.dtype() == DType::F32 { &with_scalar(cx, Binary::Add, x, 0.0)? } else { x };
+    let slices = transpose(cx, &comparable.reshape(&sizes)?, &[1, 0, 2])?;
+    let (bytes, slice_len) = (cx.read(&slices)?.of::<u8>(), outer * inner * x.dtype().size());
     let (mut numbers, mut firsts) = (HashMap::new(), Vec::new());
-    let which = g.build(&[len], DType::I32, |which| {
+    let which = cx.build(&[len], DType::I32, |which| {
         for (index, which) in which.iter_mut().enumerate() {
             *which = *numbers.entry(&bytes[index * slice_len..][..slice_len]).or_insert_with(|| {
                 firsts.push(index as i32);
@@ -90,14 +90,14 @@ pub fn unique(g: &dyn Graph, x: &Tensor, axis: usize) -> Result<[Tensor; 2]> {
         }
         Ok(())
     })?;
-    Ok([take(g, x, &g.constant(&[firsts.len()], DType::I32, &firsts)?, axis, 0)?, which])
+    Ok([take(cx, x, &cx.constant(&[firsts.len()], DType::I32, &firsts)?, axis, 0)?, which])
 }
 
 /// The coordinates of the elements that are not zero, one to a row.
-pub fn nonzero(g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
-    let flags = super::cast::cast(g, x, DType::Bool)?;
-    let places = g.read(&flags)?.of::<u8>().iter().enumerate().filter(|(_, flag)| **flag != 0);
-    g.build(&[places.clone().count(), x.rank()], DType::I32, |out: &mut [i32]| {
+pub fn nonzero(cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
+    let flags = super::cast::cast(cx, x, DType::Bool)?;
+    let places = cx.read(&flags)?.of::<u8>().iter().enumerate().filter(|(_, flag)| **flag != 0);
+    cx.build(&[places.clone().count(), x.rank()], DType::I32, |out: &mut [i32]| {
         for (row, (mut place, _)) in out.chunks_exact_mut(x.rank().max(1)).zip(places) {
             for (out, size) in row.iter_mut().zip(x.shape()).rev() {
                 (*out, place) = ((place % size) as i32, place / size);

@@ -6,20 +6,20 @@ use super::prelude::*;
 use crate::kernels::layout::{Layout, Strides, dense_strides};
 use crate::tensor::{element_count, with_element};
 
-fn view(g: &dyn Graph, x: &Tensor, shape: &[usize], layout: impl FnOnce() -> Layout) -> Result<Tensor> {
+fn view(cx: &dyn Context, x: &Tensor, shape: &[usize], layout: impl FnOnce() -> Layout) -> Result<Tensor> {
     let len = element_count(shape)?;
     let (layout, dtype) = (layout(), x.dtype());
     if len == x.len() && layout.is_dense() {
         return x.reshape(shape);
     }
-    g.defer(&[x], shape, dtype, move |cpu, inputs, out| {
+    cx.defer(&[x], shape, dtype, move |cpu, inputs, out| {
         with_element!(dtype, T => layout.copy::<T>(cpu, inputs[0].of(), out.of_mut()));
     })
 }
 
 /// Along each axis, `sizes` elements from `begins` on, `steps` apart.
 pub fn strided_slice(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &Tensor,
     begins: &[isize],
     sizes: &[usize],
@@ -35,7 +35,7 @@ pub fn strided_slice(
         "shape {:?} has no slice of size {sizes:?} at {begins:?} with steps {steps:?}",
         x.shape()
     );
-    view(g, x, sizes, || {
+    view(cx, x, sizes, || {
         let (mut offset, mut strides) = (0, dense_strides(x.shape()));
         for axis in (0..x.rank()).filter(|&axis| sizes[axis] > 0) {
             offset += begins[axis] * strides[axis];
@@ -45,57 +45,57 @@ pub fn strided_slice(
     })
 }
 
-pub fn slice(g: &dyn Graph, x: &Tensor, begins: &[isize], sizes: &[usize]) -> Result<Tensor> {
-    strided_slice(g, x, begins, sizes, &Strides::from_elem(1, x.rank()))
+pub fn slice(cx: &dyn Context, x: &Tensor, begins: &[isize], sizes: &[usize]) -> Result<Tensor> {
+    strided_slice(cx, x, begins, sizes, &Strides::from_elem(1, x.rank()))
 }
 
-pub fn reverse(g: &dyn Graph, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+pub fn reverse(cx: &dyn Context, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let (mut begins, mut steps) = (vec![0; x.rank()], vec![1; x.rank()]);
     for &axis in axes {
         let [_, len, _] = x.around(axis)?;
         (begins[axis], steps[axis]) = (len as isize - 1, -1);
     }
-    strided_slice(g, x, &begins, x.shape(), &steps)
+    strided_slice(cx, x, &begins, x.shape(), &steps)
 }
 
 /// Axis `i` of the result is axis `order[i]` of the input.
-pub fn transpose(g: &dyn Graph, x: &Tensor, order: &[usize]) -> Result<Tensor> {
+pub fn transpose(cx: &dyn Context, x: &Tensor, order: &[usize]) -> Result<Tensor> {
     let is_permutation = order.len() == x.rank() && (0..x.rank()).all(|axis| order.contains(&axis));
     ensure!(is_permutation, InvalidArgument, "{order:?} does not reorder the axes of shape {:?}", x.shape());
     let strides = dense_strides(x.shape());
     let (shape, strides): (Shape, Strides) =
         order.iter().map(|&axis| (x.shape()[axis], strides[axis])).unzip();
-    view(g, x, &shape, || Layout::new(0, &shape, &strides))
+    view(cx, x, &shape, || Layout::new(0, &shape, &strides))
 }
 
-pub fn broadcast(g: &dyn Graph, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
+pub fn broadcast(cx: &dyn Context, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
     if x.shape() == shape {
         return Ok(x.clone());
     }
     let fits = broadcast_shapes(x.shape(), shape)?[..] == *shape;
     ensure!(fits, Shape, "shape {:?} does not broadcast to {shape:?}", x.shape());
-    view(g, x, shape, || Layout::broadcast(x.shape(), shape))
+    view(cx, x, shape, || Layout::broadcast(x.shape(), shape))
 }
 
-pub fn tile(g: &dyn Graph, x: &Tensor, repeats: &[usize]) -> Result<Tensor> {
+pub fn tile(cx: &dyn Context, x: &Tensor, repeats: &[usize]) -> Result<Tensor> {
     ensure!(repeats.len() == x.rank(), Shape, "cannot repeat shape {:?} {repeats:?} times", x.shape());
     let axes = || x.shape().iter().zip(repeats);
     let shape: Shape = axes().map(|(size, times)| size * times).collect();
     if shape.contains(&0) {
-        return g.constant::<u8>(&shape, x.dtype(), &[]);
+        return cx.constant::<u8>(&shape, x.dtype(), &[]);
     }
     let from: Shape = axes().flat_map(|(&size, _)| [1, size]).collect();
     let to: Shape = axes().flat_map(|(&size, &times)| [times, size]).collect();
-    view(g, x, &shape, || Layout::broadcast(&from, &to))
+    view(cx, x, &shape, || Layout::broadcast(&from, &to))
 }
 
-pub fn depth_to_space(g: &dyn Graph, x: &Tensor, block: usize) -> Result<Tensor> {
+pub fn depth_to_space(cx: &dyn Context, x: &Tensor, block: usize) -> Result<Tensor> {
     let [batch, height, width, depth] = x.dims("the input")?;
     let divides = block > 0 && depth % (block * block) == 0;
     ensure!(divides, Shape, "the depth of shape {:?} is not made of {block} by {block} blocks", x.shape());
     let depth = depth / (block * block);
     let blocks = x.reshape(&[batch, height, width, block, block, depth])?;
-    transpose(g, &blocks, &[0, 1, 3, 2, 4, 5])?.reshape(&[batch, height * block, width * block, depth])
+    transpose(cx, &blocks, &[0, 1, 3, 2, 4, 5])?.reshape(&[batch, height * block, width * block, depth])
 }
 
 fn check_blocks(x: &Tensor, blocks: &[usize], margins: &[[usize; 2]]) -> Result<usize> {
@@ -111,7 +111,7 @@ fn blocks_first(spatial: usize, rank: usize) -> Shape {
 }
 
 pub fn space_to_batch(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &Tensor,
     blocks: &[usize],
     paddings: &[[usize; 2]],
@@ -119,7 +119,7 @@ pub fn space_to_batch(
     let block_count = check_blocks(x, blocks, paddings)?;
     let mut amounts = vec![[0, 0]; x.rank()];
     amounts[1..=blocks.len()].copy_from_slice(paddings);
-    let padded = pad(g, x, &amounts, 0.0)?;
+    let padded = pad(cx, x, &amounts, 0.0)?;
     let mut shape = Shape::from(padded.shape());
     let mut split = Shape::from(&shape[..1]);
     for (size, &block) in shape[1..].iter_mut().zip(blocks) {
@@ -129,10 +129,15 @@ pub fn space_to_batch(
     }
     split.extend_from_slice(&shape[blocks.len() + 1..]);
     shape[0] *= block_count;
-    transpose(g, &padded.reshape(&split)?, &blocks_first(blocks.len(), split.len()))?.reshape(&shape)
+    transpose(cx, &padded.reshape(&split)?, &blocks_first(blocks.len(), split.len()))?.reshape(&shape)
 }
 
-pub fn batch_to_space(g: &dyn Graph, x: &Tensor, blocks: &[usize], crops: &[[usize; 2]]) -> Result<Tensor> {
+pub fn batch_to_space(
+    cx: &dyn Context,
+    x: &Tensor,
+    blocks: &[usize],
+    crops: &[[usize; 2]],
+) -> Result<Tensor> {
     let block_count = check_blocks(x, blocks, crops)?;
     let mut shape = Shape::from(x.shape());
     ensure!(shape[0] % block_count == 0, Shape, "blocks {blocks:?} do not divide the batch of {shape:?}");
@@ -148,5 +153,5 @@ pub fn batch_to_space(g: &dyn Graph, x: &Tensor, blocks: &[usize], crops: &[[usi
         ensure!(before + after <= shape[axis], Shape, "crops {crops:?} exceed shape {:?}", x.shape());
         (begins[axis], sizes[axis]) = (before as isize, shape[axis] - before - after);
     }
-    slice(g, &transpose(g, &split, &order)?.reshape(&shape)?, &begins, &sizes)
+    slice(cx, &transpose(cx, &split, &order)?.reshape(&shape)?, &begins, &sizes)
 }

@@ -36,7 +36,7 @@ impl Border {
 
 /// Samples each output pixel at the `[x, y]` that `locate` gives for its image and its own `[x, y]`.
 fn warp(
-    g: &dyn Graph,
+    cx: &dyn Context,
     inputs: &[&Tensor],
     [rows, columns]: [usize; 2],
     interpolate: bool,
@@ -44,7 +44,7 @@ fn warp(
     locate: impl Fn(&[&Buffer], usize, [f64; 2]) -> Option<[f64; 2]> + Send + Sync + 'static,
 ) -> Result<Tensor> {
     let [batch, height, width, channels] = image_dims(inputs[0])?;
-    g.defer(inputs, &[batch, rows, columns, channels], DType::F32, move |cpu, inputs, out| {
+    cx.defer(inputs, &[batch, rows, columns, channels], DType::F32, move |cpu, inputs, out| {
         let values = inputs[0].of::<f32>();
         let pixel = |image: usize, x: f64, y: f64| {
             let inside = (0.0..width as f64).contains(&x) && (0.0..height as f64).contains(&y);
@@ -97,7 +97,7 @@ fn floor(x: f64) -> f64 {
 
 /// `transforms` has the first eight entries of a 3 by 3 matrix, for each image or once for all.
 pub fn transform(
-    g: &dyn Graph,
+    cx: &dyn Context,
     [x, transforms]: [&Tensor; 2],
     size: [usize; 2],
     interpolate: bool,
@@ -109,8 +109,8 @@ pub fn transform(
     ensure!(fits, Shape, "transforms of shape {:?} do not suit shape {:?}", transforms.shape(), x.shape());
     let background = vec![fill as f32; channels.min(x.len())];
     warp(
-        g,
-        &[&float(g, x)?, &float(g, transforms)?],
+        cx,
+        &[&float(cx, x)?, &float(cx, transforms)?],
         size,
         interpolate,
         background,
@@ -125,13 +125,13 @@ pub fn transform(
 }
 
 /// Rotates about `center`, an `[x, y]` in pixels. `fill` is one value, or a colour whose alpha is opaque.
-pub fn rotate(g: &dyn Graph, x: &Tensor, radians: f64, center: [f64; 2], fill: &[f64]) -> Result<Tensor> {
+pub fn rotate(cx: &dyn Context, x: &Tensor, radians: f64, center: [f64; 2], fill: &[f64]) -> Result<Tensor> {
     let [_, height, width, channels] = image_dims(x)?;
     let colour =
         |channel: usize| *fill.get(if fill.len() == 1 { 0 } else { channel }).unwrap_or(&255.0) as f32;
     let background = (0..channels.min(x.len())).map(colour).collect();
     let (sin, cos) = radians.sin_cos();
-    warp(g, &[&float(g, x)?], [height, width], false, background, move |_, _, [x, y]| {
+    warp(cx, &[&float(cx, x)?], [height, width], false, background, move |_, _, [x, y]| {
         let (x, y) = (x - center[0], y - center[1]);
         Some([x * cos - y * sin + center[0], x * sin + y * cos + center[1]])
     })

@@ -89,7 +89,7 @@ pub(super) fn output_shape(window: &Window, rank: usize, channels: usize) -> Sha
 
 /// The gradient `dy` as floats, if it has the shape of the window's outputs.
 pub(super) fn gradient(
-    g: &dyn Graph,
+    cx: &dyn Context,
     dy: &Tensor,
     window: &Window,
     rank: usize,
@@ -97,20 +97,20 @@ pub(super) fn gradient(
 ) -> Result<Tensor> {
     let expected = output_shape(window, rank, channels);
     ensure!(dy.shape() == &expected[..], Shape, "the gradient has shape {:?}, not {expected:?}", dy.shape());
-    float(g, dy)
+    float(cx, dy)
 }
 
 /// Runs a window backwards, into zeros of the input's `shape`. `add` is called for each tap off the padding,
 /// with the numbers of the output pixel and of the tap, and the input pixel to add to.
 pub(super) fn spread(
-    g: &dyn Graph,
+    cx: &dyn Context,
     inputs: &[&Tensor],
     shape: &[usize],
     window: Window,
     add: impl Fn(&[&[f32]], usize, usize, &mut [f32]) + Send + Sync + 'static,
 ) -> Result<Tensor> {
     let channels = shape[shape.len() - 1];
-    g.defer(inputs, shape, DType::F32, move |cpu, inputs, out| {
+    cx.defer(inputs, shape, DType::F32, move |cpu, inputs, out| {
         let inputs: Vec<_> = inputs.iter().copied().map(Buffer::of).collect();
         let (pixels, image_len) = (window.output_pixels(), window.input_pixels() * channels);
         let cost = (pixels * window.tap_count()).saturating_mul(channels / 4 + 10);

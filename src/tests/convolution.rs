@@ -80,19 +80,19 @@ impl Problem {
 #[test]
 fn convolutions() {
     for is_depthwise in [false, true] {
-        for_each_case(70, |g, rng| {
+        for_each_case(70, |cx, rng| {
             let problem = Problem::random(rng, is_depthwise);
             let op = if is_depthwise { depthwise } else { conv };
             let actual =
-                op(g, &problem.x.tensor(g), &problem.filter.tensor(g), &problem.geometry.sliding).unwrap();
-            with_epilogue(g, rng, actual, problem.forward())
+                op(cx, &problem.x.tensor(cx), &problem.filter.tensor(cx), &problem.geometry.sliding).unwrap();
+            with_epilogue(cx, rng, actual, problem.forward())
         });
     }
 }
 
 #[test]
 fn convolutions_streamed_into_depthwise_ones() {
-    for_each_case(70, |g, rng| {
+    for_each_case(70, |cx, rng| {
         let (geometry, channels) = (Geometry::random(rng, 2), pick(rng, &AWKWARD));
         let (size, ones) = (pick(rng, &[1, 3]), || [1, 1][..].into());
         let sliding =
@@ -101,18 +101,18 @@ fn convolutions_streamed_into_depthwise_ones() {
             Geometry { batch: geometry.batch, input: geometry.input.clone(), sizes: vec![size; 2], sliding };
         let first = Problem::new(rng, same, false, [3, channels]);
         let mut second = Problem::new(rng, geometry, true, [channels, 1]);
-        let wide = conv(g, &first.x.tensor(g), &first.filter.tensor(g), &first.geometry.sliding).unwrap();
-        let (wide, expected) = with_epilogue(g, rng, wide, first.forward());
+        let wide = conv(cx, &first.x.tensor(cx), &first.filter.tensor(cx), &first.geometry.sliding).unwrap();
+        let (wide, expected) = with_epilogue(cx, rng, wide, first.forward());
         let tolerance = expected.tolerance * second.filter.values.len() as f64 / channels as f64;
         second.x = expected;
-        let actual = depthwise(g, &wide, &second.filter.tensor(g), &second.geometry.sliding).unwrap();
-        with_epilogue(g, rng, actual, second.forward().within(tolerance))
+        let actual = depthwise(cx, &wide, &second.filter.tensor(cx), &second.geometry.sliding).unwrap();
+        with_epilogue(cx, rng, actual, second.forward().within(tolerance))
     });
 }
 
 #[test]
 fn winograd_convolutions() {
-    for_each_case(16, |g, rng| {
+    for_each_case(16, |cx, rng| {
         let sizes = pick(rng, &[[3, 3], [3, 3], [5, 5], [1, 7], [7, 1]]);
         let (batch, width) = (rng.usize(1..3), pick(rng, &[15, 16, 17, 23]));
         let channels = match sizes {
@@ -122,7 +122,7 @@ fn winograd_convolutions() {
         let is_chosen = |output: &[usize; 2]| {
             let axis = |at: usize| Axis { output: output[at], size: sizes[at], ..Axis::UNIT };
             let window = Window { batch, axes: [Axis::UNIT, axis(0), axis(1)] };
-            Winograd::choose(&g.context().cpu, &window, channels[0], channels[1]).is_some()
+            Winograd::choose(&cx.device().cpu, &window, channels[0], channels[1]).is_some()
         };
         let outputs = (7..64).map(|height| [height, width + height / 32]);
         let output = outputs.filter(is_chosen).nth(rng.usize(..3)).expect("a size at which Winograd pays");
@@ -135,17 +135,17 @@ fn winograd_convolutions() {
         let geometry = Geometry { batch, input, sizes: sizes.to_vec(), sliding };
         let problem = Problem::new(rng, geometry, false, channels);
         let actual =
-            conv(g, &problem.x.tensor(g), &problem.filter.tensor(g), &problem.geometry.sliding).unwrap();
+            conv(cx, &problem.x.tensor(cx), &problem.filter.tensor(cx), &problem.geometry.sliding).unwrap();
         // The transforms cost about one decimal digit.
         let expected = problem.forward();
         let tolerance = 5.0 * expected.tolerance;
-        with_epilogue(g, rng, actual, expected.within(tolerance))
+        with_epilogue(cx, rng, actual, expected.within(tolerance))
     });
 }
 
 #[test]
 fn gradients() {
-    for_each_case(80, |g, rng| {
+    for_each_case(80, |cx, rng| {
         let is_depthwise = rng.usize(..3) == 0;
         let mut problem = Problem::random(rng, is_depthwise);
         problem.x = Array::finite(rng, &problem.x.shape);
@@ -156,13 +156,13 @@ fn gradients() {
                 Array::from_fn(&x.shape, |_| 0.0).within_sum_of(filter.values.len() / problem.channels()[0]);
             problem.for_products(|x, weight, out| dx.values[x] += dy.values[out] * filter.values[weight]);
             let op = if is_depthwise { depthwise_input_grad } else { conv_input_grad };
-            (op(g, &dy.tensor(g), &filter.tensor(g), &x.shape, sliding).unwrap(), dx)
+            (op(cx, &dy.tensor(cx), &filter.tensor(cx), &x.shape, sliding).unwrap(), dx)
         } else {
             let mut dw = Array::from_fn(&filter.shape, |_| 0.0)
                 .within_sum_of(dy.values.len() / dy.shape.last().unwrap());
             problem.for_products(|at, weight, out| dw.values[weight] += dy.values[out] * x.values[at]);
             let op = if is_depthwise { depthwise_filter_grad } else { conv_filter_grad };
-            (op(g, &x.tensor(g), &dy.tensor(g), &filter.shape, sliding).unwrap(), dw)
+            (op(cx, &x.tensor(cx), &dy.tensor(cx), &filter.shape, sliding).unwrap(), dw)
         }
     });
 }

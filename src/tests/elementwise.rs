@@ -28,13 +28,13 @@ fn unary_functions() {
         (Unary::Softplus, |x| if x > 50.0 { x } else { x.exp().ln_1p() }),
     ];
     for (op, reference) in cases {
-        for_each_case(12, |g, rng| {
+        for_each_case(12, |cx, rng| {
             let (len, range) = (pick(rng, &AWKWARD) * pick(rng, &[1, 301]), pick(rng, &[0.5, 4.0, 128.0]));
             let mut x = Array::finite(rng, &[len]);
             x.values.iter_mut().for_each(|x| *x *= range);
             x.values.extend([f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, 2.5]);
             x.shape[0] += 5;
-            (unary(g, op, &x.tensor(g)).unwrap(), Array::from_fn(&x.shape, |at| reference(x.at(at))))
+            (unary(cx, op, &x.tensor(cx)).unwrap(), Array::from_fn(&x.shape, |at| reference(x.at(at))))
         });
     }
 }
@@ -49,10 +49,10 @@ fn small_results_keep_their_digits() {
         (Unary::Tanh, 0.6, f64::tanh),
     ];
     for (op, reach, reference) in cases {
-        for_each_case(4, |g, rng| {
+        for_each_case(4, |cx, rng| {
             let x = Array::from_fn(&[999], |_| f64::from((reach * rng.f64().powi(3)) as f32));
             let exact = Array::from_fn(&x.shape, |at| reference(x.at(at)));
-            let ratio = binary(g, Binary::Div, &unary(g, op, &x.tensor(g)).unwrap(), &exact.tensor(g));
+            let ratio = binary(cx, Binary::Div, &unary(cx, op, &x.tensor(cx)).unwrap(), &exact.tensor(cx));
             (ratio.unwrap(), Array::from_fn(&x.shape, |_| 1.0))
         });
     }
@@ -71,7 +71,7 @@ fn binary_functions_with_broadcasting() {
         (Binary::SquaredDifference, |a, b| (a - b).powi(2)),
         (Binary::Prelu, |a, b| if a < 0.0 { a * b } else { a }),
     ];
-    for_each_case(160, |g, rng| {
+    for_each_case(160, |cx, rng| {
         let (op, reference) = pick(rng, &cases);
         let full = [rng.usize(1..4), pick(rng, &AWKWARD), pick(rng, &[1, 5, 17]), pick(rng, &AWKWARD)];
         let [a, b] = [(); 2].map(|()| {
@@ -82,18 +82,18 @@ fn binary_functions_with_broadcasting() {
             Array::random(rng, &shape)
         });
         // A side that is still queued arrives in the accumulator, which reverses the operands of the second.
-        let [left, right] = [&a, &b].map(|side| match side.tensor(g) {
+        let [left, right] = [&a, &b].map(|side| match side.tensor(cx) {
             x if rng.bool() => x,
-            x => unary(g, Unary::Neg, &unary(g, Unary::Neg, &x).unwrap()).unwrap(),
+            x => unary(cx, Unary::Neg, &unary(cx, Unary::Neg, &x).unwrap()).unwrap(),
         });
         let shape = broadcast_shapes(&a.shape, &b.shape).unwrap();
-        (binary(g, op, &left, &right).unwrap(), Array::from_fn(&shape, |at| reference(a.at(at), b.at(at))))
+        (binary(cx, op, &left, &right).unwrap(), Array::from_fn(&shape, |at| reference(a.at(at), b.at(at))))
     });
 }
 
 #[test]
 fn reductions() {
-    for_each_case(80, |g, rng| {
+    for_each_case(80, |cx, rng| {
         let shape = [
             rng.usize(1..4),
             pick(rng, &AWKWARD),
@@ -119,13 +119,13 @@ fn reductions() {
                 _ => values.into_iter().reduce(|a, b| or_nan(a, b, a.min(b))).unwrap(),
             }
         });
-        (reduce(g, op, &x.tensor(g), &axes, true).unwrap(), expected.within_sum_of(65))
+        (reduce(cx, op, &x.tensor(cx), &axes, true).unwrap(), expected.within_sum_of(65))
     });
 }
 
 #[test]
 fn softmaxes() {
-    for_each_case(40, |g, rng| {
+    for_each_case(40, |cx, rng| {
         let shape = [pick(rng, &AWKWARD) * pick(rng, &[1, 9]), pick(rng, &AWKWARD)];
         let mut x = Array::random(rng, &shape);
         x.values.iter_mut().for_each(|x| *x = f64::from((*x * 8.0 + 200.0) as f32));
@@ -134,6 +134,6 @@ fn softmaxes() {
             let largest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
             (x.at(at) - largest).exp() / row.iter().map(|x| (x - largest).exp()).sum::<f64>()
         });
-        (softmax(g, &x.tensor(g)).unwrap(), expected)
+        (softmax(cx, &x.tensor(cx)).unwrap(), expected)
     });
 }

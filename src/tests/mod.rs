@@ -12,7 +12,7 @@ use fastrand::Rng;
 use crate::engine::Engine;
 use crate::kernels::layout::dense_strides;
 use crate::kernels::{Cpu, simd_levels};
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::parallel::Threads;
 use crate::tensor::{DType, Tensor};
 
@@ -20,7 +20,7 @@ use crate::tensor::{DType, Tensor};
 const AWKWARD: [usize; 12] = [1, 2, 3, 7, 8, 15, 16, 17, 24, 33, 63, 65];
 
 /// Runs `case` with the seeds `0..seeds` on each level. Three threads must give the very bits that one does.
-fn for_each_case(seeds: u64, case: impl Fn(&dyn Graph, &mut Rng) -> (Tensor, Array)) {
+fn for_each_case(seeds: u64, case: impl Fn(&dyn Context, &mut Rng) -> (Tensor, Array)) {
     for (name, level) in simd_levels() {
         for seed in 0..seeds {
             let [(actual, expected), (shared, _)] = [1, 3].map(|threads| {
@@ -94,13 +94,13 @@ impl Array {
         self.values[index] += amount;
     }
 
-    fn tensor(&self, g: &dyn Graph) -> Tensor {
+    fn tensor(&self, cx: &dyn Context) -> Tensor {
         let floats: Vec<_> = self.values.iter().map(|&value| value as f32).collect();
-        g.constant(&self.shape, DType::F32, &floats).unwrap()
+        cx.constant(&self.shape, DType::F32, &floats).unwrap()
     }
 
-    fn read(g: &dyn Graph, tensor: &Tensor) -> Self {
-        let values = g.read(tensor).unwrap().of::<f32>().iter().map(|&value| value.into()).collect();
+    fn read(cx: &dyn Context, tensor: &Tensor) -> Self {
+        let values = cx.read(tensor).unwrap().of::<f32>().iter().map(|&value| value.into()).collect();
         Self { shape: tensor.shape().to_vec(), values, tolerance: 0.0 }
     }
 

@@ -9,20 +9,20 @@ use crate::tensor::DType;
 
 #[test]
 fn transpositions() {
-    for_each_case(60, |g, rng| {
+    for_each_case(60, |cx, rng| {
         let shape = [rng.usize(1..4), pick(rng, &AWKWARD), pick(rng, &AWKWARD), pick(rng, &[1, 3, 17])];
         let (x, mut order) = (Array::random(rng, &shape), [0, 1, 2, 3]);
         rng.shuffle(&mut order);
         let expected = Array::from_fn(&order.map(|axis| shape[axis]), |at| {
             x.at(&[0, 1, 2, 3].map(|axis| at[order.iter().position(|&from| from == axis).unwrap()]))
         });
-        (transpose(g, &x.tensor(g), &order).unwrap(), expected.within(0.0))
+        (transpose(cx, &x.tensor(cx), &order).unwrap(), expected.within(0.0))
     });
 }
 
 #[test]
 fn strided_slices() {
-    for_each_case(60, |g, rng| {
+    for_each_case(60, |cx, rng| {
         let shape = [0; 3].map(|_| pick(rng, &AWKWARD));
         let x = Array::random(rng, &shape);
         let steps = [0; 3].map(|_| pick(rng, &[1isize, 1, 1, 2, -1, -3]));
@@ -34,28 +34,28 @@ fn strided_slices() {
         let expected = Array::from_fn(&sizes, |at| {
             x.at(&[0, 1, 2].map(|a| (begins[a] + at[a] as isize * steps[a]) as usize))
         });
-        (strided_slice(g, &x.tensor(g), &begins, &sizes, &steps).unwrap(), expected.within(0.0))
+        (strided_slice(cx, &x.tensor(cx), &begins, &sizes, &steps).unwrap(), expected.within(0.0))
     });
 }
 
 /// From bytes or floats, through a scaling and padding that run inside the resize when it shrinks the image.
 #[test]
 fn resizes() {
-    for_each_case(100, |g, rng| {
+    for_each_case(100, |cx, rng| {
         let shape = [rng.usize(1..3), pick(rng, &AWKWARD), pick(rng, &AWKWARD), pick(rng, &[1, 3, 3, 4, 17])];
         let (stored, mut image) =
             (pick(rng, &[DType::U8, DType::I32, DType::F32]), Array::from_fn(&shape, |_| rng.u8(..).into()));
-        let mut x = cast(g, &image.tensor(g), stored).unwrap();
+        let mut x = cast(cx, &image.tensor(cx), stored).unwrap();
         for _ in 0..rng.usize(..4) {
             if rng.bool() {
                 let first_axis = rng.usize(3..=4);
                 let factors = Array::finite(rng, &shape[first_axis..]);
-                x = binary(g, Binary::Mul, &x, &factors.tensor(g)).unwrap();
+                x = binary(cx, Binary::Mul, &x, &factors.tensor(cx)).unwrap();
                 image = Array::from_fn(&image.shape, |at| image.at(at) * factors.at(at));
             } else {
                 let amounts =
                     [[0, 0], [rng.usize(..9), rng.usize(..9)], [rng.usize(..9), rng.usize(..9)], [0, 0]];
-                x = pad(g, &x, &amounts, 7.0).unwrap();
+                x = pad(cx, &x, &amounts, 7.0).unwrap();
                 image = Array::from_fn(x.shape(), |at| {
                     let at = [0, 1, 2, 3].map(|axis| at[axis].wrapping_sub(amounts[axis][0]));
                     if at.iter().zip(&image.shape).all(|(at, size)| at < size) { image.at(&at) } else { 7.0 }
@@ -79,6 +79,6 @@ fn resizes() {
             corners.map(|((y, a), (x, b))| a * b * image.at(&[at[0], y, x, at[3]])).sum()
         });
         // A float32 coordinate near 100 is off by 1e-5, and neighbours differ by up to 255.
-        (rule.apply(g, &x, size).unwrap(), expected.within(4e-3))
+        (rule.apply(cx, &x, size).unwrap(), expected.within(4e-3))
     });
 }

@@ -2,14 +2,14 @@ use fastrand::Rng;
 
 use super::{AWKWARD, Array, for_each_case, pick};
 use crate::kernels::math::{Binary, Unary};
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::ops::elementwise::{binary, clamp, unary};
 use crate::ops::matmul::matmul;
 use crate::tensor::Tensor;
 
 /// Follows a producer with some of: a scale, a bias, a clamp, a residual and a swish. None amplifies errors much.
 pub fn with_epilogue(
-    g: &dyn Graph,
+    cx: &dyn Context,
     rng: &mut Rng,
     mut actual: Tensor,
     mut expected: Array,
@@ -18,10 +18,10 @@ pub fn with_epilogue(
     for step in (0..5).filter(|_| rng.bool()).collect::<Vec<_>>() {
         let other = Array::finite(rng, if step == 3 { &shape } else { &shape[shape.len() - 1..] });
         actual = match step {
-            0 => binary(g, Binary::Mul, &actual, &other.tensor(g)),
-            1 | 3 => binary(g, Binary::Add, &other.tensor(g), &actual),
-            2 => clamp(g, &actual, 0.0, 6.0),
-            _ => binary(g, Binary::Mul, &actual, &unary(g, Unary::Sigmoid, &actual).unwrap()),
+            0 => binary(cx, Binary::Mul, &actual, &other.tensor(cx)),
+            1 | 3 => binary(cx, Binary::Add, &other.tensor(cx), &actual),
+            2 => clamp(cx, &actual, 0.0, 6.0),
+            _ => binary(cx, Binary::Mul, &actual, &unary(cx, Unary::Sigmoid, &actual).unwrap()),
         }
         .unwrap();
         expected = Array::from_fn(&shape, |at| match (step, expected.at(at)) {
@@ -36,7 +36,7 @@ pub fn with_epilogue(
 
 #[test]
 fn matrix_products() {
-    for_each_case(150, |g, rng| {
+    for_each_case(150, |cx, rng| {
         let mut sizes = [0; 3].map(|_| pick(rng, &AWKWARD));
         // One long side, to cross the cache blocks and to be shared between threads.
         sizes[rng.usize(..3)] *= pick(rng, &[1, 1, 0, 40]);
@@ -57,7 +57,7 @@ fn matrix_products() {
                 .map(|k| a.at(&matrix(batch, [y, k], flip_a)) * b.at(&matrix(batch, [k, x], flip_b)))
                 .sum()
         });
-        let actual = matmul(g, &a.tensor(g), &b.tensor(g), flip_a, flip_b).unwrap();
-        with_epilogue(g, rng, actual, expected.within_sum_of(depth))
+        let actual = matmul(cx, &a.tensor(cx), &b.tensor(cx), flip_a, flip_b).unwrap();
+        with_epilogue(cx, rng, actual, expected.within_sum_of(depth))
     });
 }

@@ -80,7 +80,7 @@ impl Geometry {
 
 #[test]
 fn pools() {
-    for_each_case(60, |g, rng| {
+    for_each_case(60, |cx, rng| {
         let (axes, channels) = (pick(rng, &[2, 2, 3]), pick(rng, &AWKWARD));
         let (geometry, kind) = (Geometry::random(rng, axes), pick(rng, &[Pooling::Max, Pooling::Average]));
         let x = Array::random(rng, &geometry.input_shape(channels));
@@ -91,13 +91,13 @@ fn pools() {
                 Pooling::Average => values.iter().sum::<f64>() / values.len().max(1) as f64,
             }
         });
-        (pool(g, kind, &x.tensor(g), &geometry.sizes, &geometry.sliding).unwrap(), expected)
+        (pool(cx, kind, &x.tensor(cx), &geometry.sizes, &geometry.sliding).unwrap(), expected)
     });
 }
 
 #[test]
 fn pool_gradients() {
-    for_each_case(30, |g, rng| {
+    for_each_case(30, |cx, rng| {
         let (mut geometry, kind) = (Geometry::random(rng, 2), pick(rng, &[Pooling::Max, Pooling::Average]));
         geometry.sliding.padding = None;
         let channels = pick(rng, &AWKWARD);
@@ -113,7 +113,7 @@ fn pool_gradients() {
             members.iter().for_each(|at| expected.add_at(at, dy.at(out) / members.len() as f64));
         });
         (
-            pool_grad(g, kind, &x.tensor(g), &dy.tensor(g), &geometry.sizes, &geometry.sliding).unwrap(),
+            pool_grad(cx, kind, &x.tensor(cx), &dy.tensor(cx), &geometry.sizes, &geometry.sliding).unwrap(),
             expected,
         )
     });

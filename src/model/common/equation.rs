@@ -2,7 +2,7 @@
 
 use crate::error::{Result, bail, ensure};
 use crate::model::view::View;
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::ops::create::sequence;
 use crate::ops::gather::take;
 use crate::ops::view::broadcast;
@@ -18,7 +18,7 @@ fn labels(term: &str, ellipsis_rank: impl FnOnce(usize) -> usize) -> Vec<usize> 
     [letters(before), (ELLIPSIS_END - rank..ELLIPSIS_END).collect(), letters(after)].concat()
 }
 
-pub fn einsum(g: &dyn Graph, equation: &str, operands: &[Tensor]) -> Result<Tensor> {
+pub fn einsum(cx: &dyn Context, equation: &str, operands: &[Tensor]) -> Result<Tensor> {
     let equation = equation.replace(' ', "");
     let (left, right) =
         equation.split_once("->").map_or((&equation[..], None), |(left, right)| (left, Some(right)));
@@ -44,23 +44,23 @@ pub fn einsum(g: &dyn Graph, equation: &str, operands: &[Tensor]) -> Result<Tens
     let size_of =
         |label: &usize| all().find(|other| other.0 == *label && other.1 != 1).map_or(1, |other| other.1);
     let prepare = |(x, labels): &(Tensor, Vec<usize>)| {
-        diagonals(g, broadcast(g, x, &labels.iter().map(size_of).collect::<Shape>())?, labels.clone())
+        diagonals(cx, broadcast(cx, x, &labels.iter().map(size_of).collect::<Shape>())?, labels.clone())
     };
     let (operands, labels): (Vec<_>, Vec<_>) = terms.iter().map(prepare).collect::<Result<_>>()?;
-    crate::ops::einsum::einsum(g, &operands, &labels, &output)
+    crate::ops::einsum::einsum(cx, &operands, &labels, &output)
 }
 
 /// Takes the diagonal for each label that is repeated.
-fn diagonals(g: &dyn Graph, mut x: Tensor, mut labels: Vec<usize>) -> Result<(Tensor, Vec<usize>)> {
+fn diagonals(cx: &dyn Context, mut x: Tensor, mut labels: Vec<usize>) -> Result<(Tensor, Vec<usize>)> {
     while let Some(pair) =
         (0..labels.len()).find_map(|b| Some([labels[..b].iter().position(|&a| a == labels[b])?, b]))
     {
         let others = (0..labels.len()).filter(|axis| !pair.contains(axis));
         let order: Shape = others.chain(pair).collect();
-        let moved = View::from(x).in_order(g, &order)?;
+        let moved = View::from(x).in_order(cx, &order)?;
         let [ref outer @ .., len, _] = *moved.shape() else { bail!(Internal, "two axes are missing") };
-        let places = sequence(g, len, DType::I32, 0.0, len as f64 + 1.0)?;
-        x = take(g, &moved.reshape(&[outer, &[len * len]].concat())?, &places, outer.len(), 0)?;
+        let places = sequence(cx, len, DType::I32, 0.0, len as f64 + 1.0)?;
+        x = take(cx, &moved.reshape(&[outer, &[len * len]].concat())?, &places, outer.len(), 0)?;
         labels = order[..order.len() - 1].iter().map(|&axis| labels[axis]).collect();
     }
     Ok((x, labels))

@@ -8,15 +8,19 @@ use crate::ops::cast::cast;
 use crate::ops::compare::select;
 use crate::ops::create::fill;
 use crate::ops::view::{broadcast, slice, strided_slice};
-use crate::ops::{Graph, concat as joining, pad as padding};
+use crate::ops::{Context, concat as joining, pad as padding};
 use crate::tensor::{DType, Shape, Tensor, element_count};
 
-pub fn int_tensor(g: &dyn Graph, shape: &[usize], values: impl IntoIterator<Item = usize>) -> Result<Tensor> {
-    g.constant(shape, DType::I64, &values.into_iter().map(|value| value as i64).collect::<Vec<_>>())
+pub fn int_tensor(
+    cx: &dyn Context,
+    shape: &[usize],
+    values: impl IntoIterator<Item = usize>,
+) -> Result<Tensor> {
+    cx.constant(shape, DType::I64, &values.into_iter().map(|value| value as i64).collect::<Vec<_>>())
 }
 
-pub fn int_vector(g: &dyn Graph, values: &[usize]) -> Result<Tensor> {
-    int_tensor(g, &[values.len()], values.iter().copied())
+pub fn int_vector(cx: &dyn Context, values: &[usize]) -> Result<Tensor> {
+    int_tensor(cx, &[values.len()], values.iter().copied())
 }
 
 /// One size may be -1, for whatever the others leave.
@@ -93,19 +97,19 @@ impl Span {
     }
 }
 
-pub fn take_spans(g: &dyn Graph, x: &View, spans: &[Span]) -> Result<View> {
+pub fn take_spans(cx: &dyn Context, x: &View, spans: &[Span]) -> Result<View> {
     let spans = x.to_stored(spans)?;
     let (begins, steps): (Vec<_>, Vec<_>) = spans.iter().map(|span| (span.begin, span.step)).unzip();
-    x.map(|x| strided_slice(g, x, &begins, &spans.iter().map(|span| span.len).collect::<Shape>(), &steps))
+    x.map(|x| strided_slice(cx, x, &begins, &spans.iter().map(|span| span.len).collect::<Shape>(), &steps))
 }
 
-pub fn narrow(g: &dyn Graph, x: &View, axis: usize, begin: usize, len: usize) -> Result<View> {
+pub fn narrow(cx: &dyn Context, x: &View, axis: usize, begin: usize, len: usize) -> Result<View> {
     let mut spans = Span::whole(x);
     spans[axis] = Span::new(begin, len);
-    take_spans(g, x, &spans)
+    take_spans(cx, x, &spans)
 }
 
-pub fn split(g: &dyn Graph, x: &View, axis: usize, sizes: &[usize]) -> Result<Vec<View>> {
+pub fn split(cx: &dyn Context, x: &View, axis: usize, sizes: &[usize]) -> Result<Vec<View>> {
     let (shape, mut end) = (x.shape(), 0);
     ensure!(
         sizes.iter().sum::<usize>() == shape[axis],
@@ -114,18 +118,18 @@ pub fn split(g: &dyn Graph, x: &View, axis: usize, sizes: &[usize]) -> Result<Ve
     );
     let part = |&len: &usize| {
         end += len;
-        narrow(g, x, axis, end - len, len)
+        narrow(cx, x, axis, end - len, len)
     };
     sizes.iter().map(part).collect()
 }
 
-pub fn unstack(g: &dyn Graph, x: &View, axis: usize) -> Result<Vec<Tensor>> {
+pub fn unstack(cx: &dyn Context, x: &View, axis: usize) -> Result<Vec<Tensor>> {
     let len = x.shape()[axis];
     List::check_len(len)?;
-    (0..len).map(|index| narrow(g, x, axis, index, 1)?.squeezed(&[axis])?.plain(g)).collect()
+    (0..len).map(|index| narrow(cx, x, axis, index, 1)?.squeezed(&[axis])?.plain(cx)).collect()
 }
 
-pub fn concat(g: &dyn Graph, parts: &[&View], axis: i64) -> Result<View> {
+pub fn concat(cx: &dyn Context, parts: &[&View], axis: i64) -> Result<View> {
     let Some(first) = parts.first() else { bail!(InvalidArgument, "there is nothing to join") };
     let shapes = || parts.iter().map(|part| part.shape()).collect::<Vec<_>>();
     ensure!(
@@ -134,98 +138,98 @@ pub fn concat(g: &dyn Graph, parts: &[&View], axis: i64) -> Result<View> {
         "shapes {:?} differ in rank",
         shapes()
     );
-    let (axis, (tensors, order)) = (first.axis(axis)?, align(g, parts)?);
+    let (axis, (tensors, order)) = (first.axis(axis)?, align(cx, parts)?);
     let stored_axis = order.iter().position(|&own| own == axis).expect("an axis below the rank");
-    Ok(View::new(joining::concat(g, &tensors, stored_axis)?, &order))
+    Ok(View::new(joining::concat(cx, &tensors, stored_axis)?, &order))
 }
 
 /// The one element of `value` as a number, unless that would change a bit of it.
-fn as_number(g: &dyn Graph, value: &Tensor) -> Result<Option<f64>> {
+fn as_number(cx: &dyn Context, value: &Tensor) -> Result<Option<f64>> {
     ensure!(value.len() == 1, Shape, "a fill value cannot have shape {:?}", value.shape());
-    let element = g.read(value)?;
+    let element = cx.read(value)?;
     Ok(match value.dtype() {
         DType::F32 => Some(element.of::<f32>()[0].into()).filter(|number: &f64| !number.is_nan()),
         _ => element.of::<u8>().iter().all(|&byte| byte == 0).then_some(0.0),
     })
 }
 
-pub fn fill_with(g: &dyn Graph, shape: &[usize], value: &Tensor) -> Result<Tensor> {
-    match as_number(g, value)? {
-        Some(number) => fill(g, shape, value.dtype(), number),
-        None => broadcast(g, &value.reshape(&[])?, shape),
+pub fn fill_with(cx: &dyn Context, shape: &[usize], value: &Tensor) -> Result<Tensor> {
+    match as_number(cx, value)? {
+        Some(number) => fill(cx, shape, value.dtype(), number),
+        None => broadcast(cx, &value.reshape(&[])?, shape),
     }
 }
 
-pub fn pad(g: &dyn Graph, x: &View, amounts: &[[usize; 2]], value: Option<Tensor>) -> Result<View> {
+pub fn pad(cx: &dyn Context, x: &View, amounts: &[[usize; 2]], value: Option<Tensor>) -> Result<View> {
     let amounts = x.to_stored(amounts)?;
     x.map(|x| {
-        let Some(value) = value.map(|value| cast(g, &value, x.dtype())).transpose()? else {
-            return padding::pad(g, x, &amounts, 0.0);
+        let Some(value) = value.map(|value| cast(cx, &value, x.dtype())).transpose()? else {
+            return padding::pad(cx, x, &amounts, 0.0);
         };
-        if let Some(number) = as_number(g, &value)? {
-            return padding::pad(g, x, &amounts, number);
+        if let Some(number) = as_number(cx, &value)? {
+            return padding::pad(cx, x, &amounts, number);
         }
-        let is_inside = padding::pad(g, &fill(g, x.shape(), DType::Bool, 1.0)?, &amounts, 0.0)?;
-        select(g, &is_inside, &padding::pad(g, x, &amounts, 0.0)?, &value.reshape(&[])?)
+        let is_inside = padding::pad(cx, &fill(cx, x.shape(), DType::Bool, 1.0)?, &amounts, 0.0)?;
+        select(cx, &is_inside, &padding::pad(cx, x, &amounts, 0.0)?, &value.reshape(&[])?)
     })
 }
 
 /// Picks along an axis by a rule, which must stay in range.
 pub fn rearrange(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &View,
     axis: usize,
     len: usize,
     source: impl Fn(usize) -> usize,
 ) -> Result<View> {
     ensure!(len == 0 || x.shape()[axis] > 0, Shape, "axis {axis} of shape {:?} is empty", x.shape());
-    let indices = g.build(&[len], DType::I32, |out: &mut [i32]| {
+    let indices = cx.build(&[len], DType::I32, |out: &mut [i32]| {
         out.iter_mut().enumerate().for_each(|(at, out)| *out = source(at) as i32);
         Ok(())
     })?;
-    x.map(|stored| crate::ops::gather::take(g, stored, &indices, x.stored_axis(axis), 0))
+    x.map(|stored| crate::ops::gather::take(cx, stored, &indices, x.stored_axis(axis), 0))
 }
 
 /// Zeroes the matrices in the last two axes, except where column minus row is within `band`.
-pub fn keep_band(g: &dyn Graph, x: &Tensor, band: std::ops::RangeInclusive<i64>) -> Result<Tensor> {
+pub fn keep_band(cx: &dyn Context, x: &Tensor, band: std::ops::RangeInclusive<i64>) -> Result<Tensor> {
     let Some(&[rows, columns]) = x.shape().last_chunk() else {
         bail!(Shape, "shape {:?} holds no matrix", x.shape())
     };
-    let mask = g.build(&[rows, columns], DType::Bool, |out: &mut [u8]| {
+    let mask = cx.build(&[rows, columns], DType::Bool, |out: &mut [u8]| {
         let offsets = (0..rows as i64).flat_map(|row| -row..columns as i64 - row);
         out.iter_mut().zip(offsets).for_each(|(out, offset)| *out = band.contains(&offset).into());
         Ok(())
     })?;
-    select(g, &mask, x, &fill(g, &[], x.dtype(), 0.0)?)
+    select(cx, &mask, x, &fill(cx, &[], x.dtype(), 0.0)?)
 }
 
 /// `on` where an index is the position along a new last axis of `depth`, and `off` elsewhere.
 pub fn one_hot(
-    g: &dyn Graph,
+    cx: &dyn Context,
     indices: &Tensor,
     depth: usize,
     axis: i64,
     [off, on]: [&Tensor; 2],
 ) -> Result<View> {
-    let is_on = crate::ops::scatter::one_hot(g, indices, depth, DType::Bool, 1.0, 0.0)?;
-    let result = select(g, &is_on, &on.reshape(&[])?, &off.reshape(&[])?)?;
+    let is_on = crate::ops::scatter::one_hot(cx, indices, depth, DType::Bool, 1.0, 0.0)?;
+    let result = select(cx, &is_on, &on.reshape(&[])?, &off.reshape(&[])?)?;
     let order = crate::model::view::axis_last(result.rank(), resolve_axis(axis, result.rank())?);
     Ok(View::new(result, &order))
 }
 
 /// Channels-last, with the block's row and column outermost in the new channels.
-pub fn space_to_depth(g: &dyn Graph, x: &Tensor, block: usize) -> Result<Tensor> {
+pub fn space_to_depth(cx: &dyn Context, x: &Tensor, block: usize) -> Result<Tensor> {
     let [batch, height, width, depth] = x.dims("the input")?;
     let divides = block > 0 && height % block == 0 && width % block == 0;
     ensure!(divides, Shape, "shape {:?} is not made of {block} by {block} blocks", x.shape());
     let blocks = x.reshape(&[batch, height / block, block, width / block, block, depth])?;
-    let moved = crate::ops::view::transpose(g, &blocks, &[0, 1, 3, 2, 4, 5])?;
+    let moved = crate::ops::view::transpose(cx, &blocks, &[0, 1, 3, 2, 4, 5])?;
     moved.reshape(&[batch, height / block, width / block, block * block * depth])
 }
 
 /// Reverses the first `lengths[i]` steps of each member `i` of the batch.
 pub fn reverse_sequences(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &View,
     lengths: &[usize],
     batch_axis: i64,
@@ -240,18 +244,18 @@ pub fn reverse_sequences(
         "the lengths {lengths:?} do not suit axes {leading:?} of shape {:?}",
         x.shape()
     );
-    let indices = g.build(&[batch, steps], DType::I32, |out: &mut [i32]| {
+    let indices = cx.build(&[batch, steps], DType::I32, |out: &mut [i32]| {
         let order = lengths.iter().flat_map(|&len| (0..len).rev().chain(len..steps));
         out.iter_mut().zip(order).for_each(|(out, index)| *out = index as i32);
         Ok(())
     })?;
     let order: Shape =
         leading.into_iter().chain((0..x.rank()).filter(|axis| !leading.contains(axis))).collect();
-    x.map_in(g, &order, |x| crate::ops::gather::take(g, x, &indices, 1, 1))
+    x.map_in(cx, &order, |x| crate::ops::gather::take(cx, x, &indices, 1, 1))
 }
 
 /// `gather_nd` where the first `batch_axes` axes of both go together.
-pub fn gather_nd(g: &dyn Graph, x: &Tensor, indices: &Tensor, batch_axes: usize) -> Result<Tensor> {
+pub fn gather_nd(cx: &dyn Context, x: &Tensor, indices: &Tensor, batch_axes: usize) -> Result<Tensor> {
     let fits = batch_axes < indices.rank() && x.shape().starts_with(&indices.shape()[..batch_axes]);
     ensure!(
         fits,
@@ -260,12 +264,12 @@ pub fn gather_nd(g: &dyn Graph, x: &Tensor, indices: &Tensor, batch_axes: usize)
         x.shape(),
         indices.shape()
     );
-    let (rows, as_rows) = crate::ops::gather::locate_rows(g, indices, &x.shape()[batch_axes..])?;
+    let (rows, as_rows) = crate::ops::gather::locate_rows(cx, indices, &x.shape()[batch_axes..])?;
     let table = x.reshape(&[&x.shape()[..batch_axes], &as_rows].concat())?;
-    crate::ops::gather::take(g, &table, &rows, batch_axes, batch_axes)
+    crate::ops::gather::take(cx, &table, &rows, batch_axes, batch_axes)
 }
 
 /// The elements of a short vector, each as a scalar.
-pub fn element(g: &dyn Graph, vector: &Tensor, index: usize) -> Result<Tensor> {
-    slice(g, &vector.reshape(&[vector.len()])?, &[index as isize], &[1])?.reshape(&[])
+pub fn element(cx: &dyn Context, vector: &Tensor, index: usize) -> Result<Tensor> {
+    slice(cx, &vector.reshape(&[vector.len()])?, &[index as isize], &[1])?.reshape(&[])
 }

@@ -10,7 +10,7 @@ use crate::model::item::Item;
 use crate::model::lowering::{Attribute, Lowered, Site, constant, identity, refusal};
 use crate::model::strings::Strings;
 use crate::model::view::View;
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::ops::view::transpose;
 use crate::tensor::{DType, Tensor};
 
@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 30;
 pub type Attributes<'a> = BTreeMap<&'a str, &'a proto::Attribute>;
 
 pub struct Builder<'a> {
-    g: &'a dyn Graph,
+    cx: &'a dyn Context,
     folder: &'a Folder,
     opset: i64,
     functions: HashMap<[&'a str; 3], &'a proto::Function>,
@@ -96,11 +96,11 @@ fn uses(node: &proto::Node) -> Vec<&str> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(g: &'a dyn Graph, model: &'a proto::Model, folder: &'a Folder) -> Self {
+    pub fn new(cx: &'a dyn Context, model: &'a proto::Model, folder: &'a Folder) -> Self {
         let functions =
             model.functions.iter().map(|each| ([&each.domain[..], &each.name, &each.overload], each));
         Self {
-            g,
+            cx,
             folder,
             opset: standard_opset(&model.opsets).unwrap_or(MAX_OPSET),
             functions: functions.collect(),
@@ -332,7 +332,7 @@ impl<'a> Builder<'a> {
     fn read(&mut self, tensor: &proto::Tensor) -> Result<Tensor> {
         let dtype =
             values::dtype(tensor.dtype.into()).map_err(|lacking| Error::new(Code::Unsupported, lacking))?;
-        let value = values::tensor(self.g, &mut self.strings, self.folder, tensor, dtype);
+        let value = values::tensor(self.cx, &mut self.strings, self.folder, tensor, dtype);
         value.map_err(|error| error.in_op(&format!("tensor '{}'", tensor.name)))
     }
 
@@ -353,8 +353,8 @@ impl<'a> Builder<'a> {
             && view.order().is_sorted()
         {
             let order = order(view.rank());
-            let moved = transpose(self.g, view.stored(), &order)?;
-            self.g.read(&moved)?;
+            let moved = transpose(self.cx, view.stored(), &order)?;
+            self.cx.read(&moved)?;
             *view = View::new(moved, &order);
         }
         Ok(())

@@ -11,7 +11,7 @@ use crate::model::graph::{Controller, Edge, Next};
 use crate::model::item::{Item, List};
 use crate::model::lowering::{Site, branching, looping, parameter};
 use crate::model::view::resolve_axis;
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::ops::concat::{concat, stack};
 use crate::ops::create::fill;
 use crate::tensor::{DType, Shape, Tensor};
@@ -107,11 +107,11 @@ impl Log {
     /// A small tensor's record is many times its size, so a long loop does not keep one for each turn.
     const BLOCK: usize = 256;
 
-    fn push(&mut self, g: &dyn Graph, entry: Tensor) -> Result<()> {
+    fn push(&mut self, cx: &dyn Context, entry: Tensor) -> Result<()> {
         List::check_len(self.blocks.len() * Self::BLOCK + self.entries.len() + 1)?;
         if self.entries.len() == Self::BLOCK {
-            let block = self.stack_entries(g)?;
-            g.read(&block)?;
+            let block = self.stack_entries(cx)?;
+            cx.read(&block)?;
             self.blocks.push(block);
         }
         self.entries.push(entry);
@@ -129,23 +129,23 @@ impl Log {
         parts
     }
 
-    fn stack_entries(&mut self, g: &dyn Graph) -> Result<Tensor> {
+    fn stack_entries(&mut self, cx: &dyn Context) -> Result<Tensor> {
         let (axis, entries) = (self.axis()?, take(&mut self.entries));
-        stack(g, &self.in_order(entries), axis)
+        stack(cx, &self.in_order(entries), axis)
     }
 
-    fn finish(mut self, g: &dyn Graph) -> Result<Tensor> {
+    fn finish(mut self, cx: &dyn Context) -> Result<Tensor> {
         let axis = self.axis()?;
         if self.entries.is_empty() {
             self.declared.insert(axis, 0);
-            return fill(g, &self.declared, DType::F32, 0.0);
+            return fill(cx, &self.declared, DType::F32, 0.0);
         }
-        let (last, mut blocks) = (self.stack_entries(g)?, take(&mut self.blocks));
+        let (last, mut blocks) = (self.stack_entries(cx)?, take(&mut self.blocks));
         if blocks.is_empty() {
             return Ok(last);
         }
         blocks.push(last);
-        concat(g, &self.in_order(blocks), axis)
+        concat(cx, &self.in_order(blocks), axis)
     }
 }
 
@@ -166,7 +166,7 @@ fn logs(site: &Site, outputs: &[proto::ValueInfo]) -> Vec<Log> {
 /// Takes the results from number `first` on out of the call.
 fn record(c: &mut Call, first: usize, logs: &mut [Log]) -> Result<()> {
     for (index, log) in (first..).zip(logs) {
-        log.push(c.g, c.tensor(index)?)?;
+        log.push(c.cx, c.tensor(index)?)?;
     }
     c.args.truncate(first);
     Ok(())
@@ -174,7 +174,7 @@ fn record(c: &mut Call, first: usize, logs: &mut [Log]) -> Result<()> {
 
 fn finish(c: &Call, mut outputs: Vec<Item>, logs: Vec<Log>) -> Result<Next> {
     for log in logs {
-        outputs.push(log.finish(c.g)?.into());
+        outputs.push(log.finish(c.cx)?.into());
     }
     Ok(Next::Finish(outputs))
 }
@@ -194,7 +194,7 @@ fn repeat(carried: usize, mut logs: Vec<Log>) -> Controller {
         if !goes_on {
             return finish(c, state, take(&mut logs));
         }
-        let head = [int_tensor(c.g, &[], [turn as usize])?, fill(c.g, &[], DType::Bool, 1.0)?];
+        let head = [int_tensor(c.cx, &[], [turn as usize])?, fill(c.cx, &[], DType::Bool, 1.0)?];
         turn += 1;
         Ok(Next::Enter(0, head.into_iter().map(Item::from).chain(state).collect()))
     })
@@ -206,7 +206,7 @@ fn scan(carried: usize, ways: Vec<Way>, mut logs: Vec<Log>) -> Controller {
     Box::new(move |c| {
         if pending.is_empty() {
             for (index, &(axis, reversed)) in (carried..).zip(&ways) {
-                let mut slices = unstack(c.g, c.view(index)?, c.view(index)?.axis(axis)?)?;
+                let mut slices = unstack(c.cx, c.view(index)?, c.view(index)?.axis(axis)?)?;
                 if !reversed {
                     slices.reverse();
                 }

@@ -14,7 +14,7 @@ use crate::model::item::Item;
 use crate::model::plan::settle;
 use crate::model::strings::Strings;
 use crate::model::{Port, Signature};
-use crate::ops::{Context, Graph, Node};
+use crate::ops::{Context, Device, Node};
 use crate::tensor::{Buffer, Charge, DType, Shape, Tensor, Value, element_count};
 
 /// Shapes, axes and scales are computed. Anything longer is taken for data.
@@ -40,7 +40,7 @@ const SIZINGS: [Sizing; 5] = [
 
 /// A graph that computes only what is small and known.
 struct Sketch<'a> {
-    real: &'a dyn Graph,
+    real: &'a dyn Context,
     ops: Cell<usize>,
 }
 
@@ -48,9 +48,9 @@ fn blank(shape: &[usize], dtype: DType) -> Result<Tensor> {
     Tensor::new(shape.into(), Value::pending(dtype, element_count(shape)?))
 }
 
-impl Graph for Sketch<'_> {
-    fn context(&self) -> &Context {
-        self.real.context()
+impl Context for Sketch<'_> {
+    fn device(&self) -> &Device {
+        self.real.device()
     }
 
     fn allocate(&self, dtype: DType, len: usize) -> Result<Buffer> {
@@ -83,11 +83,11 @@ impl Graph for Sketch<'_> {
 }
 
 /// The model's own constants stay out of it, or they would keep forms that are never computed.
-fn stand_in(g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
+fn stand_in(cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
     if x.len() > MAX_COMPUTED {
         blank(x.shape(), x.dtype())
     } else {
-        g.constant::<u8>(x.shape(), x.dtype(), g.read(x)?.of())
+        cx.constant::<u8>(x.shape(), x.dtype(), cx.read(x)?.of())
     }
 }
 
@@ -99,13 +99,13 @@ fn outputs_of(
 ) -> Option<Vec<Item>> {
     let node = &graph.nodes[node];
     let outputs = match &node.kernel {
-        Kernel::Constant(Item::Tensor(view)) => vec![view.map(|x| stand_in(call.g, x)).ok()?.into()],
+        Kernel::Constant(Item::Tensor(view)) => vec![view.map(|x| stand_in(call.cx, x)).ok()?.into()],
         Kernel::Op(_, compute) => {
             let input =
                 |edge: &Option<Edge>| edge.map_or(Some(Item::Nothing), |edge| known.get(&edge).cloned());
             call.args = node.inputs.iter().map(input).collect::<Option<_>>()?;
             if INDEXING_OPS.contains(&&node.op[..]) && !call.view(1).ok()?.stored().value().is_ready() {
-                let zeros = call.g.build(&call.view(1).ok()?.shape(), DType::I32, |out: &mut [i32]| {
+                let zeros = call.cx.build(&call.view(1).ok()?.shape(), DType::I32, |out: &mut [i32]| {
                     out.fill(0);
                     Ok(())
                 });
@@ -128,7 +128,7 @@ struct Walk {
 }
 
 fn walk(
-    real: &dyn Graph,
+    real: &dyn Context,
     graph: &ModelGraph,
     order: &[usize],
     signature: &Signature,
@@ -157,7 +157,7 @@ fn walk(
     // onnxruntime does not follow open sizes through `Shape`. Where it has a declared name, it keeps that.
     let follows_shapes = sizes.is_empty() || signature.outputs.iter().any(|port| port.shape.is_none());
     let (sketch, mut strings) = (Sketch { real, ops: Cell::new(0) }, Strings::default());
-    let mut call = Call { g: &sketch, args: Vec::new(), strings: &mut strings, max_image_pixels: 0 };
+    let mut call = Call { cx: &sketch, args: Vec::new(), strings: &mut strings, max_image_pixels: 0 };
     for &node in order.iter().filter(|&&node| follows_shapes || graph.nodes[node].op != "Shape") {
         let outputs = outputs_of(&mut call, graph, node, &known).unwrap_or_default();
         known.extend((0..).map(|output| Edge { node, output }).zip(outputs));
@@ -179,7 +179,7 @@ fn describe_axis(seen: &[(&Walk, &Shape)], axis: usize) -> (i64, String) {
     (-1, (0..first.sizes.len()).find(is_followed).map(|at| first.sizes[at].0.0.clone()).unwrap_or_default())
 }
 
-pub fn complete(g: &dyn Graph, graph: &ModelGraph, signature: &mut Signature) -> Result<()> {
+pub fn complete(cx: &dyn Context, graph: &ModelGraph, signature: &mut Signature) -> Result<()> {
     for port in signature.outputs.iter_mut().filter(|port| port.type_number == 0) {
         port.type_number = graph.dtype(graph.find_edge(&port.name)?).map_or(0, type_number);
     }
@@ -190,10 +190,10 @@ pub fn complete(g: &dyn Graph, graph: &ModelGraph, signature: &mut Signature) ->
     }
     let mut order = graph.check()?;
     order.retain(|&node| graph.nodes[node].scope == ROOT);
-    let mut walks = vec![walk(g, graph, &order, signature, SIZINGS[0])];
+    let mut walks = vec![walk(cx, graph, &order, signature, SIZINGS[0])];
     let has_open_axes = !walks[0].sizes.is_empty();
     if has_open_axes {
-        walks.extend(SIZINGS[1..].iter().map(|&sizing| walk(g, graph, &order, signature, sizing)));
+        walks.extend(SIZINGS[1..].iter().map(|&sizing| walk(cx, graph, &order, signature, sizing)));
     }
     for (at, port) in signature.outputs.iter_mut().enumerate() {
         let seen: Vec<_> = walks.iter().filter_map(|walk| Some((walk, walk.shapes[at].as_ref()?))).collect();

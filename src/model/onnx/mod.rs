@@ -16,7 +16,7 @@ use prost::bytes::Bytes;
 use super::lowering::refuse_problems;
 use super::{Dialect, Folder, Port, Program, Signature, wire};
 use crate::error::{Result, bail, ensure};
-use crate::ops::Graph;
+use crate::ops::Context;
 
 /// The last version of the standard whose ops are known to mean what they do here.
 const MAX_OPSET: i64 = 29;
@@ -26,7 +26,7 @@ pub fn op_names() -> Vec<&'static str> {
 }
 
 /// External data comes from `folder`.
-pub fn load(g: &dyn Graph, file: Bytes, folder: &Folder) -> Result<Arc<Program>> {
+pub fn load(cx: &dyn Context, file: Bytes, folder: &Folder) -> Result<Arc<Program>> {
     ensure!(
         file.get(4..8) != Some(b"ORTM"),
         Unsupported,
@@ -45,7 +45,7 @@ pub fn load(g: &dyn Graph, file: Bytes, folder: &Folder) -> Result<Arc<Program>>
     let initialized: HashSet<_> = graph.constant_names().collect();
     let inputs: Vec<_> = graph.inputs.iter().filter(|input| !initialized.contains(&input.name[..])).collect();
 
-    let mut builder = Builder::new(g, &model, folder);
+    let mut builder = Builder::new(cx, &model, folder);
     let results = builder.build_root(graph, &inputs)?;
     let declared: Vec<_> = graph.outputs.iter().map(|output| builder.port_type(output)).collect();
     refuse_problems(&builder.problems)?;
@@ -63,7 +63,7 @@ pub fn load(g: &dyn Graph, file: Bytes, folder: &Folder) -> Result<Arc<Program>>
         inputs: inputs.into_iter().map(port).collect(),
         outputs: graph.outputs.iter().map(port).collect(),
     };
-    metadata::complete(g, &builder.graph, &mut signature)?;
+    metadata::complete(cx, &builder.graph, &mut signature)?;
     Program::new(builder.graph, signature, Dialect::Exact, Arc::new(builder.strings))
 }
 

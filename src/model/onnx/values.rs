@@ -8,7 +8,7 @@ use crate::model::Folder;
 use crate::model::call::sizes;
 use crate::model::lowering::{Attribute, Site, narrowed, tensor_from_bytes};
 use crate::model::strings::Strings;
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::tensor::{DType, Tensor, element_count};
 
 /// The error is the name of a type that Tenon lacks.
@@ -35,7 +35,7 @@ pub fn type_attribute(site: &Site, name: &str) -> Option<DType> {
 }
 
 pub fn tensor(
-    g: &dyn Graph,
+    cx: &dyn Context,
     strings: &mut Strings,
     folder: &Folder,
     tensor: &proto::Tensor,
@@ -47,22 +47,22 @@ pub fn tensor(
         DType::String => {
             let count = tensor.strings.len();
             ensure!(count == element_count(&shape)?, Model, "{count} strings do not fit shape {shape:?}");
-            strings.tensor(g, &shape, &tensor.strings)
+            strings.tensor(cx, &shape, &tensor.strings)
         }
-        _ if tensor.is_external => external(g, folder, tensor, &shape, dtype),
-        _ if !tensor.raw.is_empty() => tensor_from_bytes(g, &shape, dtype, &tensor.raw),
-        DType::F32 => tensor_from_bytes(g, &shape, dtype, cast_slice(&tensor.floats)),
-        DType::F64 => tensor_from_bytes(g, &shape, dtype, cast_slice(&tensor.doubles)),
-        DType::I64 => tensor_from_bytes(g, &shape, dtype, cast_slice(&tensor.longs)),
+        _ if tensor.is_external => external(cx, folder, tensor, &shape, dtype),
+        _ if !tensor.raw.is_empty() => tensor_from_bytes(cx, &shape, dtype, &tensor.raw),
+        DType::F32 => tensor_from_bytes(cx, &shape, dtype, cast_slice(&tensor.floats)),
+        DType::F64 => tensor_from_bytes(cx, &shape, dtype, cast_slice(&tensor.doubles)),
+        DType::I64 => tensor_from_bytes(cx, &shape, dtype, cast_slice(&tensor.longs)),
         DType::U32 | DType::U64 => {
-            tensor_from_bytes(g, &shape, dtype, &narrowed(&tensor.unsigned_longs, dtype))
+            tensor_from_bytes(cx, &shape, dtype, &narrowed(&tensor.unsigned_longs, dtype))
         }
-        _ => tensor_from_bytes(g, &shape, dtype, &narrowed(&tensor.ints, dtype)),
+        _ => tensor_from_bytes(cx, &shape, dtype, &narrowed(&tensor.ints, dtype)),
     }
 }
 
 fn external(
-    g: &dyn Graph,
+    cx: &dyn Context,
     folder: &Folder,
     tensor: &proto::Tensor,
     shape: &[usize],
@@ -86,7 +86,7 @@ fn external(
     let Some(location) = property("location") else {
         return Err(Error::new(Code::Model, "its external data has no location"));
     };
-    tensor_from_bytes(g, shape, dtype, &folder.open(location)?.read(offset, needed)?)
+    tensor_from_bytes(cx, shape, dtype, &folder.open(location)?.read(offset, needed)?)
 }
 
 /// Tensors and graphs are left to the builder.

@@ -11,7 +11,7 @@ use crate::model::graph::{Edge, Kernel, Kind, MAX_NODES, ModelGraph, Node, ROOT,
 use crate::model::item::Resource;
 use crate::model::lowering::{Lowered, Site, constant, identity, refusal};
 use crate::model::strings::Strings;
-use crate::ops::Graph;
+use crate::ops::Context;
 
 /// How deep calls, branches and loops may nest.
 pub const MAX_DEPTH: usize = 64;
@@ -26,7 +26,7 @@ pub enum Mode {
 }
 
 pub struct Builder<'a> {
-    pub g: &'a dyn Graph,
+    pub cx: &'a dyn Context,
     pub source: &'a Source<'a>,
     pub strings: &'a mut Strings,
     pub mode: Mode,
@@ -123,9 +123,9 @@ impl<'a> Body<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(g: &'a dyn Graph, source: &'a Source<'a>, strings: &'a mut Strings, mode: Mode) -> Self {
+    pub fn new(cx: &'a dyn Context, source: &'a Source<'a>, strings: &'a mut Strings, mode: Mode) -> Self {
         Self {
-            g,
+            cx,
             source,
             strings,
             mode,
@@ -287,7 +287,7 @@ impl<'a> Builder<'a> {
             site.ignore(&["value"]);
         }
         if let Some(asset) = self.source.assets.get(&place.name[..]) {
-            return self.strings.tensor(self.g, &[], [asset]).map(constant);
+            return self.strings.tensor(self.cx, &[], [asset]).map(constant);
         }
         if let Some(lowered) = self.lower_state(site, inputs, place)? {
             return Ok(lowered);
@@ -297,7 +297,7 @@ impl<'a> Builder<'a> {
                 .typed([values::type_attribute(site, "dtype", None)]),
             ("Const", Some(value)) => match values::dtype(value.dtype.into()) {
                 Some(dtype) => constant(
-                    values::tensor(self.g, self.strings, value, dtype)
+                    values::tensor(self.cx, self.strings, value, dtype)
                         .map_err(|error| error.in_op(&place.name))?,
                 ),
                 None => {

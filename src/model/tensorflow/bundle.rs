@@ -11,7 +11,7 @@ use super::{proto, values};
 use crate::error::{Code, Error, Result, bail, ensure};
 use crate::model::files::Folder;
 use crate::model::strings::Strings;
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::tensor::{DType, Tensor, element_count};
 
 pub const INDEX: &str = "variables/variables.index";
@@ -45,7 +45,7 @@ impl Bundle {
         Ok(Self { folder: folder.clone(), shards: header.shards, entries })
     }
 
-    pub fn read(&self, g: &dyn Graph, strings: &mut Strings, key: &[u8]) -> Result<Tensor> {
+    pub fn read(&self, cx: &dyn Context, strings: &mut Strings, key: &[u8]) -> Result<Tensor> {
         let name = String::from_utf8_lossy(key);
         let Some(Ok(entry)) = self.entries.get(key).map(|bytes| proto::BundleEntry::decode(&bytes[..]))
         else {
@@ -76,7 +76,7 @@ impl Bundle {
         if dtype == DType::String {
             let bytes = file.read(entry.offset, entry.size)?;
             let texts = split_strings(&bytes, len).filter(|(_, checksum)| *checksum == entry.checksum);
-            return strings.tensor(g, &shape, texts.ok_or_else(corrupt)?.0);
+            return strings.tensor(cx, &shape, texts.ok_or_else(corrupt)?.0);
         }
         let fits = entry.size == (len * dtype.size()) as u64;
         ensure!(
@@ -85,7 +85,7 @@ impl Bundle {
             "variable '{name}' has {} bytes for a {dtype} tensor of shape {shape:?}",
             entry.size
         );
-        g.build(&shape, dtype, |out: &mut [u8]| {
+        cx.build(&shape, dtype, |out: &mut [u8]| {
             file.read_into(entry.offset, out)?;
             let is_valid = masked(CRC.checksum(out)) == entry.checksum
                 && (dtype != DType::Bool || out.iter().all(|&byte| byte <= 1));

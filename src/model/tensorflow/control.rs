@@ -199,8 +199,8 @@ impl<'a> Builder<'a> {
             frame.next_values.push(back_edge);
         }
         // A loop's first value stays live, and the carried one, which comes last, wins over it.
-        let lowered = op(|g, c| match c.args.iter().rposition(|item| !item.is_dead()) {
-            Some(live) => Ok([c.args.swap_remove(live), int_tensor(g, &[], [live])?.into()]),
+        let lowered = op(|cx, c| match c.args.iter().rposition(|item| !item.is_dead()) {
+            Some(live) => Ok([c.args.swap_remove(live), int_tensor(cx, &[], [live])?.into()]),
             None => Ok([Item::Dead, Item::Dead]),
         });
         self.add(site.op, place, &inputs, lowered.kind(Kind::Merge).typed([dtype, Some(DType::I32)]))

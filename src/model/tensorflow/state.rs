@@ -81,25 +81,25 @@ impl Builder<'_> {
             "ResourceGather" => {
                 let batch_axes = s.size("batch_dims", 0);
                 typed(
-                    op(move |g, c| gather(g, &variable(c)?, &c.tensor(1)?, batch_axes, batch_axes)),
+                    op(move |cx, c| gather(cx, &variable(c)?, &c.tensor(1)?, batch_axes, batch_axes)),
                     "dtype",
                 )
             }
-            "ResourceGatherNd" => typed(op(|g, c| gather_nd(g, &variable(c)?, &c.tensor(1)?)), "dtype"),
-            "VariableShape" => op(|g, c| int_vector(g, variable(c)?.shape()))
+            "ResourceGatherNd" => typed(op(|cx, c| gather_nd(cx, &variable(c)?, &c.tensor(1)?)), "dtype"),
+            "VariableShape" => op(|cx, c| int_vector(cx, variable(c)?.shape()))
                 .kind(reading)
                 .typed([type_attribute(s, "out_type", Some(DType::I32))]),
             "VarIsInitializedOp" | "IsVariableInitialized" => {
                 if s.op == "IsVariableInitialized" {
                     self.refer_to_handle(inputs);
                 }
-                op(|g, c| fill(g, &[], DType::Bool, contents(c).is_ok().into()))
+                op(|cx, c| fill(cx, &[], DType::Bool, contents(c).is_ok().into()))
                     .kind(reading)
                     .typed([DType::Bool])
             }
             "LookupTableFind" | "LookupTableFindV2" => op(|_, c| find(c)).kind(reading).typed([s.input(2)]),
             "LookupTableSize" | "LookupTableSizeV2" => {
-                op(|g, c| int_tensor(g, &[], [table(c)?.0.len()])).kind(reading).typed([DType::I64])
+                op(|cx, c| int_tensor(cx, &[], [table(c)?.0.len()])).kind(reading).typed([DType::I64])
             }
             "LookupTableImportV2" | "InitializeTable" | "InitializeTableV2" => {
                 op(|_, c| import(c, &c.tensor(1)?, &c.tensor(2)?)).kind(Kind::Effect).typed::<DType>([])
@@ -151,8 +151,8 @@ impl Builder<'_> {
         let (first, dtypes) = (self.graph.nodes.len(), s.ints("dtypes").unwrap_or_default());
         for (index, &dtype) in dtypes.iter().enumerate() {
             let bundle = self.source.bundle.clone();
-            let lowered = op(move |g, c| {
-                let text = |input| Ok(c.strings.read(g, &element(g, &c.tensor(input)?, index)?)?.remove(0));
+            let lowered = op(move |cx, c| {
+                let text = |input| Ok(c.strings.read(cx, &element(cx, &c.tensor(input)?, index)?)?.remove(0));
                 let (key, slice) = (text(0)?, text(1)?);
                 ensure!(
                     slice.is_empty(),
@@ -160,7 +160,7 @@ impl Builder<'_> {
                     "variable '{}' is partitioned",
                     String::from_utf8_lossy(&key)
                 );
-                bundle.as_ref().as_ref().map_err(Clone::clone)?.read(g, c.strings, &key)
+                bundle.as_ref().as_ref().map_err(Clone::clone)?.read(cx, c.strings, &key)
             });
             let at = Place { name: format!("{}/{index}", place.name), ..place.clone() };
             let keys = inputs.get(1..).unwrap_or_default();
@@ -198,13 +198,13 @@ fn table(c: &Call) -> Result<(Arc<HashMap<i64, i32>>, Tensor)> {
 }
 
 fn assign(c: &Call, change: Option<Binary>, is_loading: bool) -> Result<Tensor> {
-    let (g, mut value) = (c.g, c.tensor(1)?);
-    g.read(&value)?;
+    let (cx, mut value) = (c.cx, c.tensor(1)?);
+    cx.read(&value)?;
     // Held throughout, so that of two runs that add at once, neither is lost.
     let mut contents = resource(c)?.contents.lock();
     if let (Some(change), Some(Contents::Variable(old))) = (change, &*contents) {
-        value = cast(g, &binary(g, change, old, &value)?, old.dtype())?;
-        g.read(&value)?;
+        value = cast(cx, &binary(cx, change, old, &value)?, old.dtype())?;
+        cx.read(&value)?;
     }
     let outlives_run = value.dtype() == DType::String && contents.is_some() && !is_loading;
     ensure!(!outlives_run, Unsupported, "a string variable cannot change after loading");
@@ -215,9 +215,9 @@ fn assign(c: &Call, change: Option<Binary>, is_loading: bool) -> Result<Tensor> 
 /// Strings are looked up by their numbers.
 fn keys(c: &Call, keys: &Tensor) -> Result<Tensor> {
     if keys.dtype() == DType::String {
-        crate::ops::cast::map(c.g, keys, DType::I64, |number: u32| i64::from(number))
+        crate::ops::cast::map(c.cx, keys, DType::I64, |number: u32| i64::from(number))
     } else {
-        cast(c.g, keys, DType::I64)
+        cast(c.cx, keys, DType::I64)
     }
 }
 
@@ -231,8 +231,8 @@ pub(super) fn import(c: &Call, listed: &Tensor, values: &Tensor) -> Result<()> {
         values.shape()
     );
     crate::model::item::List::check_len(listed.len() / 4)?;
-    let rows = Arc::new(c.g.read(&numbers)?.of::<i64>().iter().copied().zip(0..).collect());
-    c.g.read(values)?;
+    let rows = Arc::new(c.cx.read(&numbers)?.of::<i64>().iter().copied().zip(0..).collect());
+    c.cx.read(values)?;
     let mut contents = resource.contents.lock();
     ensure!(contents.is_none(), Unsupported, "the table '{}' cannot change after loading", resource.name);
     *contents = Some(Contents::Table { rows, values: values.reshape(&[values.len()])? });
@@ -240,10 +240,10 @@ pub(super) fn import(c: &Call, listed: &Tensor, values: &Tensor) -> Result<()> {
 }
 
 fn find(c: &Call) -> Result<Tensor> {
-    let (g, (rows, values)) = (c.g, table(c)?);
-    let found = crate::ops::cast::map(g, &keys(c, &c.tensor(1)?)?, DType::I32, move |key: i64| {
+    let (cx, (rows, values)) = (c.cx, table(c)?);
+    let found = crate::ops::cast::map(cx, &keys(c, &c.tensor(1)?)?, DType::I32, move |key: i64| {
         *rows.get(&key).unwrap_or(&-1)
     })?;
-    let is_missing = compare(g, Comparison::Less, &found, &fill(g, &[], DType::I32, 0.0)?)?;
-    select(g, &is_missing, &c.tensor(2)?, &take(g, &values, &found, 0, 0)?)
+    let is_missing = compare(cx, Comparison::Less, &found, &fill(cx, &[], DType::I32, 0.0)?)?;
+    select(cx, &is_missing, &c.tensor(2)?, &take(cx, &values, &found, 0, 0)?)
 }

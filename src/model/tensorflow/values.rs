@@ -9,7 +9,7 @@ use crate::error::{Result, ensure};
 use crate::model::call::size;
 use crate::model::lowering::{Attribute, Site, narrowed, tensor_from_bytes};
 use crate::model::strings::Strings;
-use crate::ops::Graph;
+use crate::ops::Context;
 use crate::tensor::{DType, Shape, Tensor};
 
 /// The one size of a shape attribute that says nothing. An unknown size is -1.
@@ -59,15 +59,20 @@ pub fn shape(shape: &proto::TensorShape) -> Result<Shape> {
 }
 
 /// A list of values that is too short goes on with its last, or with zeros.
-pub fn tensor(g: &dyn Graph, strings: &mut Strings, tensor: &proto::Tensor, dtype: DType) -> Result<Tensor> {
+pub fn tensor(
+    cx: &dyn Context,
+    strings: &mut Strings,
+    tensor: &proto::Tensor,
+    dtype: DType,
+) -> Result<Tensor> {
     let shape = shape(&tensor.shape)?;
     if !tensor.content.is_empty() {
-        return tensor_from_bytes(g, &shape, dtype, &tensor.content);
+        return tensor_from_bytes(cx, &shape, dtype, &tensor.content);
     }
     let listed = match dtype {
         DType::String => {
             return strings.tensor(
-                g,
+                cx,
                 &shape,
                 tensor.strings.iter().chain(tensor.strings.last().into_iter().cycle()),
             );
@@ -82,7 +87,7 @@ pub fn tensor(g: &dyn Graph, strings: &mut Strings, tensor: &proto::Tensor, dtyp
         DType::U64 => cast_slice(&tensor.unsigned_longs).to_vec(),
         DType::U8 | DType::I8 | DType::I16 | DType::U16 | DType::I32 => narrowed(&tensor.ints, dtype),
     };
-    g.build(&shape, dtype, |out: &mut [u8]| {
+    cx.build(&shape, dtype, |out: &mut [u8]| {
         let fits = listed.len() <= out.len() && listed.len() % dtype.size() == 0;
         ensure!(fits, Model, "a constant has more values than its shape {shape:?}");
         let (start, rest) = out.split_at_mut(listed.len());

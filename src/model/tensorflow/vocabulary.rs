@@ -27,7 +27,7 @@ pub fn import_file(s: &Site, folder: Folder) -> Lowered {
         List::check_len(lines.clone().count() / 4)?;
         let (lines, dtypes) = (lines.collect::<Vec<_>>(), resource(c)?.table_types);
         let mut side = |at: usize| match columns[at] {
-            LINE_NUMBER => sequence(c.g, lines.len(), DType::I64, offset as f64, 1.0),
+            LINE_NUMBER => sequence(c.cx, lines.len(), DType::I64, offset as f64, 1.0),
             column => read_column(c, &lines, column, delimiter, dtypes[at].unwrap_or(DType::String)),
         };
         let (keys, values) = (side(0)?, side(1)?);
@@ -49,7 +49,7 @@ fn read_column(c: &mut Call, lines: &[&[u8]], column: i64, delimiter: u8, dtype:
         fields.push(field);
     }
     match dtype {
-        DType::String => c.strings.tensor(c.g, &[fields.len()], fields),
-        _ => parse_numbers(c.g, &fields, dtype),
+        DType::String => c.strings.tensor(c.cx, &[fields.len()], fields),
+        _ => parse_numbers(c.cx, &fields, dtype),
     }
 }

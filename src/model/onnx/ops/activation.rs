@@ -6,24 +6,24 @@ use crate::model::common::math::softsign;
 use crate::ops::compare::{Comparison, compare, select};
 use crate::ops::elementwise::clamp;
 
-type Function = fn(&dyn Graph, &Tensor, f64, f64) -> Result<Tensor>;
+type Function = fn(&dyn Context, &Tensor, f64, f64) -> Result<Tensor>;
 
 /// Each with onnxruntime's defaults for the parameters that it takes: none, alpha, or alpha and beta.
 const FUNCTIONS: [(&str, &[f32], Function); 11] = [
-    ("Sigmoid", &[], |g, x, _, _| unary(g, Unary::Sigmoid, x)),
-    ("Tanh", &[], |g, x, _, _| unary(g, Unary::Tanh, x)),
-    ("Relu", &[], |g, x, _, _| clamp(g, x, 0.0, f64::INFINITY)),
-    ("Softsign", &[], |g, x, _, _| softsign(g, x)),
-    ("Softplus", &[], |g, x, _, _| unary(g, Unary::Softplus, x)),
+    ("Sigmoid", &[], |cx, x, _, _| unary(cx, Unary::Sigmoid, x)),
+    ("Tanh", &[], |cx, x, _, _| unary(cx, Unary::Tanh, x)),
+    ("Relu", &[], |cx, x, _, _| clamp(cx, x, 0.0, f64::INFINITY)),
+    ("Softsign", &[], |cx, x, _, _| softsign(cx, x)),
+    ("Softplus", &[], |cx, x, _, _| unary(cx, Unary::Softplus, x)),
     ("HardSigmoid", &[0.2, 0.5], hard_sigmoid),
-    ("Affine", &[0.0, 0.0], |g, x, alpha, beta| with_scalar(g, Binary::Add, &scaled(g, x, alpha)?, beta)),
-    ("ScaledTanh", &[0.0, 0.0], |g, x, alpha, beta| {
-        scaled(g, &unary(g, Unary::Tanh, &scaled(g, x, beta)?)?, alpha)
+    ("Affine", &[0.0, 0.0], |cx, x, alpha, beta| with_scalar(cx, Binary::Add, &scaled(cx, x, alpha)?, beta)),
+    ("ScaledTanh", &[0.0, 0.0], |cx, x, alpha, beta| {
+        scaled(cx, &unary(cx, Unary::Tanh, &scaled(cx, x, beta)?)?, alpha)
     }),
-    ("LeakyRelu", &[0.01], |g, x, alpha, _| with_scalar(g, Binary::Prelu, x, alpha)),
-    ("Elu", &[1.0], |g, x, alpha, _| with_scalar(g, Binary::Prelu, &unary(g, Unary::Elu, x)?, alpha)),
-    ("ThresholdedRelu", &[0.0], |g, x, alpha, _| {
-        select(g, &compare(g, Comparison::Greater, x, &g.scalar(alpha as f32)?)?, x, &g.scalar(0.0)?)
+    ("LeakyRelu", &[0.01], |cx, x, alpha, _| with_scalar(cx, Binary::Prelu, x, alpha)),
+    ("Elu", &[1.0], |cx, x, alpha, _| with_scalar(cx, Binary::Prelu, &unary(cx, Unary::Elu, x)?, alpha)),
+    ("ThresholdedRelu", &[0.0], |cx, x, alpha, _| {
+        select(cx, &compare(cx, Comparison::Greater, x, &cx.scalar(alpha as f32)?)?, x, &cx.scalar(0.0)?)
     }),
 ];
 
@@ -51,7 +51,7 @@ impl Activation {
         defaults.iter().enumerate().map(activation).collect()
     }
 
-    pub fn apply(self, g: &dyn Graph, x: &Tensor) -> Result<Tensor> {
-        (self.function)(g, x, self.parameters[0], self.parameters[1])
+    pub fn apply(self, cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
+        (self.function)(cx, x, self.parameters[0], self.parameters[1])
     }
 }

@@ -52,7 +52,7 @@ mod prelude {
     pub(super) use crate::model::call::{Call, exactly};
     pub(super) use crate::model::lowering::{Entry, Lowered, Site, op};
     pub(super) use crate::model::view::View;
-    pub(super) use crate::ops::Graph;
+    pub(super) use crate::ops::Context;
     pub(super) use crate::ops::cast::{cast, float};
     pub(super) use crate::ops::elementwise::{binary, unary, with_scalar};
     pub(super) use crate::tensor::{DType, Shape, Tensor};
@@ -76,7 +76,7 @@ mod prelude {
     }
 
     /// Times `factor`, at no cost if that is 1.
-    pub(super) fn scaled(g: &dyn Graph, x: &Tensor, factor: f64) -> Result<Tensor> {
-        if factor == 1.0 { Ok(x.clone()) } else { with_scalar(g, Binary::Mul, x, factor) }
+    pub(super) fn scaled(cx: &dyn Context, x: &Tensor, factor: f64) -> Result<Tensor> {
+        if factor == 1.0 { Ok(x.clone()) } else { with_scalar(cx, Binary::Mul, x, factor) }
     }
 }

@@ -16,43 +16,44 @@ pub const OPS: &[Entry] = &[
     ("ConstantOfShape", |s| {
         let value = s.tensor("value");
         let dtype = value.as_ref().map_or(DType::F32, Tensor::dtype);
-        op(move |g, c| fill_with(g, &c.sizes(0)?, &value.clone().map_or_else(|| g.scalar(0.0), Ok)?))
+        op(move |cx, c| fill_with(cx, &c.sizes(0)?, &value.clone().map_or_else(|| cx.scalar(0.0), Ok)?))
             .typed([dtype])
     }),
     ("EyeLike", |s| {
         let offset = s.int("k", 0);
-        let eye =
-            op(move |g, c| keep_band(g, &fill(g, &c.view(0)?.shape(), DType::Bool, 1.0)?, offset..=offset));
+        let eye = op(move |cx, c| {
+            keep_band(cx, &fill(cx, &c.view(0)?.shape(), DType::Bool, 1.0)?, offset..=offset)
+        });
         eye.typed([type_attribute(s, "dtype").or(s.input(0))])
     }),
     ("Shape", |s| {
         let (start, end) = (s.maybe_int("start"), s.maybe_int("end"));
-        let lowered = op(move |g, c| {
+        let lowered = op(move |cx, c| {
             let shape = c.view(0)?.shape();
             let span = Span::between(shape.len(), start, end, 1)?;
-            int_vector(g, &shape[span.begin as usize..][..span.len])
+            int_vector(cx, &shape[span.begin as usize..][..span.len])
         });
         lowered.typed([DType::I64])
     }),
-    ("Size", |_| op(|g, c| int_tensor(g, &[], [c.view(0)?.stored().len()])).typed([DType::I64])),
+    ("Size", |_| op(|cx, c| int_tensor(cx, &[], [c.view(0)?.stored().len()])).typed([DType::I64])),
     ("Reshape", |s| {
         let zero_copies = !s.flag("allowzero", false);
-        op(move |g, c| {
+        op(move |cx, c| {
             let (old, mut new) = (c.view(0)?.shape(), c.ints(1)?);
             new.iter_mut()
                 .zip(&old)
                 .filter(|(new, _)| zero_copies && **new == 0)
                 .for_each(|(new, &old)| *new = old as i64);
-            c.view(0)?.reshaped(g, &infer_shape(&old, &new)?)
+            c.view(0)?.reshaped(cx, &infer_shape(&old, &new)?)
         })
     }),
     ("Flatten", |s| {
         let axis = s.int("axis", 1);
-        op(move |g, c| {
+        op(move |cx, c| {
             let (x, shape) = (c.view(0)?, c.view(0)?.shape());
             let (outer, inner) =
                 shape.split_at(if axis == x.rank() as i64 { x.rank() } else { x.axis(axis)? });
-            x.reshaped(g, &[outer.iter().product(), inner.iter().product()])
+            x.reshaped(cx, &[outer.iter().product(), inner.iter().product()])
         })
     }),
     ("Squeeze Unsqueeze", |s| {
@@ -68,13 +69,13 @@ pub const OPS: &[Entry] = &[
     }),
     ("Concat", |s| {
         let axis = s.int("axis", 1);
-        op(move |g, c| {
+        op(move |cx, c| {
             // onnxruntime leaves out what is empty, whatever its shape.
             let mut parts = c.all_views()?;
             if parts.iter().any(|part| !part.stored().is_empty()) {
                 parts.retain(|part| !part.stored().is_empty());
             }
-            concat(g, &parts, axis)
+            concat(cx, &parts, axis)
         })
     }),
     ("Split", |s| {
@@ -82,12 +83,12 @@ pub const OPS: &[Entry] = &[
         s.require(s.size("num_outputs", count) == count, || {
             "num_outputs is not the number of outputs".into()
         });
-        let lowered = op(move |g, c| {
+        let lowered = op(move |cx, c| {
             let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
             let (len, share) = (x.shape()[axis], x.shape()[axis].div_ceil(count));
             let equal = || Ok((0..count).map(|part| len.saturating_sub(part * share).min(share)).collect());
             split(
-                g,
+                cx,
                 x,
                 axis,
                 &given(c)?.filter(|given| !given.is_empty()).map_or_else(equal, |given| sizes(&given))?,
@@ -98,7 +99,7 @@ pub const OPS: &[Entry] = &[
     ("Slice", |s| {
         let lists =
             [("starts", 1), ("ends", 2), ("axes", 3), ("steps", 4)].map(|(name, at)| int_list(s, name, at));
-        op(move |g, c| {
+        op(move |cx, c| {
             let (x, starts, ends) =
                 (c.view(0)?, lists[0](c)?.unwrap_or_default(), lists[1](c)?.unwrap_or_default());
             let axes = axes_of(x, &lists[2](c)?.unwrap_or_else(|| (0..starts.len() as i64).collect()))?;
@@ -115,59 +116,59 @@ pub const OPS: &[Entry] = &[
                 // Unlike in Python, a start before the first element is the first element, backwards too.
                 spans[axis] = Span::between(len, Some(starts[at].max(-(len as i64))), end, steps[at])?;
             }
-            take_spans(g, x, &spans)
+            take_spans(cx, x, &spans)
         })
     }),
     ("Pad", padding),
     ("CenterCropPad", |s| {
         let axes = s.ints("axes");
-        op(move |g, c| {
+        op(move |cx, c| {
             let (x, targets) = (c.view(0)?, c.sizes(1)?);
             let mut amounts = vec![[0, 0]; x.rank()];
             for (axis, target) in chosen_axes(x, axes.as_deref())?.into_iter().zip(targets) {
                 let growth = target as i64 - x.shape()[axis] as i64;
                 amounts[axis] = [growth / 2, growth - growth / 2];
             }
-            pad_or_crop(g, x, &amounts, None)
+            pad_or_crop(cx, x, &amounts, None)
         })
     }),
     ("Tile", |_| {
-        op(|g, c| {
+        op(|cx, c| {
             let repeats = c.view(0)?.to_stored(&c.sizes(1)?)?;
-            c.view(0)?.map(|x| tile(g, x, &repeats))
+            c.view(0)?.map(|x| tile(cx, x, &repeats))
         })
     }),
     ("Expand", |_| {
-        op(|g, c| broadcast(g, &c.tensor(0)?, &broadcast_shapes(&c.view(0)?.shape(), &c.sizes(1)?)?))
+        op(|cx, c| broadcast(cx, &c.tensor(0)?, &broadcast_shapes(&c.view(0)?.shape(), &c.sizes(1)?)?))
     }),
     ("SpaceToDepth", |s| {
         let block = s.size("blocksize", 0);
-        op(move |g, c| c.view(0)?.map_in(g, &channels_last(4), |x| space_to_depth(g, x, block)))
+        op(move |cx, c| c.view(0)?.map_in(cx, &channels_last(4), |x| space_to_depth(cx, x, block)))
     }),
     ("DepthToSpace", |s| {
         let (block, is_channel_major) =
             (s.size("blocksize", 0), s.choice("mode", &[("DCR", false), ("CRD", true)]));
-        op(move |g, c| {
-            c.view(0)?.map_in(g, &channels_last(4), |x| {
+        op(move |cx, c| {
+            c.view(0)?.map_in(cx, &channels_last(4), |x| {
                 let [batch, height, width, depth] = x.dims("the input")?;
                 let (area, channels) = (block * block, depth / (block * block).max(1));
                 let blocks = View::from(x.reshape(&[batch * height * width, channels, area])?);
                 let x =
-                    if is_channel_major { &blocks.in_order(g, &[0, 2, 1])?.reshape(x.shape())? } else { x };
-                crate::ops::view::depth_to_space(g, x, block)
+                    if is_channel_major { &blocks.in_order(cx, &[0, 2, 1])?.reshape(x.shape())? } else { x };
+                crate::ops::view::depth_to_space(cx, x, block)
             })
         })
     }),
     ("Trilu", |s| {
         let is_upper = s.flag("upper", true);
-        op(move |g, c| {
+        op(move |cx, c| {
             let offset = c.optional(1, Call::int)?.unwrap_or(0);
-            keep_band(g, &c.tensor(0)?, if is_upper { offset..=i64::MAX } else { i64::MIN..=offset })
+            keep_band(cx, &c.tensor(0)?, if is_upper { offset..=i64::MAX } else { i64::MIN..=offset })
         })
     }),
     ("ReverseSequence", |s| {
         let (batch_axis, time_axis) = (s.int("batch_axis", 1), s.int("time_axis", 0));
-        op(move |g, c| reverse_sequences(g, c.view(0)?, &c.sizes(1)?, batch_axis, time_axis))
+        op(move |cx, c| reverse_sequences(cx, c.view(0)?, &c.sizes(1)?, batch_axis, time_axis))
     }),
 ];
 
@@ -186,35 +187,35 @@ fn literal(s: &Site) -> Lowered {
         "value_int" | "value_ints" => {
             let values = s.ints(name).unwrap_or_default();
             let shape = shape(values.len());
-            op(move |g, _| g.constant(&shape, DType::I64, &values)).typed([DType::I64])
+            op(move |cx, _| cx.constant(&shape, DType::I64, &values)).typed([DType::I64])
         }
         "value_string" | "value_strings" => {
             let values = s.texts(name).unwrap_or_default();
             let shape = shape(values.len());
-            op(move |g, c| c.strings.tensor(g, &shape, &values)).typed([DType::String])
+            op(move |cx, c| c.strings.tensor(cx, &shape, &values)).typed([DType::String])
         }
         _ => {
             let values = s.reals("value_float").or_else(|| s.reals("value_floats")).unwrap_or_default();
             let shape = shape(values.len());
-            op(move |g, _| g.constant(&shape, DType::F32, &values)).typed([DType::F32])
+            op(move |cx, _| cx.constant(&shape, DType::F32, &values)).typed([DType::F32])
         }
     }
 }
 
 /// A negative amount cuts off.
-pub fn pad_or_crop(g: &dyn Graph, x: &View, amounts: &[[i64; 2]], value: Option<Tensor>) -> Result<View> {
+pub fn pad_or_crop(cx: &dyn Context, x: &View, amounts: &[[i64; 2]], value: Option<Tensor>) -> Result<View> {
     let added = amounts
         .iter()
         .map(|ends| Ok([size(ends[0].max(0))?, size(ends[1].max(0))?]))
         .collect::<Result<Vec<_>>>()?;
-    let mut result = pad(g, x, &added, value)?;
+    let mut result = pad(cx, x, &added, value)?;
     for (axis, ends) in amounts.iter().enumerate().filter(|(_, ends)| ends.iter().any(|&end| end < 0)) {
         let [before, after] =
             [size(ends[0].min(0).saturating_neg())?, size(ends[1].min(0).saturating_neg())?];
         let Some(len) = result.shape()[axis].checked_sub(before + after) else {
             bail!(Shape, "the pads {amounts:?} cut off more than shape {:?} has", x.shape());
         };
-        result = narrow(g, &result, axis, before, len)?;
+        result = narrow(cx, &result, axis, before, len)?;
     }
     Ok(result)
 }
@@ -230,7 +231,7 @@ fn padding(s: &Site) -> Lowered {
     ];
     let (rule, pads, value) =
         (s.choice("mode", &rules), int_list(s, "pads", 1), s.has("value").then(|| s.real("value", 0.0)));
-    op(move |g, c| {
+    op(move |cx, c| {
         let (x, pads) = (c.view(0)?, pads(c)?.unwrap_or_default());
         let (axes, mut amounts) =
             (chosen_axes(x, c.optional(3, Call::ints)?.as_deref())?, vec![[0, 0]; x.rank()]);
@@ -239,17 +240,17 @@ fn padding(s: &Site) -> Lowered {
         let Some(rule) = rule else {
             let given = c.optional(2, Call::tensor)?.filter(|given| !given.is_empty());
             return pad_or_crop(
-                g,
+                cx,
                 x,
                 &amounts,
-                value.map(|value| g.scalar(value as f32)).transpose()?.or(given),
+                value.map(|value| cx.scalar(value as f32)).transpose()?.or(given),
             );
         };
         let cuts: Vec<_> = amounts.iter().map(|ends| ends.map(|end| end.min(0))).collect();
-        let mut result = pad_or_crop(g, x, &cuts, None)?;
+        let mut result = pad_or_crop(cx, x, &cuts, None)?;
         for (axis, ends) in amounts.iter().enumerate().filter(|(_, ends)| ends.iter().any(|&end| end > 0)) {
             let (len, before, after) = (result.shape()[axis], size(ends[0].max(0))?, size(ends[1].max(0))?);
-            result = rearrange(g, &result, axis, before + len + after, |at| {
+            result = rearrange(cx, &result, axis, before + len + after, |at| {
                 rule(at as i64 - before as i64, len as i64) as usize
             })?;
         }

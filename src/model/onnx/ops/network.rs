@@ -19,33 +19,33 @@ use crate::ops::window::{Rounding, Sliding};
 pub const OPS: &[Entry] = &[
     ("Conv", |s| {
         let conv = Convolution::of(s);
-        op(move |g, c| conv.apply(g, c.view(0)?, c.view(1)?, c.optional(2, Call::tensor)?))
+        op(move |cx, c| conv.apply(cx, c.view(0)?, c.view(1)?, c.optional(2, Call::tensor)?))
     }),
     ("ConvTranspose", transposed_conv),
     ("MaxPool", max_pool),
     ("AveragePool", |s| {
         let (window, counts_padding) = (Windowed::of(s), s.flag("count_include_pad", false));
-        op(move |g, c| channels_last_op(g, c.view(0)?, |x| window.average(g, x, counts_padding)))
+        op(move |cx, c| channels_last_op(cx, c.view(0)?, |x| window.average(cx, x, counts_padding)))
     }),
     ("LpPool", |s| {
         let (window, p) = (Windowed::of(s), s.int("p", 2) as f64);
-        op(move |g, c| {
-            channels_last_op(g, c.view(0)?, |x| {
+        op(move |cx, c| {
+            channels_last_op(cx, c.view(0)?, |x| {
                 let (sizes, powers) =
-                    (&window.sizes, with_scalar(g, Binary::Pow, &unary(g, Unary::Abs, x)?, p)?);
-                let (padded, sliding) = with_real_padding(g, &powers, window.sliding(x, sizes)?, None)?;
+                    (&window.sizes, with_scalar(cx, Binary::Pow, &unary(cx, Unary::Abs, x)?, p)?);
+                let (padded, sliding) = with_real_padding(cx, &powers, window.sliding(x, sizes)?, None)?;
                 let sums = scaled(
-                    g,
-                    &pool(g, Pooling::Average, &padded, sizes, &sliding)?,
+                    cx,
+                    &pool(cx, Pooling::Average, &padded, sizes, &sliding)?,
                     sizes.iter().map(|&size| size as f64).product(),
                 )?;
-                with_scalar(g, Binary::Pow, &sums, p.recip())
+                with_scalar(cx, Binary::Pow, &sums, p.recip())
             })
         })
     }),
     ("GlobalAveragePool GlobalMaxPool", |s| {
         let kind = s.variant(&[("Max", Reduction::Max), ("", Reduction::Mean)]);
-        op(move |g, c| reduce(g, kind, c.view(0)?, &(2..c.view(0)?.rank()).collect::<Shape>(), true))
+        op(move |cx, c| reduce(cx, kind, c.view(0)?, &(2..c.view(0)?.rank()).collect::<Shape>(), true))
     }),
 ];
 
@@ -61,9 +61,9 @@ fn window_first(rank: usize) -> Shape {
     (2..rank).chain((0..rank.min(2)).rev()).collect()
 }
 
-fn channels_last_op(g: &dyn Graph, x: &View, op: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<View> {
+fn channels_last_op(cx: &dyn Context, x: &View, op: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<View> {
     ensure!(x.rank() >= 3, Shape, "shape {:?} has no spatial axis", x.shape());
-    x.map_in(g, &channels_last(x.rank()), op)
+    x.map_in(cx, &channels_last(x.rank()), op)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -171,24 +171,24 @@ impl Windowed {
         })
     }
 
-    fn average(&self, g: &dyn Graph, x: &Tensor, counts_padding: bool) -> Result<Tensor> {
+    fn average(&self, cx: &dyn Context, x: &Tensor, counts_padding: bool) -> Result<Tensor> {
         let (sizes, sliding) = (&self.sizes, self.sliding(x, &self.sizes)?);
-        let mean = pool(g, Pooling::Average, x, sizes, &sliding)?;
+        let mean = pool(cx, Pooling::Average, x, sizes, &sliding)?;
         let declared =
             self.with_padding(x, sizes, |_, reach| Ok(self.declared(&reach)))?.padding.unwrap_or_default();
         if !counts_padding || declared.iter().all(|pads| *pads == [0, 0]) {
             return Ok(mean);
         }
         // The share of each window that is not padding, which is far less work than padding every channel.
-        let ones = fill(g, &[&[1], &x.shape()[1..x.rank() - 1], &[1]].concat(), DType::F32, 1.0)?;
-        let (mask, rest) = with_real_padding(g, &ones, sliding, Some(declared))?;
-        binary(g, Binary::Mul, &mean, &pool(g, Pooling::Average, &mask, sizes, &rest)?)
+        let ones = fill(cx, &[&[1], &x.shape()[1..x.rank() - 1], &[1]].concat(), DType::F32, 1.0)?;
+        let (mask, rest) = with_real_padding(cx, &ones, sliding, Some(declared))?;
+        binary(cx, Binary::Mul, &mean, &pool(cx, Pooling::Average, &mask, sizes, &rest)?)
     }
 }
 
 /// Turns a window's padding, or the given part of it, into zeros around the input.
 fn with_real_padding(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &Tensor,
     sliding: Sliding,
     part: Option<Vec<[usize; 2]>>,
@@ -197,7 +197,7 @@ fn with_real_padding(
     let part = part.unwrap_or_else(|| all.clone());
     let rest = all.iter().zip(&part).map(|(all, part)| [all[0] - part[0], all[1] - part[1]]).collect();
     Ok((
-        pad(g, x, &[&[[0, 0]], &part[..], &[[0, 0]]].concat(), 0.0)?,
+        pad(cx, x, &[&[[0, 0]], &part[..], &[[0, 0]]].concat(), 0.0)?,
         Sliding { padding: Some(rest), ..sliding },
     ))
 }
@@ -212,7 +212,7 @@ impl Convolution {
         Self { window: Windowed::of(s), groups: s.size("group", 1) }
     }
 
-    pub fn apply(&self, g: &dyn Graph, x: &View, filter: &View, bias: Option<Tensor>) -> Result<View> {
+    pub fn apply(&self, cx: &dyn Context, x: &View, filter: &View, bias: Option<Tensor>) -> Result<View> {
         let (shape, weights, groups) = (x.shape(), filter.shape(), self.groups);
         let fits = shape.len() == weights.len() && shape.len() >= 3 && shape[1] == weights[1] * groups;
         ensure!(
@@ -220,38 +220,38 @@ impl Convolution {
             Shape,
             "a filter of shape {weights:?} in {groups} groups does not suit an input of shape {shape:?}"
         );
-        channels_last_op(g, x, |x| {
+        channels_last_op(cx, x, |x| {
             let (filter, mut sliding) =
-                (filter.in_order(g, &window_first(x.rank()))?, self.window.sliding(x, &weights[2..])?);
+                (filter.in_order(cx, &window_first(x.rank()))?, self.window.sliding(x, &weights[2..])?);
             let &[batch, len, channels] = x.shape() else {
-                return add_bias(g, grouped_conv(g, x, &filter, &sliding)?, bias);
+                return add_bias(cx, grouped_conv(cx, x, &filter, &sliding)?, bias);
             };
             // The depthwise kernel needs two spatial axes.
             sliding.strides.insert(0, 1);
             sliding.dilations.insert(0, 1);
             sliding.padding.iter_mut().for_each(|padding| padding.insert(0, [0, 0]));
             let row = grouped_conv(
-                g,
+                cx,
                 &x.reshape(&[batch, 1, len, channels])?,
                 &filter.reshape(&[&[1], filter.shape()].concat())?,
                 &sliding,
             )?;
-            add_bias(g, row.reshape(&[batch, row.shape()[2], row.shape()[3]])?, bias)
+            add_bias(cx, row.reshape(&[batch, row.shape()[2], row.shape()[3]])?, bias)
         })
     }
 }
 
-fn add_bias(g: &dyn Graph, x: Tensor, bias: Option<Tensor>) -> Result<Tensor> {
+fn add_bias(cx: &dyn Context, x: Tensor, bias: Option<Tensor>) -> Result<Tensor> {
     let Some(bias) = bias else { return Ok(x) };
-    binary(g, Binary::Add, &x, &bias.reshape(&x.shape()[x.rank() - 1..])?)
+    binary(cx, Binary::Add, &x, &bias.reshape(&x.shape()[x.rank() - 1..])?)
 }
 
 fn transposed_conv(s: &Site) -> Lowered {
     let Convolution { window, groups } = Convolution::of(s);
     let (extra, wanted) = (s.sizes("output_padding").unwrap_or_default(), s.sizes("output_shape"));
-    op(move |g, c| {
-        channels_last_op(g, c.view(0)?, |x| {
-            let (filter, last) = (c.view(1)?.in_order(g, &window_first(x.rank()))?, x.rank() - 1);
+    op(move |cx, c| {
+        channels_last_op(cx, c.view(0)?, |x| {
+            let (filter, last) = (c.view(1)?.in_order(cx, &window_first(x.rank()))?, x.rank() - 1);
             let (sizes, channels) = (&filter.shape()[..last - 1], x.shape()[last]);
             let fits = channels == filter.shape()[last]
                 && (1..=channels).contains(&groups)
@@ -290,7 +290,7 @@ fn transposed_conv(s: &Site) -> Lowered {
             let result = if (groups, shape[last], x.rank()) == (channels, 1, 4) {
                 shape[last] = channels;
                 depthwise_input_grad(
-                    g,
+                    cx,
                     x,
                     &filter.reshape(&[sizes, &[channels, 1]].concat())?,
                     &shape,
@@ -298,14 +298,14 @@ fn transposed_conv(s: &Site) -> Lowered {
                 )?
             } else {
                 let parts =
-                    |whole: &Tensor| split(g, &whole.clone().into(), last, &vec![channels / groups; groups]);
+                    |whole: &Tensor| split(cx, &whole.clone().into(), last, &vec![channels / groups; groups]);
                 let each = parts(x)?
                     .into_iter()
                     .zip(parts(&filter)?)
-                    .map(|(x, filter)| conv_input_grad(g, x.stored(), filter.stored(), &shape, &sliding));
-                concat(g, &each.collect::<Result<Vec<_>>>()?, last)?
+                    .map(|(x, filter)| conv_input_grad(cx, x.stored(), filter.stored(), &shape, &sliding));
+                concat(cx, &each.collect::<Result<Vec<_>>>()?, last)?
             };
-            add_bias(g, pad(g, &result, &zeros, 0.0)?, c.optional(2, Call::tensor)?)
+            add_bias(cx, pad(cx, &result, &zeros, 0.0)?, c.optional(2, Call::tensor)?)
         })
     })
 }
@@ -313,30 +313,30 @@ fn transposed_conv(s: &Site) -> Lowered {
 fn max_pool(s: &Site) -> Lowered {
     let (window, is_column_major, wants_indices) =
         (Windowed::of(s), s.flag("storage_order", false), s.outputs > 1);
-    let lowered = op(move |g, c| {
+    let lowered = op(move |cx, c| {
         let (x, sizes) = (c.view(0)?, &window.sizes);
         let mut outputs =
-            vec![channels_last_op(g, x, |x| pool(g, Pooling::Max, x, sizes, &window.sliding(x, sizes)?))?];
+            vec![channels_last_op(cx, x, |x| pool(cx, Pooling::Max, x, sizes, &window.sliding(x, sizes)?))?];
         if wants_indices {
             // What the model calls each element's place, looked up by Tenon's own.
             let mut order = plain_order(x.rank());
             order[if is_column_major { 2 } else { x.rank() }..].reverse();
-            let numbers = crate::ops::create::sequence(g, x.stored().len(), DType::I32, 0.0, 1.0)?;
+            let numbers = crate::ops::create::sequence(cx, x.stored().len(), DType::I32, 0.0, 1.0)?;
             let numbers = View::new(
                 numbers.reshape(&order.iter().map(|&axis| x.shape()[axis]).collect::<Shape>())?,
                 &order,
             );
-            let numbers = numbers.in_order(g, &channels_last(x.rank()))?.reshape(&[x.stored().len()])?;
+            let numbers = numbers.in_order(cx, &channels_last(x.rank()))?.reshape(&[x.stored().len()])?;
             let find = |x: &Tensor| {
                 crate::ops::gather::take(
-                    g,
+                    cx,
                     &numbers,
-                    &pool_argmax(g, x, sizes, &window.sliding(x, sizes)?, true)?,
+                    &pool_argmax(cx, x, sizes, &window.sliding(x, sizes)?, true)?,
                     0,
                     0,
                 )
             };
-            outputs.push(channels_last_op(g, x, find)?);
+            outputs.push(channels_last_op(cx, x, find)?);
         }
         Ok(outputs)
     });

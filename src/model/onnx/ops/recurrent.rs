@@ -12,7 +12,7 @@ use crate::ops::view::slice;
 
 pub const OPS: &[Entry] = &[("RNN GRU LSTM", |s| {
     let layer = Layer::of(s);
-    op(move |g, c| layer.run(g, c)).typed([s.input(0); 3])
+    op(move |cx, c| layer.run(cx, c)).typed([s.input(0); 3])
 })];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +34,7 @@ struct Layer {
 
 /// One direction of a layer.
 struct Pass<'a> {
-    g: &'a dyn Graph,
+    cx: &'a dyn Context,
     layer: &'a Layer,
     size: usize,
     activations: &'a [Activation],
@@ -73,7 +73,7 @@ impl Layer {
     }
 
     /// All hidden states, the last of them, and the last memory.
-    fn run(&self, g: &dyn Graph, c: &Call) -> Result<Vec<View>> {
+    fn run(&self, cx: &dyn Context, c: &Call) -> Result<Vec<View>> {
         let time_major = |index: usize| {
             c.view(index)?.transposed(if self.is_batch_major { &[1, 0, 2] } else { &[0, 1, 2] })
         };
@@ -81,7 +81,7 @@ impl Layer {
         let [steps, batch] = [0, 1].map(|axis| x.shape()[axis]);
         ensure!(size > 0, Shape, "a recurrent layer cannot have 0 units");
         if steps == 0 || batch == 0 {
-            let (ways, zeros) = (self.directions.len(), |shape: &[usize]| fill(g, shape, DType::F32, 0.0));
+            let (ways, zeros) = (self.directions.len(), |shape: &[usize]| fill(cx, shape, DType::F32, 0.0));
             return self.in_layout([
                 zeros(&[steps, ways, batch, size])?,
                 zeros(&[ways, batch, size])?,
@@ -105,34 +105,35 @@ impl Layer {
             .enumerate()
         {
             let own = |all: &View, shape: &[usize]| {
-                narrow(g, all, all.axis(0)?, direction, 1)?.plain(g)?.reshape(shape)
+                narrow(cx, all, all.axis(0)?, direction, 1)?.plain(cx)?.reshape(shape)
             };
             let or_zeros = |all: Option<View>, shape: &[usize]| {
-                all.map_or_else(|| fill(g, shape, DType::F32, 0.0), |all| own(&all, shape))
+                all.map_or_else(|| fill(cx, shape, DType::F32, 0.0), |all| own(&all, shape))
             };
-            let in_turn =
-                |x: &View| if is_backwards { reverse_sequences(g, x, &lengths, 1, 0) } else { Ok(x.clone()) };
+            let in_turn = |x: &View| {
+                if is_backwards { reverse_sequences(cx, x, &lengths, 1, 0) } else { Ok(x.clone()) }
+            };
             let biases = unstack(
-                g,
+                cx,
                 &or_zeros(c.optional(3, Call::view)?.cloned(), &[2, gate_count * size])?.into(),
                 0,
             )?;
-            let weights = rows(g, &c.tensor(1)?, direction * gate_count * size, gate_count * size)?;
+            let weights = rows(cx, &c.tensor(1)?, direction * gate_count * size, gate_count * size)?;
             let inputs = binary(
-                g,
+                cx,
                 Binary::Add,
-                &matmul(g, &in_turn(&x)?.plain(g)?, &weights, false, true)?,
+                &matmul(cx, &in_turn(&x)?.plain(cx)?, &weights, false, true)?,
                 &biases[0],
             )?;
             let gate = |gate: usize| {
                 Ok([
-                    rows(g, &c.tensor(2)?, (direction * gate_count + gate) * size, size)?,
-                    part(g, &biases[1], gate, size)?,
+                    rows(cx, &c.tensor(2)?, (direction * gate_count + gate) * size, size)?,
+                    part(cx, &biases[1], gate, size)?,
                 ])
             };
             let peepholes = c.optional(7, |c, at| own(c.view(at)?, &[3 * size]))?;
             let pass = Pass {
-                g,
+                cx,
                 layer: self,
                 size,
                 activations,
@@ -145,11 +146,11 @@ impl Layer {
                 pass.unroll(&inputs.into(), &lengths, [start(5)?, start(6)?])?;
             outputs
                 .iter_mut()
-                .zip([in_turn(&history.into())?.plain(g)?, hidden, memory])
+                .zip([in_turn(&history.into())?.plain(cx)?, hidden, memory])
                 .for_each(|(all, own)| all.push(own));
         }
         let [history, hidden, memory] = &outputs;
-        self.in_layout([stack(g, history, 1)?, stack(g, hidden, 0)?, stack(g, memory, 0)?])
+        self.in_layout([stack(cx, history, 1)?, stack(cx, hidden, 0)?, stack(cx, memory, 0)?])
     }
 
     /// From outputs whose batch comes after their steps and directions.
@@ -164,20 +165,20 @@ impl Layer {
 }
 
 /// Some rows of a stack of matrices. They are kept with it, so that they are packed once.
-fn rows(g: &dyn Graph, all: &Tensor, first: usize, count: usize) -> Result<Tensor> {
+fn rows(cx: &dyn Context, all: &Tensor, first: usize, count: usize) -> Result<Tensor> {
     let [matrices, height, width] = all.dims("the weights")?;
     let table = all.reshape(&[matrices * height, width])?;
     if first == 0 && count == matrices * height {
         return Ok(table);
     }
-    g.derive(all, ("rows", &[first, count, width]), &[count, width], || {
-        slice(g, &table, &[first as isize, 0], &[count, width])
+    cx.derive(all, ("rows", &[first, count, width]), &[count, width], || {
+        slice(cx, &table, &[first as isize, 0], &[count, width])
     })
 }
 
 /// One gate's share of the last axis.
-fn part(g: &dyn Graph, x: &Tensor, gate: usize, size: usize) -> Result<Tensor> {
-    narrow(g, &x.clone().into(), x.rank() - 1, gate * size, size)?.plain(g)
+fn part(cx: &dyn Context, x: &Tensor, gate: usize, size: usize) -> Result<Tensor> {
+    narrow(cx, &x.clone().into(), x.rank() - 1, gate * size, size)?.plain(cx)
 }
 
 impl Pass<'_> {
@@ -188,51 +189,52 @@ impl Pass<'_> {
         lengths: &[usize],
         mut state: [Tensor; 2],
     ) -> Result<(Tensor, [Tensor; 2])> {
-        let (g, mut history) = (self.g, Vec::new());
-        for (step, input) in unstack(g, inputs, 0)?.iter().enumerate() {
+        let (cx, mut history) = (self.cx, Vec::new());
+        for (step, input) in unstack(cx, inputs, 0)?.iter().enumerate() {
             let [hidden, memory] = self.step(input, &state)?;
             if lengths.iter().all(|&len| step < len) {
                 history.push(hidden.clone());
                 state = [hidden, memory];
             } else {
                 let goes_on = self.flags(lengths, step)?;
-                history.push(select(g, &goes_on, &hidden, &g.scalar(0.0)?)?);
-                state = [select(g, &goes_on, &hidden, &state[0])?, select(g, &goes_on, &memory, &state[1])?];
+                history.push(select(cx, &goes_on, &hidden, &cx.scalar(0.0)?)?);
+                state =
+                    [select(cx, &goes_on, &hidden, &state[0])?, select(cx, &goes_on, &memory, &state[1])?];
             }
         }
         if lengths.contains(&0) {
             // For a sequence of no steps, onnxruntime gives zeros and not the initial state.
             let has_run = self.flags(lengths, 0)?;
             state = [
-                select(g, &has_run, &state[0], &g.scalar(0.0)?)?,
-                select(g, &has_run, &state[1], &g.scalar(0.0)?)?,
+                select(cx, &has_run, &state[0], &cx.scalar(0.0)?)?,
+                select(cx, &has_run, &state[1], &cx.scalar(0.0)?)?,
             ];
         }
-        Ok((stack(g, &history, 0)?, state))
+        Ok((stack(cx, &history, 0)?, state))
     }
 
     /// A column that says which members of the batch have this step.
     fn flags(&self, lengths: &[usize], step: usize) -> Result<Tensor> {
         let flags: Vec<_> = lengths.iter().map(|&len| u8::from(step < len)).collect();
-        self.g.constant(&[lengths.len(), 1], DType::Bool, &flags)
+        self.cx.constant(&[lengths.len(), 1], DType::Bool, &flags)
     }
 
     fn step(&self, input: &Tensor, [hidden, memory]: &[Tensor; 2]) -> Result<[Tensor; 2]> {
-        let (g, size) = (self.g, self.size);
+        let (cx, size) = (self.cx, self.size);
         let (add, mul) = (
-            |a: &Tensor, b: &Tensor| binary(g, Binary::Add, a, b),
-            |a: &Tensor, b: &Tensor| binary(g, Binary::Mul, a, b),
+            |a: &Tensor, b: &Tensor| binary(cx, Binary::Add, a, b),
+            |a: &Tensor, b: &Tensor| binary(cx, Binary::Mul, a, b),
         );
         let recur = |gate: usize, from: &Tensor| {
-            add(&matmul(g, from, &self.gates[gate][0], false, true)?, &self.gates[gate][1])
+            add(&matmul(cx, from, &self.gates[gate][0], false, true)?, &self.gates[gate][1])
         };
-        let activate = |number: usize, x: &Tensor| self.activations[number].apply(g, x);
+        let activate = |number: usize, x: &Tensor| self.activations[number].apply(cx, x);
         let open = |gate: usize, number: usize, recurrent: Tensor| {
             activate(
                 number,
                 &clamp(
-                    g,
-                    &add(&recurrent, &part(g, input, gate, size)?)?,
+                    cx,
+                    &add(&recurrent, &part(cx, input, gate, size)?)?,
                     -self.layer.bound,
                     self.layer.bound,
                 )?,
@@ -251,13 +253,13 @@ impl Pass<'_> {
                         recur(2, &mul(hidden, &reset)?)?
                     },
                 )?;
-                Ok([add(&mul(&binary(g, Binary::Sub, hidden, &fresh)?, &update)?, &fresh)?, memory.clone()])
+                Ok([add(&mul(&binary(cx, Binary::Sub, hidden, &fresh)?, &update)?, &fresh)?, memory.clone()])
             }
             Cell::Memory => {
                 // The gates are input, output, forget and cell.
                 let gate = |gate: usize, memory: &Tensor| match &self.peepholes {
                     Some(all) => {
-                        open(gate, 0, add(&recur(gate, hidden)?, &mul(memory, &part(g, all, gate, size)?)?)?)
+                        open(gate, 0, add(&recur(gate, hidden)?, &mul(memory, &part(cx, all, gate, size)?)?)?)
                     }
                     None => open(gate, 0, recur(gate, hidden)?),
                 };

@@ -18,46 +18,48 @@ pub const OPS: &[Entry] = &[
     ("ReduceSum ReduceMean ReduceProd ReduceMax ReduceMin", |s| {
         use Reduction::*;
         let kind = s.variant(&[("Sum", Sum), ("Mean", Mean), ("Prod", Prod), ("Max", Max), ("Min", Min)]);
-        over_axes(s, move |g, x, axes| reduce(g, kind, x, axes, true))
+        over_axes(s, move |cx, x, axes| reduce(cx, kind, x, axes, true))
     }),
-    ("ReduceL1", |s| over_axes(s, |g, x, axes| sum_between(g, [Some(Unary::Abs), None], x, axes))),
+    ("ReduceL1", |s| over_axes(s, |cx, x, axes| sum_between(cx, [Some(Unary::Abs), None], x, axes))),
     ("ReduceL2", |s| {
-        over_axes(s, |g, x, axes| sum_between(g, [Some(Unary::Square), Some(Unary::Sqrt)], x, axes))
+        over_axes(s, |cx, x, axes| sum_between(cx, [Some(Unary::Square), Some(Unary::Sqrt)], x, axes))
     }),
-    ("ReduceSumSquare", |s| over_axes(s, |g, x, axes| sum_between(g, [Some(Unary::Square), None], x, axes))),
-    ("ReduceLogSum", |s| over_axes(s, |g, x, axes| sum_between(g, [None, Some(Unary::Log)], x, axes))),
+    ("ReduceSumSquare", |s| {
+        over_axes(s, |cx, x, axes| sum_between(cx, [Some(Unary::Square), None], x, axes))
+    }),
+    ("ReduceLogSum", |s| over_axes(s, |cx, x, axes| sum_between(cx, [None, Some(Unary::Log)], x, axes))),
     ("ReduceLogSumExp", |s| {
-        over_axes(s, |g, x, axes| {
+        over_axes(s, |cx, x, axes| {
             let finite = |top: &Tensor| {
-                select(g, &test(g, Predicate::IsFinite, top)?, top, &number_like(g, top, 0.0)?)
+                select(cx, &test(cx, Predicate::IsFinite, top)?, top, &number_like(cx, top, 0.0)?)
             };
-            let top = reduce(g, Reduction::Max, x, axes, true)?.map(finite)?;
+            let top = reduce(cx, Reduction::Max, x, axes, true)?.map(finite)?;
             let rest = sum_between(
-                g,
+                cx,
                 [Some(Unary::Exp), Some(Unary::Log)],
-                &combine(g, Binary::Sub, x, &top)?,
+                &combine(cx, Binary::Sub, x, &top)?,
                 axes,
             )?;
-            combine(g, Binary::Add, &rest, &top)
+            combine(cx, Binary::Add, &rest, &top)
         })
     }),
     ("ArgMax ArgMin", |s| {
         let (largest, axis) = (s.op == "ArgMax", s.int("axis", 0));
         let (keep, takes_last) = (s.flag("keepdims", true), s.flag("select_last_index", false));
-        let find = move |g: &dyn Graph, c: &mut Call| {
+        let find = move |cx: &dyn Context, c: &mut Call| {
             let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
             let found = if takes_last {
                 let from_end = arg_extreme(
-                    g,
-                    &x.map(|stored| reverse(g, stored, &[x.stored_axis(axis)]))?,
+                    cx,
+                    &x.map(|stored| reverse(cx, stored, &[x.stored_axis(axis)]))?,
                     axis,
                     largest,
                 )?;
                 from_end.map(|at| {
-                    binary(g, Binary::Sub, &number_like(g, at, x.shape()[axis] as f64 - 1.0)?, at)
+                    binary(cx, Binary::Sub, &number_like(cx, at, x.shape()[axis] as f64 - 1.0)?, at)
                 })?
             } else {
-                arg_extreme(g, x, axis, largest)?
+                arg_extreme(cx, x, axis, largest)?
             };
             if keep { Ok(found) } else { found.squeezed(&[axis]) }
         };
@@ -65,7 +67,7 @@ pub const OPS: &[Entry] = &[
     }),
     ("CumSum CumProd", |s| cumulative(s, s.variant(&[("Sum", Reduction::Sum), ("", Reduction::Prod)]))),
     ("Softmax LogSoftmax Hardmax", |s| {
-        let function = s.variant::<fn(&dyn Graph, &View, usize) -> _>(&[
+        let function = s.variant::<fn(&dyn Context, &View, usize) -> _>(&[
             ("Log", log_softmax),
             ("Soft", softmax),
             ("", hardmax),
@@ -73,29 +75,29 @@ pub const OPS: &[Entry] = &[
         // They once worked on all the axes from the given one on.
         let flattens = s.opset < 13;
         let axis = s.int("axis", if flattens { 1 } else { -1 });
-        op(move |g, c| {
+        op(move |cx, c| {
             let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
             if !flattens || x.shape()[axis + 1..].iter().all(|&size| size == 1) {
-                return function(g, x, axis);
+                return function(cx, x, axis);
             }
             let [outer, len, inner] = c.tensor(0)?.around(axis)?;
-            let rows = function(g, &c.tensor(0)?.reshape(&[outer, len * inner])?.into(), 1)?;
-            Ok(rows.plain(g)?.reshape(&x.shape())?.into())
+            let rows = function(cx, &c.tensor(0)?.reshape(&[outer, len * inner])?.into(), 1)?;
+            Ok(rows.plain(cx)?.reshape(&x.shape())?.into())
         })
     }),
     ("TopK", |s| {
         s.ignore(&["sorted"]);
         let (axis, largest, k) = (s.int("axis", -1), s.flag("largest", true), s.size("k", 0));
-        let best = move |g: &dyn Graph, c: &mut Call| {
+        let best = move |cx: &dyn Context, c: &mut Call| {
             let order = axis_last(c.view(0)?.rank(), c.view(0)?.axis(axis)?);
-            let (x, last) = (c.view(0)?.in_order(g, &order)?, order.len() - 1);
+            let (x, last) = (c.view(0)?.in_order(cx, &order)?, order.len() - 1);
             let keys = match (largest, x.dtype().is_integer()) {
                 (true, _) => x.clone(),
-                (false, true) => invert_bits(g, &x)?,
-                (false, false) => unary(g, Unary::Neg, &x)?,
+                (false, true) => invert_bits(cx, &x)?,
+                (false, false) => unary(cx, Unary::Neg, &x)?,
             };
-            let [_, indices] = top_k(g, &keys, c.optional(1, Call::size)?.unwrap_or(k))?;
-            Ok([take(g, &x, &indices, last, last)?, indices].map(|result| View::new(result, &order)))
+            let [_, indices] = top_k(cx, &keys, c.optional(1, Call::size)?.unwrap_or(k))?;
+            Ok([take(cx, &x, &indices, last, last)?, indices].map(|result| View::new(result, &order)))
         };
         op(best).typed([s.input(0), Some(DType::I64)])
     }),
@@ -105,46 +107,50 @@ pub const OPS: &[Entry] = &[
 /// `function` keeps the axes that it reduces.
 fn over_axes(
     s: &Site,
-    function: impl Fn(&dyn Graph, &View, &[usize]) -> Result<View> + Send + Sync + 'static,
+    function: impl Fn(&dyn Context, &View, &[usize]) -> Result<View> + Send + Sync + 'static,
 ) -> Lowered {
     let (axes, keep, none_is_none) =
         (int_list(s, "axes", 1), s.flag("keepdims", true), s.flag("noop_with_empty_axes", false));
-    op(move |g, c| {
+    op(move |cx, c| {
         let (x, axes) = (c.view(0)?, axes(c)?.unwrap_or_default());
         let axes = if axes.is_empty() && !none_is_none { plain_order(x.rank()) } else { axes_of(x, &axes)? };
-        let result = function(g, x, &axes)?;
+        let result = function(cx, x, &axes)?;
         if keep { Ok(result) } else { result.squeezed(&axes) }
     })
 }
 
-fn hardmax(g: &dyn Graph, x: &View, axis: usize) -> Result<View> {
-    let winners = arg_extreme(g, x, axis, true)?.squeezed(&[axis])?.plain(g)?;
-    one_hot(g, &winners, x.shape()[axis], axis as i64, [&g.scalar(0.0)?, &g.scalar(1.0)?])
+fn hardmax(cx: &dyn Context, x: &View, axis: usize) -> Result<View> {
+    let winners = arg_extreme(cx, x, axis, true)?.squeezed(&[axis])?.plain(cx)?;
+    one_hot(cx, &winners, x.shape()[axis], axis as i64, [&cx.scalar(0.0)?, &cx.scalar(1.0)?])
 }
 
 fn loss(s: &Site) -> Lowered {
     let (takes_logits, ignored) = (s.op.starts_with("Softmax"), s.maybe_int("ignore_index"));
     let summary = s.choice("reduction", &[("mean", Some(true)), ("sum", Some(false)), ("none", None)]);
-    let lowered = op(move |g, c| {
+    let lowered = op(move |cx, c| {
         let classes = c.view(0)?.axis(1)?;
-        let scores = if takes_logits { log_softmax(g, c.view(0)?, classes)? } else { c.view(0)?.clone() };
-        let (labels, zero) = (cast(g, &c.tensor(1)?, DType::I64)?, number_like(g, scores.stored(), 0.0)?);
+        let scores = if takes_logits { log_softmax(cx, c.view(0)?, classes)? } else { c.view(0)?.clone() };
+        let (labels, zero) = (cast(cx, &c.tensor(1)?, DType::I64)?, number_like(cx, scores.stored(), 0.0)?);
         let counts = compare(
-            g,
+            cx,
             Comparison::NotEqual,
             &labels,
-            &g.constant(&[], DType::I64, &[ignored.unwrap_or(i64::MIN)])?,
+            &cx.constant(&[], DType::I64, &[ignored.unwrap_or(i64::MIN)])?,
         )?;
-        let labels = binary(g, Binary::Mul, &labels, &counts)?;
-        let weights = c.optional(2, |c, at| gather(g, &c.tensor(at)?, &labels, 0, 0))?;
-        let weights = select(g, &counts, &weights.map_or_else(|| g.scalar(1.0), Ok)?, &zero)?;
-        let places = crate::model::common::movement::unsqueeze(&labels.clone().into(), &[1])?.plain(g)?;
-        let picked = gather_elements(g, &scores.plain(g)?, &places, classes)?.reshape(labels.shape())?;
-        let losses =
-            select(g, &counts, &binary(g, Binary::Mul, &unary(g, Unary::Neg, &picked)?, &weights)?, &zero)?;
-        let total = |x: Tensor| reduce(g, Reduction::Sum, &x.into(), &plain_order(labels.rank()), false);
+        let labels = binary(cx, Binary::Mul, &labels, &counts)?;
+        let weights = c.optional(2, |c, at| gather(cx, &c.tensor(at)?, &labels, 0, 0))?;
+        let weights = select(cx, &counts, &weights.map_or_else(|| cx.scalar(1.0), Ok)?, &zero)?;
+        let places = crate::model::common::movement::unsqueeze(&labels.clone().into(), &[1])?.plain(cx)?;
+        let picked = gather_elements(cx, &scores.plain(cx)?, &places, classes)?.reshape(labels.shape())?;
+        let losses = select(
+            cx,
+            &counts,
+            &binary(cx, Binary::Mul, &unary(cx, Unary::Neg, &picked)?, &weights)?,
+            &zero,
+        )?;
+        let total = |x: Tensor| reduce(cx, Reduction::Sum, &x.into(), &plain_order(labels.rank()), false);
         let loss = match summary {
-            Some(true) => combine(g, Binary::Div, &total(losses)?, &total(weights)?)?,
+            Some(true) => combine(cx, Binary::Div, &total(losses)?, &total(weights)?)?,
             Some(false) => total(losses)?,
             None => losses.into(),
         };

@@ -12,7 +12,7 @@ use crate::ops::resize::{sample, tap};
 
 pub const OPS: &[Entry] = &[("Resize Upsample", |s| {
     let resize = Resize::of(s);
-    op(move |g, c| resize.apply(g, c.view(0)?, &resize.stretches(c)?))
+    op(move |cx, c| resize.apply(cx, c.view(0)?, &resize.stretches(c)?))
 })];
 
 /// What becomes of one axis.
@@ -176,7 +176,7 @@ impl Resize {
         Ok(stretches)
     }
 
-    fn apply(&self, g: &dyn Graph, x: &View, stretches: &[Stretch]) -> Result<View> {
+    fn apply(&self, cx: &dyn Context, x: &View, stretches: &[Stretch]) -> Result<View> {
         let changes = |stretch: &Stretch| stretch.scale != 1.0 || stretch.region != [0.0, 1.0];
         let (mode, coordinates) = (self.mode, self.coordinates);
         let locate = move |stretch: Stretch, index: usize| match mode {
@@ -193,8 +193,8 @@ impl Resize {
                 let stretch = [rows, columns][axis];
                 tap(locate(stretch, index), stretch.input)
             };
-            return x.map_in(g, &channels_last(4), |x| {
-                sample(g, x, [rows.output, columns.output], matches!(mode, Mode::Linear), find)
+            return x.map_in(cx, &channels_last(4), |x| {
+                sample(cx, x, [rows.output, columns.output], matches!(mode, Mode::Linear), find)
             });
         }
         let mut result = x.clone();
@@ -202,7 +202,7 @@ impl Resize {
         let is_rounded = x.dtype().is_integer() && (self.antialias || matches!(mode, Mode::Cubic(_)));
         let [lowest, highest] = if is_rounded { x.dtype().integer_range() } else { [0.0; 2] };
         let settle = |x: Tensor| {
-            if is_rounded { clamp(g, &unary(g, Unary::Round, &x)?, lowest, highest) } else { Ok(x) }
+            if is_rounded { clamp(cx, &unary(cx, Unary::Round, &x)?, lowest, highest) } else { Ok(x) }
         };
         for (axis, &stretch) in stretches.iter().enumerate().rev().filter(|(_, stretch)| changes(stretch)) {
             let (locate, exclude_outside) = (&|index| locate(stretch, index), self.exclude_outside);
@@ -210,11 +210,11 @@ impl Resize {
                 let width = if self.antialias { stretch.scale.recip().max(1.0) } else { 1.0 };
                 let filter = Interpolation { locate, kernel, radius, stretch: width, exclude_outside };
                 result.map(|stored| {
-                    settle(filter.apply(g, stored, result.stored_axis(axis), stretch.output)?)
+                    settle(filter.apply(cx, stored, result.stored_axis(axis), stretch.output)?)
                 })
             };
             result = match mode {
-                Mode::Nearest(_) => rearrange(g, &result, axis, stretch.output, |at| {
+                Mode::Nearest(_) => rearrange(cx, &result, axis, stretch.output, |at| {
                     (locate(at) as usize).min(stretch.input - 1)
                 })?,
                 Mode::Linear => filter(&triangle, 1.0)?,
@@ -227,20 +227,20 @@ impl Resize {
             .filter(|(_, stretch)| coordinates == Coordinates::Crop && changes(stretch));
         cropped
             .into_iter()
-            .try_fold(result, |result, (axis, &stretch)| self.blank_outside(g, &result, axis, stretch))
+            .try_fold(result, |result, (axis, &stretch)| self.blank_outside(cx, &result, axis, stretch))
     }
 
-    fn blank_outside(&self, g: &dyn Graph, x: &View, axis: usize, stretch: Stretch) -> Result<View> {
-        let is_inside = g.build(&[stretch.output], DType::Bool, |out: &mut [u8]| {
+    fn blank_outside(&self, cx: &dyn Context, x: &View, axis: usize, stretch: Stretch) -> Result<View> {
+        let is_inside = cx.build(&[stretch.output], DType::Bool, |out: &mut [u8]| {
             let inside = 0.0..=stretch.input as f32 - 1.0;
             out.iter_mut()
                 .enumerate()
                 .for_each(|(at, out)| *out = inside.contains(&self.coordinates.locate(stretch, at)).into());
             Ok(())
         })?;
-        let (operands, order) = align(g, &[&along(&is_inside, axis, x.rank())?, x])?;
+        let (operands, order) = align(cx, &[&along(&is_inside, axis, x.rank())?, x])?;
         Ok(View::new(
-            select(g, &operands[0], &operands[1], &cast(g, &g.scalar(self.outside)?, x.dtype())?)?,
+            select(cx, &operands[0], &operands[1], &cast(cx, &cx.scalar(self.outside)?, x.dtype())?)?,
             &order,
         ))
     }

@@ -16,15 +16,15 @@ type Term = (usize, f32);
 
 /// For each of `rows`, combines `width` weighted pixels of a channels-last `x`. Terms that are left out are zero.
 fn blend(
-    g: &dyn Graph,
+    cx: &dyn Context,
     x: &Tensor,
     kind: Reduction,
     [rows, width]: [usize; 2],
     terms: impl Fn(usize) -> Vec<Term>,
 ) -> Result<Tensor> {
     let [pixel_count, channels, _] = x.around(x.rank() - 1)?;
-    let mut weights = g.allocate(DType::F32, crate::tensor::element_count(&[rows, width])?)?;
-    let pixels = g.build(&[rows, width], DType::I32, |pixels: &mut [i32]| {
+    let mut weights = cx.allocate(DType::F32, crate::tensor::element_count(&[rows, width])?)?;
+    let pixels = cx.build(&[rows, width], DType::I32, |pixels: &mut [i32]| {
         pixels.fill(-1);
         weights.of_mut::<f32>().fill(0.0);
         for row in 0..rows {
@@ -34,9 +34,9 @@ fn blend(
         }
         Ok(())
     })?;
-    let values = take(g, &x.reshape(&[pixel_count, channels])?, &pixels, 0, 0)?;
-    let weights = g.constant(&[rows, width, 1], DType::F32, weights.of::<f32>())?;
-    reduce(g, kind, &binary(g, Binary::Mul, &values, &weights)?, &[1], false)
+    let values = take(cx, &x.reshape(&[pixel_count, channels])?, &pixels, 0, 0)?;
+    let weights = cx.constant(&[rows, width, 1], DType::F32, weights.of::<f32>())?;
+    reduce(cx, kind, &binary(cx, Binary::Mul, &values, &weights)?, &[1], false)
 }
 
 /// Extends terms by an axis of `len` pixels.
@@ -81,13 +81,13 @@ fn grid_sample(s: &Site) -> Lowered {
             .map(|(tap, weight)| ((tap as usize).min(len - 1), weight))
             .collect()
     };
-    op(move |g, c| {
-        let (shape, grid) = (c.view(0)?.shape(), float(g, &c.tensor(1)?)?);
+    op(move |cx, c| {
+        let (shape, grid) = (c.view(0)?.shape(), float(cx, &c.tensor(1)?)?);
         let fits = matches!(shape.len(), 3..=5)
             && grid.rank() == shape.len()
             && [grid.shape()[0], grid.shape()[grid.rank() - 1]] == [shape[0], shape.len() - 2];
         ensure!(fits, Shape, "a grid of shape {:?} does not suit shape {shape:?}", grid.shape());
-        let (sizes, places) = (&shape[2..], g.read(&grid)?.of::<f32>());
+        let (sizes, places) = (&shape[2..], cx.read(&grid)?.of::<f32>());
         let rows = places.len() / sizes.len();
         let terms = |row: usize| {
             let axes = sizes.iter().zip(places[row * sizes.len()..][..sizes.len()].iter().rev());
@@ -95,8 +95,8 @@ fn grid_sample(s: &Site) -> Lowered {
                 cross(&terms, len, &taps(place, len))
             })
         };
-        c.view(0)?.map_in(g, &channels_last(shape.len()), |x| {
-            blend(g, x, Reduction::Sum, [rows, width.pow(sizes.len() as u32)], terms)?
+        c.view(0)?.map_in(cx, &channels_last(shape.len()), |x| {
+            blend(cx, x, Reduction::Sum, [rows, width.pow(sizes.len() as u32)], terms)?
                 .reshape(&[&grid.shape()[..grid.rank() - 1], &[shape[1]]].concat())
         })
     })
@@ -113,8 +113,8 @@ fn roi_align(s: &Site) -> Lowered {
         s.size("sampling_ratio", 0),
         s.real("spatial_scale", 1.0) as f32,
     );
-    op(move |g, c| {
-        c.view(0)?.map_in(g, &channels_last(4), |x| {
+    op(move |cx, c| {
+        c.view(0)?.map_in(cx, &channels_last(4), |x| {
             let ([batch, height, width, channels], corners, images) =
                 (crate::ops::resize::image_dims(x)?, c.values::<f32>(1, DType::F32)?, c.sizes(2)?);
             let fits = corners.len() == 4 * images.len() && images.iter().all(|&image| image < batch);
@@ -125,7 +125,7 @@ fn roi_align(s: &Site) -> Lowered {
                 c.view(1)?.shape(),
                 c.view(0)?.shape()
             );
-            let mut parts = vec![fill(g, &[0, channels], DType::F32, 0.0)?];
+            let mut parts = vec![fill(cx, &[0, channels], DType::F32, 0.0)?];
             for (&[left, top, right, bottom], &image) in corners.as_chunks().0.iter().zip(&images) {
                 let axes = [(top, bottom, bins[0]), (left, right, bins[1])].map(|(from, to, bins)| {
                     let (start, extent) = if is_centred {
@@ -164,14 +164,14 @@ fn roi_align(s: &Site) -> Lowered {
                     )
                 };
                 parts.push(blend(
-                    g,
+                    cx,
                     x,
                     kind,
                     [size((bins[0] * bins[1]) as i64)?, (4 * samples[0] * samples[1]).max(1)],
                     terms,
                 )?);
             }
-            concat(g, &parts, 0)?.reshape(&[images.len(), bins[0], bins[1], channels])
+            concat(cx, &parts, 0)?.reshape(&[images.len(), bins[0], bins[1], channels])
         })
     })
 }

@@ -12,57 +12,57 @@ use crate::ops::search::nonzero;
 pub const OPS: &[Entry] = &[
     ("Gather", |s| {
         let axis = s.int("axis", 0);
-        op(move |g, c| {
+        op(move |cx, c| {
             let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
-            let indices = from_start(g, &c.tensor(1)?, &[x.shape()[axis]])?;
+            let indices = from_start(cx, &c.tensor(1)?, &[x.shape()[axis]])?;
             if indices.rank() > 1 {
-                return Ok(gather(g, &x.plain(g)?, &indices, axis, 0)?.into());
+                return Ok(gather(cx, &x.plain(cx)?, &indices, axis, 0)?.into());
             }
             let picked = x.map(|stored| {
-                gather(g, stored, &indices.reshape(&[indices.len()])?, x.stored_axis(axis), 0)
+                gather(cx, stored, &indices.reshape(&[indices.len()])?, x.stored_axis(axis), 0)
             })?;
             if indices.rank() == 0 { picked.squeezed(&[axis]) } else { Ok(picked) }
         })
     }),
     ("GatherElements", |s| {
         let axis = s.int("axis", 0);
-        op(move |g, c| gather_elements(g, &c.tensor(0)?, &c.tensor(1)?, c.view(0)?.axis(axis)?))
+        op(move |cx, c| gather_elements(cx, &c.tensor(0)?, &c.tensor(1)?, c.view(0)?.axis(axis)?))
     }),
     ("GatherND", |s| {
         let batch_axes = s.size("batch_dims", 0);
-        op(move |g, c| gather_nd(g, &c.tensor(0)?, &coordinates(c, batch_axes)?, batch_axes))
+        op(move |cx, c| gather_nd(cx, &c.tensor(0)?, &coordinates(c, batch_axes)?, batch_axes))
     }),
     ("Scatter ScatterElements", |s| {
         let (axis, combine) = (s.int("axis", 0), reduction(s));
-        op(move |g, c| {
+        op(move |cx, c| {
             let (x, axis) = (c.tensor(0)?, c.view(0)?.axis(axis)?);
             let places =
-                locate_elements(g, &from_start(g, &c.tensor(1)?, &[x.shape()[axis]])?, x.shape(), axis)?;
-            scatter_rows(g, &x.reshape(&[x.len()])?, &places, &c.tensor(2)?, combine)?.reshape(x.shape())
+                locate_elements(cx, &from_start(cx, &c.tensor(1)?, &[x.shape()[axis]])?, x.shape(), axis)?;
+            scatter_rows(cx, &x.reshape(&[x.len()])?, &places, &c.tensor(2)?, combine)?.reshape(x.shape())
         })
     }),
     ("ScatterND", |s| {
         let combine = reduction(s);
-        op(move |g, c| scatter_update(g, &c.tensor(0)?, &coordinates(c, 0)?, &c.tensor(2)?, combine))
+        op(move |cx, c| scatter_update(cx, &c.tensor(0)?, &coordinates(c, 0)?, &c.tensor(2)?, combine))
     }),
     ("OneHot", |s| {
         let axis = s.int("axis", -1);
-        let lowered = op(move |g, c| {
+        let lowered = op(move |cx, c| {
             let (depth, values) = (c.size(1)?, c.tensor(2)?);
-            let indices = from_start(g, &cast(g, &c.tensor(0)?, DType::I64)?, &[depth])?;
-            let value = |at| crate::model::common::movement::element(g, &values, at);
-            one_hot(g, &indices, depth, axis, [&value(0)?, &value(1)?])
+            let indices = from_start(cx, &cast(cx, &c.tensor(0)?, DType::I64)?, &[depth])?;
+            let value = |at| crate::model::common::movement::element(cx, &values, at);
+            one_hot(cx, &indices, depth, axis, [&value(0)?, &value(1)?])
         });
         lowered.typed([s.input(2)])
     }),
-    ("NonZero", |_| op(|g, c| Ok(View::new(nonzero(g, &c.tensor(0)?)?, &[1, 0]))).typed([DType::I64])),
+    ("NonZero", |_| op(|cx, c| Ok(View::new(nonzero(cx, &c.tensor(0)?)?, &[1, 0]))).typed([DType::I64])),
     ("Compress", |s| {
         let axis = s.maybe_int("axis");
-        op(move |g, c| {
-            let (x, chosen) = (c.tensor(0)?, nonzero(g, &c.tensor(1)?)?);
+        op(move |cx, c| {
+            let (x, chosen) = (c.tensor(0)?, nonzero(cx, &c.tensor(1)?)?);
             let x = if axis.is_some() { x } else { x.reshape(&[x.len()])? };
             gather(
-                g,
+                cx,
                 &x,
                 &chosen.reshape(&[chosen.len()])?,
                 axis.map_or(Ok(0), |axis| c.view(0)?.axis(axis))?,
@@ -72,7 +72,7 @@ pub const OPS: &[Entry] = &[
     }),
     ("NonMaxSuppression", |s| {
         let is_centred = s.flag("center_point_box", false);
-        op(move |g, c| suppress(g, c, is_centred)).typed([DType::I64])
+        op(move |cx, c| suppress(cx, c, is_centred)).typed([DType::I64])
     }),
 ];
 
@@ -85,13 +85,13 @@ fn reduction(s: &Site) -> Option<Reduction> {
 }
 
 /// Resolves negative indices into axes of these sizes, taken in turn. One that is out of range stays as it is.
-fn from_start(g: &dyn Graph, indices: &Tensor, sizes: &[usize]) -> Result<Tensor> {
-    let (given, indices) = (indices, integers(g, indices, "the indices")?);
-    let values = g.read(&indices)?.of::<i32>();
+fn from_start(cx: &dyn Context, indices: &Tensor, sizes: &[usize]) -> Result<Tensor> {
+    let (given, indices) = (indices, integers(cx, indices, "the indices")?);
+    let values = cx.read(&indices)?.of::<i32>();
     if values.iter().all(|&index| index >= 0) || sizes.is_empty() {
         return Ok(given.clone());
     }
-    g.build(indices.shape(), DType::I32, |out: &mut [i32]| {
+    cx.build(indices.shape(), DType::I32, |out: &mut [i32]| {
         for ((out, &index), &size) in out.iter_mut().zip(values).zip(sizes.iter().cycle()) {
             *out = if (-(size as i32)..0).contains(&index) { index + size as i32 } else { index };
         }
@@ -103,17 +103,17 @@ fn from_start(g: &dyn Graph, indices: &Tensor, sizes: &[usize]) -> Result<Tensor
 fn coordinates(c: &Call, batch_axes: usize) -> Result<Tensor> {
     let (shape, indices) = (c.view(0)?.shape(), c.tensor(1)?);
     let depth = indices.shape().last().copied().unwrap_or(0);
-    from_start(c.g, &indices, shape.get(batch_axes..batch_axes + depth).unwrap_or_default())
+    from_start(c.cx, &indices, shape.get(batch_axes..batch_axes + depth).unwrap_or_default())
 }
 
-pub fn gather_elements(g: &dyn Graph, x: &Tensor, indices: &Tensor, axis: usize) -> Result<Tensor> {
-    let places = locate_elements(g, &from_start(g, indices, &[x.shape()[axis]])?, x.shape(), axis)?;
-    take(g, &x.reshape(&[x.len()])?, &places, 0, 0)
+pub fn gather_elements(cx: &dyn Context, x: &Tensor, indices: &Tensor, axis: usize) -> Result<Tensor> {
+    let places = locate_elements(cx, &from_start(cx, indices, &[x.shape()[axis]])?, x.shape(), axis)?;
+    take(cx, &x.reshape(&[x.len()])?, &places, 0, 0)
 }
 
 /// A row of image, class and box for each box that remains.
-fn suppress(g: &dyn Graph, c: &Call, is_centred: bool) -> Result<Tensor> {
-    let (boxes, scores) = (float(g, &c.tensor(0)?)?, float(g, &c.tensor(1)?)?);
+fn suppress(cx: &dyn Context, c: &Call, is_centred: bool) -> Result<Tensor> {
+    let (boxes, scores) = (float(cx, &c.tensor(0)?)?, float(cx, &c.tensor(1)?)?);
     let [batch, classes, count] = scores.dims("the scores")?;
     ensure!(
         boxes.shape() == [batch, count, 4],
@@ -132,10 +132,10 @@ fn suppress(g: &dyn Graph, c: &Call, is_centred: bool) -> Result<Tensor> {
         true => [y - height / 2.0, x - width / 2.0, y + height / 2.0, x + width / 2.0],
         false => [x, y, width, height],
     };
-    let (boxes, mut rows) = (g.read(&boxes)?.of().iter().map(corners).collect::<Vec<_>>(), Vec::new());
-    for (at, scores) in g.read(&scores)?.of::<f32>().chunks_exact(count.max(1)).enumerate() {
+    let (boxes, mut rows) = (cx.read(&boxes)?.of().iter().map(corners).collect::<Vec<_>>(), Vec::new());
+    for (at, scores) in cx.read(&scores)?.of::<f32>().chunks_exact(count.max(1)).enumerate() {
         let (chosen, _) = rule.choose(&boxes[at / classes * count..][..count], scores);
         rows.extend(chosen.into_iter().flat_map(|index| [at / classes, at % classes, index as usize]));
     }
-    int_tensor(g, &[rows.len() / 3, 3], rows)
+    int_tensor(cx, &[rows.len() / 3, 3], rows)
 }

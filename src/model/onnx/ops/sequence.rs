@@ -13,7 +13,7 @@ pub const OPS: &[Entry] = &[
         op(|_, _| Ok(List::default())).typed([type_attribute(s, "dtype").unwrap_or(DType::F32)])
     }),
     ("SequenceConstruct", |_| op(|_, c| Ok(List::of(c.all_tensors()?)))),
-    ("SequenceLength", |_| op(|g, c| int_tensor(g, &[], [c.list(0)?.elements.len()])).typed([DType::I64])),
+    ("SequenceLength", |_| op(|cx, c| int_tensor(cx, &[], [c.list(0)?.elements.len()])).typed([DType::I64])),
     ("SequenceAt", |_| op(|_, c| Ok(Vec::from_iter(c.list(0)?.elements[position(c, 1, 0)?].clone())))),
     ("SequenceInsert", |_| {
         op(|_, c| {
@@ -32,12 +32,12 @@ pub const OPS: &[Entry] = &[
     }),
     ("SplitToSequence", |s| {
         let (axis, keep) = (s.int("axis", 0), s.flag("keepdims", true));
-        op(move |g, c| {
+        op(move |cx, c| {
             let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
             let len = x.shape()[axis];
             List::check_len(len)?;
             let sizes = match c.optional(1, Call::view)?.map(View::rank) {
-                None if !keep => return Ok(List::of(unstack(g, x, axis)?)),
+                None if !keep => return Ok(List::of(unstack(cx, x, axis)?)),
                 None | Some(0) => {
                     let share = c.optional(1, Call::size)?.unwrap_or(1).max(1);
                     (0..len).step_by(share).map(|start| share.min(len - start)).collect()
@@ -45,17 +45,17 @@ pub const OPS: &[Entry] = &[
                 Some(_) => c.sizes(1)?,
             };
             Ok(List::of(
-                split(g, x, axis, &sizes)?.iter().map(|part| part.plain(g)).collect::<Result<Vec<_>>>()?,
+                split(cx, x, axis, &sizes)?.iter().map(|part| part.plain(cx)).collect::<Result<Vec<_>>>()?,
             ))
         })
     }),
     ("ConcatFromSequence", |s| {
         let (axis, is_new) = (s.int("axis", 0), s.flag("new_axis", false));
-        op(move |g, c| {
+        op(move |cx, c| {
             let parts: Vec<_> = c.list(0)?.elements.iter().flatten().cloned().collect();
             let Some(first) = parts.first() else { bail!(InvalidArgument, "the sequence is empty") };
             (if is_new { stack } else { concat })(
-                g,
+                cx,
                 &parts,
                 resolve_axis(axis, first.rank() + usize::from(is_new))?,
             )
@@ -66,7 +66,7 @@ pub const OPS: &[Entry] = &[
         op(|_, c| Ok::<Item, _>(c.args.pop().unwrap_or_default()))
     }),
     ("OptionalHasElement", |_| {
-        op(|g, c| fill(g, &[], DType::Bool, u8::from(c.has(0)).into())).typed([DType::Bool])
+        op(|cx, c| fill(cx, &[], DType::Bool, u8::from(c.has(0)).into())).typed([DType::Bool])
     }),
     ("OptionalGetElement", |_| identity()),
 ];

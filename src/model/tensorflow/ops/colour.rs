@@ -22,13 +22,13 @@ pub const OPS: &[Entry] = &[
         })
     }),
     ("AdjustContrastv2", |_| {
-        op(|g, c| {
+        op(|cx, c| {
             let x = c.view(0)?;
-            let mean = reduce(g, Reduction::Mean, x, &axes_of(x, &[-3, -2])?, true)?;
+            let mean = reduce(cx, Reduction::Mean, x, &axes_of(x, &[-3, -2])?, true)?;
             combine(
-                g,
+                cx,
                 Binary::Add,
-                &combine(g, Binary::Mul, &combine(g, Binary::Sub, x, &mean)?, c.view(1)?)?,
+                &combine(cx, Binary::Mul, &combine(cx, Binary::Sub, x, &mean)?, c.view(1)?)?,
                 &mean,
             )
         })
@@ -36,10 +36,10 @@ pub const OPS: &[Entry] = &[
 ];
 
 fn recolour(c: &Call, convert: impl Fn(Pixel) -> Pixel) -> Result<Tensor> {
-    let x = float(c.g, &c.tensor(0)?)?;
+    let x = float(c.cx, &c.tensor(0)?)?;
     ensure!(x.shape().last() == Some(&3), Shape, "shape {:?} does not have three channels", x.shape());
-    let pixels = c.g.read(&x)?.of::<Pixel>();
-    c.g.build(x.shape(), DType::F32, |out: &mut [Pixel]| {
+    let pixels = c.cx.read(&x)?.of::<Pixel>();
+    c.cx.build(x.shape(), DType::F32, |out: &mut [Pixel]| {
         out.iter_mut().zip(pixels).for_each(|(out, &pixel)| *out = convert(pixel));
         Ok(())
     })

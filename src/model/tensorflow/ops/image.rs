@@ -16,12 +16,12 @@ pub const OPS: &[Entry] = &[
     ("DecodeImage DecodeJpeg DecodePng DecodeGif DecodeBmp", decode),
     ("EncodePng", |s| {
         let compression = s.int("compression", -1).clamp(-1, 9) as i32;
-        let encode = move |g: &dyn Graph, c: &mut Call| {
-            let x = cast(g, &c.tensor(0)?, DType::U8)?;
+        let encode = move |cx: &dyn Context, c: &mut Call| {
+            let x = cast(cx, &c.tensor(0)?, DType::U8)?;
             c.strings.tensor(
-                g,
+                cx,
                 &[],
-                [image::encode_png(g.read(&x)?.of(), x.dims("the image")?, compression)?],
+                [image::encode_png(cx.read(&x)?.of(), x.dims("the image")?, compression)?],
             )
         };
         s.require(s.input(0) != Some(DType::U16), || "uint16".into());
@@ -30,11 +30,11 @@ pub const OPS: &[Entry] = &[
     ("ResizeBilinear ResizeNearestNeighbor", |s| {
         let rule = resize_rule(s);
         let dtype = if rule.interpolate { Some(DType::F32) } else { s.input(0) };
-        op(move |g, c| rule.apply(g, &c.tensor(0)?, exactly(&c.sizes(1)?)?)).typed([dtype])
+        op(move |cx, c| rule.apply(cx, &c.tensor(0)?, exactly(&c.sizes(1)?)?)).typed([dtype])
     }),
     ("ResizeBilinearGrad", |s| {
         let rule = resize_rule(s);
-        op(move |g, c| rule.gradient(g, &c.tensor(1)?, &c.tensor(0)?)).typed([s.input(1)])
+        op(move |cx, c| rule.gradient(cx, &c.tensor(1)?, &c.tensor(0)?)).typed([s.input(1)])
     }),
     ("ResizeBicubic", bicubic),
     ("ResizeArea", area),
@@ -44,9 +44,9 @@ pub const OPS: &[Entry] = &[
             s.choice("method", &[("bilinear", true), ("nearest", false)]),
             s.real("extrapolation_value", 0.0),
         );
-        let crop = move |g: &dyn Graph, c: &mut Call| {
+        let crop = move |cx: &dyn Context, c: &mut Call| {
             crop_and_resize(
-                g,
+                cx,
                 [&c.tensor(0)?, &c.tensor(1)?, &c.tensor(2)?],
                 exactly(&c.sizes(3)?)?,
                 interpolate,
@@ -62,15 +62,20 @@ pub const OPS: &[Entry] = &[
             "fill_mode",
             &[("CONSTANT", Constant), ("REFLECT", Reflect), ("WRAP", Wrap), ("NEAREST", Nearest)],
         );
-        op(move |g, c| {
+        op(move |cx, c| {
             let fill = c.optional(3, Call::real)?.unwrap_or(0.0);
-            transform(g, [&c.tensor(0)?, &c.tensor(1)?], exactly(&c.sizes(2)?)?, interpolate, border, fill)
+            transform(cx, [&c.tensor(0)?, &c.tensor(1)?], exactly(&c.sizes(2)?)?, interpolate, border, fill)
         })
     }),
     ("NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5", suppress),
     ("CombinedNonMaxSuppression", |s| {
         let flags = [s.flag("pad_per_class", false), s.flag("clip_boxes", true)];
-        op(move |g, c| suppress_classes(g, c, flags)).typed([DType::F32, DType::F32, DType::F32, DType::I32])
+        op(move |cx, c| suppress_classes(cx, c, flags)).typed([
+            DType::F32,
+            DType::F32,
+            DType::F32,
+            DType::I32,
+        ])
     }),
 ];
 
@@ -86,8 +91,8 @@ fn decode(s: &Site) -> Lowered {
         recover_truncated: s.flag("try_recover_truncated", false),
         acceptable_fraction: s.real("acceptable_fraction", 1.0),
     };
-    let lowered = op(move |g, c| {
-        let threads = g.context().cpu.threads.clone();
+    let lowered = op(move |cx, c| {
+        let threads = cx.device().cpu.threads.clone();
         let (file, options) = (
             c.text(0)?,
             image::Options {
@@ -104,22 +109,22 @@ fn decode(s: &Site) -> Lowered {
         if dtype != Some(DType::U8)
             && let Some(samples) = image::decode_deep_png(&file, &options)?
         {
-            let samples = g.constant(&shape, DType::U16, &samples)?;
+            let samples = cx.constant(&shape, DType::U16, &samples)?;
             return if dtype == Some(DType::U16) {
                 Ok(samples)
             } else {
-                with_scalar(g, Binary::Mul, &float(g, &samples)?, 1.0 / 65535.0)
+                with_scalar(cx, Binary::Mul, &float(cx, &samples)?, 1.0 / 65535.0)
             };
         }
-        let pixels = g.build(&shape, DType::U8, |out| plan.decode_into(out))?;
+        let pixels = cx.build(&shape, DType::U8, |out| plan.decode_into(out))?;
         match dtype {
             Some(DType::U8) => Ok(pixels),
             // TensorFlow repeats a PNG's byte, and shifts any other's.
             Some(DType::U16) if image::Format::of(&file)? == image::Format::Png => {
-                with_scalar(g, Binary::Mul, &pixels, 257.0)
+                with_scalar(cx, Binary::Mul, &pixels, 257.0)
             }
-            Some(DType::U16) => with_scalar(g, Binary::Mul, &pixels, 256.0),
-            _ => with_scalar(g, Binary::Mul, &pixels, 1.0 / 255.0),
+            Some(DType::U16) => with_scalar(cx, Binary::Mul, &pixels, 256.0),
+            _ => with_scalar(cx, Binary::Mul, &pixels, 1.0 / 255.0),
         }
     });
     lowered.typed([dtype])
@@ -138,7 +143,7 @@ fn resize_rule(s: &Site) -> Resize {
 fn separable(
     along: impl Fn(&Call, &Tensor, usize, [usize; 2]) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Lowered {
-    let resize = move |_: &dyn Graph, c: &mut Call| {
+    let resize = move |_: &dyn Context, c: &mut Call| {
         let (x, size) = (c.tensor(0)?, exactly::<2>(&c.sizes(1)?)?);
         let dims = image_dims(&x)?;
         [1, 2].into_iter().try_fold(x, |x, axis| along(c, &x, axis, [dims[axis], size[axis - 1]]))
@@ -158,7 +163,7 @@ fn bicubic(s: &Site) -> Lowered {
         };
         let kernel = &|distance| cubic(slope, distance);
         Interpolation { locate, kernel, radius: 2.0, stretch: 1.0, exclude_outside: rule.half_pixel_centers }
-            .apply(c.g, x, axis, output)
+            .apply(c.cx, x, axis, output)
     })
 }
 
@@ -173,7 +178,7 @@ fn area(s: &Site) -> Lowered {
             }
             start as i64
         };
-        resample(c.g, x, axis, output, Filter { width: (scale.ceil() as usize).min(input) + 1, weigh })
+        resample(c.cx, x, axis, output, Filter { width: (scale.ceil() as usize).min(input) + 1, weigh })
     })
 }
 
@@ -210,13 +215,13 @@ fn scale_and_translate(s: &Site) -> Lowered {
         };
         let stretch = if antialias { step.max(1.0) } else { 1.0 };
         Interpolation { locate, kernel: &kernel, radius, stretch, exclude_outside: true }
-            .apply(c.g, x, axis, output)
+            .apply(c.cx, x, axis, output)
     })
 }
 
 fn suppress(s: &Site) -> Lowered {
     let (pads, has_scores) = (s.flag("pad_to_max_output_size", false), s.op.ends_with('5'));
-    let lowered = op(move |g, c| {
+    let lowered = op(move |cx, c| {
         let (max_boxes, min_score) = (c.size(2)?, c.optional(4, Call::real)?.unwrap_or(f64::NEG_INFINITY));
         let rule = Suppression {
             max_boxes,
@@ -224,10 +229,10 @@ fn suppress(s: &Site) -> Lowered {
             min_score,
             sigma: c.optional(5, Call::real)?.unwrap_or(0.0),
         };
-        let chosen = rule.apply(g, &c.tensor(0)?, &c.tensor(1)?)?;
+        let chosen = rule.apply(cx, &c.tensor(0)?, &c.tensor(1)?)?;
         let (count, kept) = (chosen[0].len(), &chosen[..1 + usize::from(has_scores)]);
-        let padded = kept.iter().map(|x| pad(g, x, &[[0, if pads { max_boxes - count } else { 0 }]], 0.0));
-        padded.chain([int_tensor(g, &[], [count])]).collect::<Result<Vec<_>>>()
+        let padded = kept.iter().map(|x| pad(cx, x, &[[0, if pads { max_boxes - count } else { 0 }]], 0.0));
+        padded.chain([int_tensor(cx, &[], [count])]).collect::<Result<Vec<_>>>()
     });
     let int = Some(DType::I32);
     lowered.typed(
@@ -236,8 +241,8 @@ fn suppress(s: &Site) -> Lowered {
 }
 
 /// The best boxes of each image over all classes: their corners, scores and classes, padded, and their count.
-fn suppress_classes(g: &dyn Graph, c: &Call, [pads_per_class, clips]: [bool; 2]) -> Result<[Tensor; 4]> {
-    let (boxes, scores) = (float(g, &c.tensor(0)?)?, float(g, &c.tensor(1)?)?);
+fn suppress_classes(cx: &dyn Context, c: &Call, [pads_per_class, clips]: [bool; 2]) -> Result<[Tensor; 4]> {
+    let (boxes, scores) = (float(cx, &c.tensor(0)?)?, float(cx, &c.tensor(1)?)?);
     let [batch, count, classes] = scores.dims("the scores")?;
     let [_, _, kinds, _] = boxes.dims("the boxes")?;
     let fits = boxes.shape() == [batch, count, kinds, 4] && (kinds == 1 || kinds == classes);
@@ -251,10 +256,10 @@ fn suppress_classes(g: &dyn Graph, c: &Call, [pads_per_class, clips]: [bool; 2])
     let rule =
         Suppression { max_boxes: c.size(2)?, max_overlap: c.real(4)?, min_score: c.real(5)?, sigma: 0.0 };
     let room = c.size(3)?.min(if pads_per_class { rule.max_boxes * classes } else { usize::MAX });
-    let (boxes, scores) = (g.read(&boxes)?.of::<[f32; 4]>(), g.read(&scores)?.of::<f32>());
-    let mut valid = g.allocate(DType::I32, batch)?;
+    let (boxes, scores) = (cx.read(&boxes)?.of::<[f32; 4]>(), cx.read(&scores)?.of::<f32>());
+    let mut valid = cx.allocate(DType::I32, batch)?;
     // Each row is four corners, a score and a class.
-    let rows = g.build(&[batch, room, 6], DType::F32, |out: &mut [[f32; 6]]| {
+    let rows = cx.build(&[batch, room, 6], DType::F32, |out: &mut [[f32; 6]]| {
         out.fill([0.0; 6]);
         for (image, valid) in valid.of_mut::<i32>().iter_mut().enumerate() {
             let mut found = Vec::new();
@@ -276,7 +281,7 @@ fn suppress_classes(g: &dyn Graph, c: &Call, [pads_per_class, clips]: [bool; 2])
         }
         Ok(())
     })?;
-    let columns = |first, width| crate::ops::view::slice(g, &rows, &[0, 0, first], &[batch, room, width]);
+    let columns = |first, width| crate::ops::view::slice(cx, &rows, &[0, 0, first], &[batch, room, width]);
     let column = |at| columns(at, 1)?.reshape(&[batch, room]);
-    Ok([columns(0, 4)?, column(4)?, column(5)?, g.constant(&[batch], DType::I32, valid.of::<i32>())?])
+    Ok([columns(0, 4)?, column(4)?, column(5)?, cx.constant(&[batch], DType::I32, valid.of::<i32>())?])
 }

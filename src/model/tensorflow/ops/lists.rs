@@ -11,17 +11,17 @@ pub const OPS: &[Entry] = &[
     ("EmptyTensorList", |_| making(|_, c| reserve(c, 0, 0))),
     ("TensorListReserve", |_| making(|_, c| reserve(c, 0, c.size(1)?))),
     ("TensorListFromTensor", |_| {
-        making(|g, c| {
+        making(|cx, c| {
             let (x, axis) = (c.view(0)?, c.view(0)?.axis(0)?);
-            let mut list = List::of(unstack(g, x, axis)?);
+            let mut list = List::of(unstack(cx, x, axis)?);
             list.element_shape = Some(x.shape()[1..].into());
             Ok(list)
         })
     }),
     ("TensorListSplit", |_| {
-        making(|g, c| {
-            let parts = split(g, c.view(0)?, c.view(0)?.axis(0)?, &c.sizes(2)?)?;
-            Ok(List::of(parts.iter().map(|part| part.plain(g)).collect::<Result<Vec<_>>>()?))
+        making(|cx, c| {
+            let parts = split(cx, c.view(0)?, c.view(0)?.axis(0)?, &c.sizes(2)?)?;
+            Ok(List::of(parts.iter().map(|part| part.plain(cx)).collect::<Result<Vec<_>>>()?))
         })
     }),
     ("TensorListScatter TensorListScatterV2", |_| {
@@ -34,21 +34,23 @@ pub const OPS: &[Entry] = &[
     }),
     ("TensorListSetItem", |s| {
         let grows = s.flag("resize_if_index_out_of_bounds", false);
-        making(move |g, c| set(g, c.take_list(0)?, c.size(1)?, c.tensor(2)?, grows))
+        making(move |cx, c| set(cx, c.take_list(0)?, c.size(1)?, c.tensor(2)?, grows))
     }),
     ("TensorListPushBack", |_| {
-        making(|g, c| {
+        making(|cx, c| {
             let end = c.list(0)?.elements.len();
-            set(g, c.take_list(0)?, end, c.tensor(1)?, true)
+            set(cx, c.take_list(0)?, end, c.tensor(1)?, true)
         })
     }),
     ("TensorListResize", |_| {
-        making(|g, c| {
+        making(|cx, c| {
             let mut list = c.take_list(0)?;
-            list.resize(g, c.size(1)?).map(|()| list)
+            list.resize(cx, c.size(1)?).map(|()| list)
         })
     }),
-    ("TensorListLength", |_| op(|g, c| int_tensor(g, &[], [c.list(0)?.elements.len()])).typed([DType::I32])),
+    ("TensorListLength", |_| {
+        op(|cx, c| int_tensor(cx, &[], [c.list(0)?.elements.len()])).typed([DType::I32])
+    }),
     ("TensorListGetItem", |s| reading(s, 0, Some(2), |reader, c| reader.get(c.size(1)?))),
     ("TensorListGather", |s| reading(s, 0, Some(2), |reader, c| reader.stack(c.sizes(1)?))),
     ("TensorListStack", |s| {
@@ -62,7 +64,7 @@ pub const OPS: &[Entry] = &[
     ("TensorListConcatV2", |s| concatenation(s, 0)),
     ("TensorListPopBack", |s| {
         let dtype = element_type(s);
-        let pop = move |_: &dyn Graph, c: &mut Call| {
+        let pop = move |_: &dyn Context, c: &mut Call| {
             let reader = Reader::new(c, 0, Some(1), dtype)?;
             let last = reader.get(reader.list.elements.len().wrapping_sub(1))?;
             let mut list = c.take_list(0)?;
@@ -73,22 +75,24 @@ pub const OPS: &[Entry] = &[
     }),
     ("TensorArrayV3", |s| {
         let element_shape = s.ints("element_shape").and_then(|shape| sizes(&shape).ok());
-        let create = move |g: &dyn Graph, c: &mut Call| {
+        let create = move |cx: &dyn Context, c: &mut Call| {
             let mut list = List::shaped(element_shape.clone());
-            list.resize(g, c.size(0)?).map(|()| [Item::Nothing, list.into()])
+            list.resize(cx, c.size(0)?).map(|()| [Item::Nothing, list.into()])
         };
         op(create).typed([None, None])
     }),
-    ("TensorArrayWriteV3", |_| making(|g, c| set(g, c.take_list(3)?, c.size(1)?, c.tensor(2)?, true))),
+    ("TensorArrayWriteV3", |_| making(|cx, c| set(cx, c.take_list(3)?, c.size(1)?, c.tensor(2)?, true))),
     ("TensorArrayScatterV3", |_| making(|_, c| c.take_list(3).and_then(|list| scatter(c, list, 1, 2)))),
     ("TensorArrayReadV3", |s| reading(s, 2, None, |reader, c| reader.get(c.size(1)?))),
     ("TensorArrayGatherV3", |s| reading(s, 2, None, |reader, c| reader.stack(c.sizes(1)?))),
     ("TensorArrayConcatV3", |s| concatenation(s, 1)),
-    ("TensorArraySizeV3", |_| op(|g, c| int_tensor(g, &[], [c.list(1)?.elements.len()])).typed([DType::I32])),
+    ("TensorArraySizeV3", |_| {
+        op(|cx, c| int_tensor(cx, &[], [c.list(1)?.elements.len()])).typed([DType::I32])
+    }),
     ("TensorArrayCloseV3", |_| op(|_, _| Ok(())).typed::<DType>([])),
 ];
 
-fn making(make: impl Fn(&dyn Graph, &mut Call) -> Result<List> + Send + Sync + 'static) -> Lowered {
+fn making(make: impl Fn(&dyn Context, &mut Call) -> Result<List> + Send + Sync + 'static) -> Lowered {
     op(make).typed([None])
 }
 
@@ -99,20 +103,20 @@ fn known_shape(c: &Call, index: usize) -> Result<Option<Shape>> {
 
 fn reserve(c: &Call, shape_at: usize, len: usize) -> Result<List> {
     let mut list = List::shaped(known_shape(c, shape_at)?);
-    list.resize(c.g, len).map(|()| list)
+    list.resize(c.cx, len).map(|()| list)
 }
 
-fn set(g: &dyn Graph, mut list: List, index: usize, value: Tensor, grows: bool) -> Result<List> {
+fn set(cx: &dyn Context, mut list: List, index: usize, value: Tensor, grows: bool) -> Result<List> {
     let len = list.elements.len();
     ensure!(index < len || grows, OutOfRange, "index {index} is outside a list of {len}");
-    list.resize(g, len.max(index + 1))?;
+    list.resize(cx, len.max(index + 1))?;
     list.elements[index] = Some(value);
     Ok(list)
 }
 
 fn scatter(c: &Call, mut list: List, indices_at: usize, values_at: usize) -> Result<List> {
     let (indices, values) = (c.sizes(indices_at)?, c.view(values_at)?);
-    let elements = unstack(c.g, values, values.axis(0)?)?;
+    let elements = unstack(c.cx, values, values.axis(0)?)?;
     ensure!(
         indices.len() == elements.len(),
         Shape,
@@ -124,7 +128,7 @@ fn scatter(c: &Call, mut list: List, indices_at: usize, values_at: usize) -> Res
     indices
         .into_iter()
         .zip(elements)
-        .try_fold(list, |list, (index, value)| set(c.g, list, index, value, true))
+        .try_fold(list, |list, (index, value)| set(c.cx, list, index, value, true))
 }
 
 fn element_type(s: &Site) -> DType {
@@ -157,7 +161,7 @@ impl<'c> Reader<'c> {
     fn get(&self, index: usize) -> Result<Tensor> {
         match self.list.elements.get(index) {
             Some(Some(element)) => Ok(element.clone()),
-            Some(None) => fill(self.c.g, &self.element_shape()?, self.dtype, 0.0),
+            Some(None) => fill(self.c.cx, &self.element_shape()?, self.dtype, 0.0),
             None => bail!(
                 OutOfRange,
                 "index {} is outside a list of {}",
@@ -170,9 +174,9 @@ impl<'c> Reader<'c> {
     fn stack(&self, indices: impl IntoIterator<Item = usize>) -> Result<Tensor> {
         let elements = indices.into_iter().map(|index| self.get(index)).collect::<Result<Vec<_>>>()?;
         if elements.is_empty() {
-            return fill(self.c.g, &[&[0], &self.element_shape()?[..]].concat(), self.dtype, 0.0);
+            return fill(self.c.cx, &[&[0], &self.element_shape()?[..]].concat(), self.dtype, 0.0);
         }
-        stack(self.c.g, &elements, 0)
+        stack(self.c.cx, &elements, 0)
     }
 }
 
@@ -189,12 +193,13 @@ fn reading(
 /// The elements joined along their first axis, and their lengths along it.
 fn concatenation(s: &Site, list_at: usize) -> Lowered {
     let dtype = element_type(s);
-    let join = move |g: &dyn Graph, c: &mut Call| {
+    let join = move |cx: &dyn Context, c: &mut Call| {
         let reader = Reader::new(c, list_at, None, dtype)?;
         let elements =
             (0..reader.list.elements.len()).map(|index| reader.get(index)).collect::<Result<Vec<_>>>()?;
-        let joined = if elements.is_empty() { fill(g, &[0], dtype, 0.0)? } else { concat(g, &elements, 0)? };
-        Ok([joined, int_vector(g, &elements.iter().map(|element| element.shape()[0]).collect::<Vec<_>>())?])
+        let joined =
+            if elements.is_empty() { fill(cx, &[0], dtype, 0.0)? } else { concat(cx, &elements, 0)? };
+        Ok([joined, int_vector(cx, &elements.iter().map(|element| element.shape()[0]).collect::<Vec<_>>())?])
     };
     op(join).typed([dtype, DType::I64])
 }

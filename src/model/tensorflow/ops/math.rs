@@ -21,16 +21,16 @@ pub const OPS: &[Entry] = &[
     ("Inv Rint Square", |s| {
         unary_op(s.variant(&[("Inv", Unary::Reciprocal), ("Rint", Unary::Round), ("", Unary::Square)]))
     }),
-    ("Erfc", |_| map(|g, x| crate::ops::cast::map(g, &cast(g, x, DType::F64)?, DType::F64, libm::erfc))),
+    ("Erfc", |_| map(|cx, x| crate::ops::cast::map(cx, &cast(cx, x, DType::F64)?, DType::F64, libm::erfc))),
     ("Sign", |_| map(sign)),
     ("Softsign", |_| map(softsign)),
     ("Relu", |_| clamp_op(0.0, f64::INFINITY)),
     ("Relu6", |_| clamp_op(0.0, 6.0)),
     ("LeakyRelu", |s| {
         let alpha = s.real("alpha", 0.2);
-        map(move |g, x| with_scalar(g, Binary::Prelu, x, alpha))
+        map(move |cx, x| with_scalar(cx, Binary::Prelu, x, alpha))
     }),
-    ("ClipByValue", |_| op(|g, c| clip(g, c.view(0)?, [Some(c.view(1)?), Some(c.view(2)?)]))),
+    ("ClipByValue", |_| op(|cx, c| clip(cx, c.view(0)?, [Some(c.view(1)?), Some(c.view(2)?)]))),
     ("Cast", |s| {
         let dtype = type_attribute(s, "DstT", None).unwrap_or(DType::F32);
         let loses_bits = matches!(
@@ -69,7 +69,7 @@ pub const OPS: &[Entry] = &[
         binary_op(if s.input(0).is_some_and(DType::is_integer) { Binary::TruncateDiv } else { Binary::Div })
     }),
     ("DivNoNan MulNoNan Xdivy Xlogy", zero_where_zero),
-    ("AddN", |_| op(|g, c| combine_all(g, Binary::Add, &c.all_views()?))),
+    ("AddN", |_| op(|cx, c| combine_all(cx, Binary::Add, &c.all_views()?))),
     ("Equal NotEqual", equality),
     ("Less LessEqual Greater GreaterEqual", |s| {
         use Comparison::*;
@@ -77,28 +77,28 @@ pub const OPS: &[Entry] = &[
     }),
     ("LogicalAnd LogicalOr", |s| {
         let logic = s.variant(&[("And", Logic::And), ("Or", Logic::Or)]);
-        zip(move |g, [a, b]| compare::logical(g, logic, a, b))
+        zip(move |cx, [a, b]| compare::logical(cx, logic, a, b))
     }),
     ("IsFinite IsInf IsNan LogicalNot", |s| {
         use Predicate::*;
         let predicate = s.namesake(&[IsFinite, IsInf, IsNan]).unwrap_or(IsZero);
-        map(move |g, x| compare::test(g, predicate, x)).typed([DType::Bool])
+        map(move |cx, x| compare::test(cx, predicate, x)).typed([DType::Bool])
     }),
     ("BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift", |s| {
         use Bitwise::*;
         let kind =
             s.variant(&[("And", And), ("Or", Or), ("Xor", Xor), ("Left", ShiftLeft), ("Right", ShiftRight)]);
-        zip(move |g, [a, b]| bitwise(g, kind, a, b))
+        zip(move |cx, [a, b]| bitwise(cx, kind, a, b))
     }),
     ("Invert", |_| map(invert_bits)),
-    ("SelectV2", |s| zip(|g, [condition, a, b]| select(g, condition, a, b)).typed([s.input(1)])),
+    ("SelectV2", |s| zip(|cx, [condition, a, b]| select(cx, condition, a, b)).typed([s.input(1)])),
     ("Select", |s| {
         // A vector of conditions chooses whole rows.
-        let choose = |g: &dyn Graph, c: &mut Call| {
+        let choose = |cx: &dyn Context, c: &mut Call| {
             let (condition, then) = (c.tensor(0)?, c.tensor(1)?);
             let mut shape = Shape::from(condition.shape());
             shape.resize(then.rank().max(shape.len()), 1);
-            select(g, &condition.reshape(&shape)?, &then, &c.tensor(2)?)
+            select(cx, &condition.reshape(&shape)?, &then, &c.tensor(2)?)
         };
         op(choose).typed([s.input(1)])
     }),
@@ -106,13 +106,13 @@ pub const OPS: &[Entry] = &[
         use Reduction::*;
         let kind = s.namesake(&[All, Any, Max, Mean, Min, Prod, Sum]).expect("listed in both places");
         let keep = s.flag("keep_dims", false);
-        op(move |g, c| reduce(g, kind, c.view(0)?, &axes_of(c.view(0)?, &c.ints(1)?)?, keep))
+        op(move |cx, c| reduce(cx, kind, c.view(0)?, &axes_of(c.view(0)?, &c.ints(1)?)?, keep))
     }),
     ("EuclideanNorm", |s| {
         let keep = s.flag("keep_dims", false);
-        op(move |g, c| {
+        op(move |cx, c| {
             let axes = axes_of(c.view(0)?, &c.ints(1)?)?;
-            sum_between(g, [Some(Unary::Square), Some(Unary::Sqrt)], c.view(0)?, &axes)?.squeezed(if keep {
+            sum_between(cx, [Some(Unary::Square), Some(Unary::Sqrt)], c.view(0)?, &axes)?.squeezed(if keep {
                 &[]
             } else {
                 &axes
@@ -121,19 +121,19 @@ pub const OPS: &[Entry] = &[
     }),
     ("ArgMax ArgMin", |s| {
         let largest = s.op == "ArgMax";
-        let find = move |g: &dyn Graph, c: &mut Call| {
+        let find = move |cx: &dyn Context, c: &mut Call| {
             let axis = c.view(0)?.axis(c.int(1)?)?;
-            arg_extreme(g, c.view(0)?, axis, largest)?.squeezed(&[axis])
+            arg_extreme(cx, c.view(0)?, axis, largest)?.squeezed(&[axis])
         };
         op(find).typed(index_type(s, "output_type", DType::I64))
     }),
     ("Cumsum Cumprod", |s| cumulative(s, s.variant(&[("sum", Reduction::Sum), ("", Reduction::Prod)]))),
-    ("Softmax", |_| op(|g, c| softmax(g, c.view(0)?, c.view(0)?.axis(-1)?))),
-    ("LogSoftmax", |_| op(|g, c| log_softmax(g, c.view(0)?, c.view(0)?.axis(-1)?))),
+    ("Softmax", |_| op(|cx, c| softmax(cx, c.view(0)?, c.view(0)?.axis(-1)?))),
+    ("LogSoftmax", |_| op(|cx, c| log_softmax(cx, c.view(0)?, c.view(0)?.axis(-1)?))),
     ("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3", |s| {
         let flags = if s.op == "MatMul" { ["transpose_a", "transpose_b"] } else { ["adj_x", "adj_y"] }
             .map(|name| s.flag(name, false));
-        op(move |g, c| matmul(g, [c.view(0)?, c.view(1)?], flags)).typed([type_attribute(
+        op(move |cx, c| matmul(cx, [c.view(0)?, c.view(1)?], flags)).typed([type_attribute(
             s,
             "Tout",
             s.input(0),
@@ -141,38 +141,38 @@ pub const OPS: &[Entry] = &[
     }),
     ("Einsum", |s| {
         let equation = s.text("equation", "");
-        op(move |g, c| einsum(g, &equation, &c.all_tensors()?))
+        op(move |cx, c| einsum(cx, &equation, &c.all_tensors()?))
     }),
     ("Range", |_| op(|_, c| range(c, true))),
     ("LinSpace", |_| {
-        op(|g, c| {
+        op(|cx, c| {
             let (start, stop, count) = (c.real(0)?, c.real(1)?, c.size(2)?);
-            create::sequence(g, count, DType::F64, start, (stop - start) / (count.max(2) - 1) as f64)
+            create::sequence(cx, count, DType::F64, start, (stop - start) / (count.max(2) - 1) as f64)
         })
     }),
     ("Complex", |_| {
-        zip(|g, [real, imaginary]| complex::complex(g, real, imaginary)).typed([DType::Complex64])
+        zip(|cx, [real, imaginary]| complex::complex(cx, real, imaginary)).typed([DType::Complex64])
     }),
     ("Real", |_| map(complex::real).typed([DType::F32])),
     ("Imag", |_| map(complex::imaginary).typed([DType::F32])),
     ("ComplexAbs", |_| unary_op(Unary::Abs).typed([DType::F32])),
     ("Conj", |_| {
-        map(|g, x| {
-            complex::complex(g, &complex::real(g, x)?, &unary(g, Unary::Neg, &complex::imaginary(g, x)?)?)
+        map(|cx, x| {
+            complex::complex(cx, &complex::real(cx, x)?, &unary(cx, Unary::Neg, &complex::imaginary(cx, x)?)?)
         })
     }),
     ("FFT IFFT", |s| {
         let inverse = s.op == "IFFT";
-        op(move |g, c| complex::fft(g, &c.tensor(0)?, inverse))
+        op(move |cx, c| complex::fft(cx, &c.tensor(0)?, inverse))
     }),
     ("RFFT", |s| op(real_fft).typed([type_attribute(s, "Tcomplex", Some(DType::Complex64))])),
     ("IRFFT", |s| op(inverse_real_fft).typed([type_attribute(s, "Treal", Some(DType::F32))])),
     ("CheckNumerics", |s| {
         let message = s.text("message", "");
-        op(move |g, c| {
-            let finite = compare::test(g, Predicate::IsFinite, c.view(0)?.stored())?;
+        op(move |cx, c| {
+            let finite = compare::test(cx, Predicate::IsFinite, c.view(0)?.stored())?;
             ensure!(
-                !g.read(&finite)?.of::<u8>().contains(&0),
+                !cx.read(&finite)?.of::<u8>().contains(&0),
                 InvalidArgument,
                 "{message}: a value is not finite"
             );
@@ -184,11 +184,11 @@ pub const OPS: &[Entry] = &[
 /// Python's `==` asks for a plain answer where the shapes do not broadcast.
 fn equality(s: &Site) -> Lowered {
     let (is_equal, is_strict) = (s.op == "Equal", s.flag("incompatible_shape_error", true));
-    let lowered = zip(move |g, [a, b]| {
+    let lowered = zip(move |cx, [a, b]| {
         if !is_strict && broadcast_shapes(a.shape(), b.shape()).is_err() {
-            return create::fill(g, &[], DType::Bool, u8::from(!is_equal).into());
+            return create::fill(cx, &[], DType::Bool, u8::from(!is_equal).into());
         }
-        compare::compare(g, if is_equal { Comparison::Equal } else { Comparison::NotEqual }, a, b)
+        compare::compare(cx, if is_equal { Comparison::Equal } else { Comparison::NotEqual }, a, b)
     });
     lowered.typed([DType::Bool])
 }
@@ -197,10 +197,10 @@ fn equality(s: &Site) -> Lowered {
 fn zero_where_zero(s: &Site) -> Lowered {
     let (decider, takes_log) = (usize::from(!s.op.starts_with('X')), s.op == "Xlogy");
     let function = s.variant(&[("Div", Binary::Div), ("div", Binary::Div), ("", Binary::Mul)]);
-    zip(move |g, sides: &[Tensor; 2]| {
-        let right = if takes_log { &unary(g, Unary::Log, &sides[1])? } else { &sides[1] };
-        let result = binary(g, function, &sides[0], right)?;
-        select(g, &cast(g, &sides[decider], DType::Bool)?, &result, &number_like(g, &result, 0.0)?)
+    zip(move |cx, sides: &[Tensor; 2]| {
+        let right = if takes_log { &unary(cx, Unary::Log, &sides[1])? } else { &sides[1] };
+        let result = binary(cx, function, &sides[0], right)?;
+        select(cx, &cast(cx, &sides[decider], DType::Bool)?, &result, &number_like(cx, &result, 0.0)?)
     })
 }
 
@@ -209,22 +209,22 @@ fn fitted(c: &Call, len: usize) -> Result<Tensor> {
     let x = c.view(0)?;
     let (last, mut amounts) = (x.axis(-1)?, vec![[0, 0]; x.rank()]);
     amounts[last][1] = len.saturating_sub(x.shape()[last]);
-    narrow(c.g, &pad(c.g, x, &amounts, None)?, last, 0, len)?.plain(c.g)
+    narrow(c.cx, &pad(c.cx, x, &amounts, None)?, last, 0, len)?.plain(c.cx)
 }
 
-fn real_fft(g: &dyn Graph, c: &mut Call) -> Result<View> {
+fn real_fft(cx: &dyn Context, c: &mut Call) -> Result<View> {
     let (len, last) = (c.size(1)?, c.view(0)?.axis(-1)?);
-    narrow(g, &complex::fft(g, &fitted(c, len)?, false)?.into(), last, 0, len / 2 + 1)
+    narrow(cx, &complex::fft(cx, &fitted(c, len)?, false)?.into(), last, 0, len / 2 + 1)
 }
 
 /// The bins that are left out mirror the others, so those that have a mirror image count twice.
-fn inverse_real_fft(g: &dyn Graph, c: &mut Call) -> Result<Tensor> {
+fn inverse_real_fft(cx: &dyn Context, c: &mut Call) -> Result<Tensor> {
     let len = c.size(1)?;
-    let counts = g.build(&[len], DType::F32, |out: &mut [f32]| {
+    let counts = cx.build(&[len], DType::F32, |out: &mut [f32]| {
         out.iter_mut().enumerate().for_each(|(bin, out)| {
             *out = f32::from(2 * bin <= len) + f32::from((1..len).contains(&(2 * bin)))
         });
         Ok(())
     })?;
-    complex::real(g, &complex::fft(g, &binary(g, Binary::Mul, &fitted(c, len)?, &counts)?, true)?)
+    complex::real(cx, &complex::fft(cx, &binary(cx, Binary::Mul, &fitted(c, len)?, &counts)?, true)?)
 }

@@ -79,7 +79,7 @@ mod prelude {
     pub(super) use crate::model::graph::Kind;
     pub(super) use crate::model::lowering::{Entry, Lowered, Site, op};
     pub(super) use crate::model::view::View;
-    pub(super) use crate::ops::Graph;
+    pub(super) use crate::ops::Context;
     pub(super) use crate::tensor::{DType, Shape, Tensor};
 
     /// The type of an output of sizes or indices.

@@ -18,56 +18,58 @@ pub const OPS: &[Entry] = &[
     ("IdentityN", |s| identity().typed(s.inputs.clone())),
     ("NoOp PrintV2 DisableCopyOnRead", |_| op(|_, _| Ok(())).typed::<DType>([])),
     ("Assert", |_| op(assert).kind(Kind::Effect).typed::<DType>([])),
-    ("Shape", |s| op(|g, c| int_vector(g, &c.view(0)?.shape())).typed(index_type(s, "out_type", DType::I32))),
+    ("Shape", |s| {
+        op(|cx, c| int_vector(cx, &c.view(0)?.shape())).typed(index_type(s, "out_type", DType::I32))
+    }),
     ("ShapeN", |s| {
         let shapes =
-            op(|g, c| c.all_views()?.iter().map(|x| int_vector(g, &x.shape())).collect::<Result<Vec<_>>>());
+            op(|cx, c| c.all_views()?.iter().map(|x| int_vector(cx, &x.shape())).collect::<Result<Vec<_>>>());
         shapes.typed(index_type(s, "out_type", DType::I32).repeat(s.inputs.len()))
     }),
     ("Size", |s| {
-        op(|g, c| int_tensor(g, &[], [c.view(0)?.stored().len()])).typed(index_type(
+        op(|cx, c| int_tensor(cx, &[], [c.view(0)?.stored().len()])).typed(index_type(
             s,
             "out_type",
             DType::I32,
         ))
     }),
-    ("Rank", |_| op(|g, c| int_tensor(g, &[], [c.view(0)?.rank()])).typed([DType::I32])),
-    ("BroadcastArgs", |_| op(|g, c| broadcast_args(g, &c.tensor(0)?, &c.tensor(1)?))),
-    ("Fill", |s| op(|g, c| fill_with(g, &c.sizes(0)?, &c.tensor(1)?)).typed([s.input(1)])),
+    ("Rank", |_| op(|cx, c| int_tensor(cx, &[], [c.view(0)?.rank()])).typed([DType::I32])),
+    ("BroadcastArgs", |_| op(|cx, c| broadcast_args(cx, &c.tensor(0)?, &c.tensor(1)?))),
+    ("Fill", |s| op(|cx, c| fill_with(cx, &c.sizes(0)?, &c.tensor(1)?)).typed([s.input(1)])),
     ("ZerosLike OnesLike", |s| {
         let value = s.variant(&[("Zeros", 0.0), ("Ones", 1.0)]);
-        op(move |g, c| c.view(0)?.map(|x| fill(g, x.shape(), x.dtype(), value)))
+        op(move |cx, c| c.view(0)?.map(|x| fill(cx, x.shape(), x.dtype(), value)))
     }),
-    ("Reshape", |_| op(|g, c| c.view(0)?.reshaped(g, &infer_shape(&c.view(0)?.shape(), &c.ints(1)?)?))),
+    ("Reshape", |_| op(|cx, c| c.view(0)?.reshaped(cx, &infer_shape(&c.view(0)?.shape(), &c.ints(1)?)?))),
     ("ExpandDims", |_| op(|_, c| unsqueeze(c.view(0)?, &[c.int(1)?]))),
     ("Squeeze", |s| {
         let axes = s.ints("squeeze_dims").unwrap_or_default();
         op(move |_, c| squeeze(c.view(0)?, &axes))
     }),
     ("Transpose", |_| op(|_, c| c.view(0)?.transposed(&axes_of(c.view(0)?, &c.ints(1)?)?))),
-    ("BroadcastTo", |_| op(|g, c| broadcast(g, &c.tensor(0)?, &c.sizes(1)?))),
-    ("Tile", |_| op(|g, c| tile(g, &c.tensor(0)?, &c.sizes(1)?))),
-    ("ReverseV2", |_| op(|g, c| reverse(g, &c.tensor(0)?, &axes_of(c.view(0)?, &c.ints(1)?)?))),
+    ("BroadcastTo", |_| op(|cx, c| broadcast(cx, &c.tensor(0)?, &c.sizes(1)?))),
+    ("Tile", |_| op(|cx, c| tile(cx, &c.tensor(0)?, &c.sizes(1)?))),
+    ("ReverseV2", |_| op(|cx, c| reverse(cx, &c.tensor(0)?, &axes_of(c.view(0)?, &c.ints(1)?)?))),
     ("ReverseSequence", |s| {
         let (batch, time) = (s.int("batch_dim", 0), s.int("seq_dim", 1));
-        op(move |g, c| reverse_sequences(g, c.view(0)?, &c.sizes(1)?, batch, time))
+        op(move |cx, c| reverse_sequences(cx, c.view(0)?, &c.sizes(1)?, batch, time))
     }),
     ("Roll", |_| op(roll)),
     ("ConcatV2", |_| {
-        op(|g, c| {
+        op(|cx, c| {
             let last = c.args.len().saturating_sub(1);
-            concat(g, &c.views(0..last)?, c.int(last)?)
+            concat(cx, &c.views(0..last)?, c.int(last)?)
         })
     }),
-    ("Concat", |s| op(|g, c| concat(g, &c.views(1..c.args.len())?, c.int(0)?)).typed([s.input(1)])),
+    ("Concat", |s| op(|cx, c| concat(cx, &c.views(1..c.args.len())?, c.int(0)?)).typed([s.input(1)])),
     ("Pack", |s| {
         let axis = s.int("axis", 0);
-        op(move |g, c| stack(g, &c.all_tensors()?, resolve_axis(axis, c.view(0)?.rank() + 1)?))
+        op(move |cx, c| stack(cx, &c.all_tensors()?, resolve_axis(axis, c.view(0)?.rank() + 1)?))
     }),
     ("Unpack", |s| {
         let (axis, types) = (s.int("axis", 0), counted(s, "num", 0));
         let count = types.len();
-        let unpack = move |g: &dyn Graph, c: &mut Call| {
+        let unpack = move |cx: &dyn Context, c: &mut Call| {
             let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
             ensure!(
                 x.shape()[axis] == count,
@@ -75,46 +77,46 @@ pub const OPS: &[Entry] = &[
                 "axis {axis} of shape {:?} is not {count} long",
                 x.shape()
             );
-            unstack(g, x, axis)
+            unstack(cx, x, axis)
         };
         op(unpack).typed(types)
     }),
     ("Split", |s| {
         let types = counted(s, "num_split", 1);
         let count = types.len().max(1);
-        let cut = move |g: &dyn Graph, c: &mut Call| {
+        let cut = move |cx: &dyn Context, c: &mut Call| {
             let (x, axis) = (c.view(1)?, c.view(1)?.axis(c.int(0)?)?);
-            split(g, x, axis, &vec![x.shape()[axis] / count; count])
+            split(cx, x, axis, &vec![x.shape()[axis] / count; count])
         };
         op(cut).typed(types)
     }),
     ("SplitV", |s| op(split_by_sizes).typed(counted(s, "num_split", 0))),
     ("Slice", |_| op(slice)),
     ("StridedSlice", strided_slice),
-    ("Pad PadV2", |_| op(|g, c| pad(g, c.view(0)?, &c.margins(1)?, c.optional(2, Call::tensor)?))),
+    ("Pad PadV2", |_| op(|cx, c| pad(cx, c.view(0)?, &c.margins(1)?, c.optional(2, Call::tensor)?))),
     ("MirrorPad", |s| {
         let symmetric = s.choice("mode", &[("REFLECT", false), ("SYMMETRIC", true)]);
-        op(move |g, c| mirror_pad(g, &c.tensor(0)?, &c.margins(1)?, symmetric))
+        op(move |cx, c| mirror_pad(cx, &c.tensor(0)?, &c.margins(1)?, symmetric))
     }),
-    ("SpaceToBatchND", |_| op(|g, c| space_to_batch(g, &c.tensor(0)?, &c.sizes(1)?, &c.margins(2)?))),
-    ("BatchToSpaceND", |_| op(|g, c| batch_to_space(g, &c.tensor(0)?, &c.sizes(1)?, &c.margins(2)?))),
+    ("SpaceToBatchND", |_| op(|cx, c| space_to_batch(cx, &c.tensor(0)?, &c.sizes(1)?, &c.margins(2)?))),
+    ("BatchToSpaceND", |_| op(|cx, c| batch_to_space(cx, &c.tensor(0)?, &c.sizes(1)?, &c.margins(2)?))),
     ("DepthToSpace SpaceToDepth", |s| {
         let order = s.choice("data_format", &[("NHWC", [0, 1, 2, 3]), ("NCHW", [0, 2, 3, 1])]);
         let (block, rearrange) =
             (s.size("block_size", 0), if s.op == "DepthToSpace" { depth_to_space } else { space_to_depth });
-        op(move |g, c| c.view(0)?.map_in(g, &order, |x| rearrange(g, x, block)))
+        op(move |cx, c| c.view(0)?.map_in(cx, &order, |x| rearrange(cx, x, block)))
     }),
     ("MatrixBandPart", |_| {
-        op(|g, c| {
+        op(|cx, c| {
             let [below, above] = [c.int(1)?, c.int(2)?].map(|width| if width < 0 { i64::MAX } else { width });
-            keep_band(g, &c.tensor(0)?, -below..=above)
+            keep_band(cx, &c.tensor(0)?, -below..=above)
         })
     }),
     ("MatrixDiag MatrixDiagV2 MatrixDiagV3", |_| op(matrix_diagonal)),
     ("Bitcast", bitcast),
 ];
 
-fn assert(_: &dyn Graph, c: &mut Call) -> Result<()> {
+fn assert(_: &dyn Context, c: &mut Call) -> Result<()> {
     if c.flag(0)? {
         return Ok(());
     }
@@ -126,7 +128,7 @@ fn assert(_: &dyn Graph, c: &mut Call) -> Result<()> {
     )
 }
 
-fn matrix_diagonal(g: &dyn Graph, c: &mut Call) -> Result<Tensor> {
+fn matrix_diagonal(cx: &dyn Context, c: &mut Call) -> Result<Tensor> {
     let (x, last) = (c.view(0)?, c.view(0)?.axis(-1)?);
     let (offset, len) = (c.optional(1, Call::int)?.unwrap_or(0), x.shape()[last]);
     let [above, left] = [size(offset.saturating_neg().max(0))?, size(offset.max(0))?];
@@ -135,42 +137,42 @@ fn matrix_diagonal(g: &dyn Graph, c: &mut Call) -> Result<Tensor> {
     let least = if given == [None; 2] { [len + above + left; 2] } else { [len + above, len + left] };
     let [rows, columns] = [given[0].map_or(Ok(least[0]), size)?, given[1].map_or(Ok(least[1]), size)?];
     let by_row =
-        unsqueeze(&rearrange(g, x, last, rows, |row| row.saturating_sub(above).min(len - 1))?, &[-1])?;
-    let is_diagonal = keep_band(g, &fill(g, &[rows, columns], DType::Bool, 1.0)?, offset..=offset)?;
-    let rest = c.optional(4, Call::tensor)?.map_or_else(|| fill(g, &[], x.dtype(), 0.0), Ok)?;
-    crate::ops::compare::select(g, &is_diagonal, &by_row.plain(g)?, &rest)
+        unsqueeze(&rearrange(cx, x, last, rows, |row| row.saturating_sub(above).min(len - 1))?, &[-1])?;
+    let is_diagonal = keep_band(cx, &fill(cx, &[rows, columns], DType::Bool, 1.0)?, offset..=offset)?;
+    let rest = c.optional(4, Call::tensor)?.map_or_else(|| fill(cx, &[], x.dtype(), 0.0), Ok)?;
+    crate::ops::compare::select(cx, &is_diagonal, &by_row.plain(cx)?, &rest)
 }
 
-fn roll(g: &dyn Graph, c: &mut Call) -> Result<View> {
+fn roll(cx: &dyn Context, c: &mut Call) -> Result<View> {
     c.ints(1)?.into_iter().zip(c.ints(2)?).try_fold(c.view(0)?.clone(), |x, (shift, axis)| {
         let axis = x.axis(axis)?;
         let len = x.shape()[axis];
-        rearrange(g, &x, axis, len, |at| (at + len - shift.rem_euclid(len as i64) as usize) % len)
+        rearrange(cx, &x, axis, len, |at| (at + len - shift.rem_euclid(len as i64) as usize) % len)
     })
 }
 
 /// One size may be -1, for the rest.
-fn split_by_sizes(g: &dyn Graph, c: &mut Call) -> Result<Vec<View>> {
+fn split_by_sizes(cx: &dyn Context, c: &mut Call) -> Result<Vec<View>> {
     let (x, axis, listed) = (c.view(0)?, c.view(0)?.axis(c.int(2)?)?, c.ints(1)?);
     let mut parts = sizes(&listed.iter().map(|&size| if size == -1 { 0 } else { size }).collect::<Vec<_>>())?;
     if let Some(rest) = listed.iter().position(|&size| size == -1) {
         parts[rest] = x.shape()[axis].saturating_sub(parts.iter().sum());
     }
-    split(g, x, axis, &parts)
+    split(cx, x, axis, &parts)
 }
 
-fn slice(g: &dyn Graph, c: &mut Call) -> Result<View> {
+fn slice(cx: &dyn Context, c: &mut Call) -> Result<View> {
     let (x, begins, lens) = (c.view(0)?, c.sizes(1)?, c.ints(2)?);
     let span = |((&begin, len), whole): ((&usize, i64), usize)| {
         Ok(Span::new(begin, if len == -1 { whole.saturating_sub(begin) } else { size(len)? }))
     };
-    take_spans(g, x, &begins.iter().zip(lens).zip(x.shape()).map(span).collect::<Result<Vec<_>>>()?)
+    take_spans(cx, x, &begins.iter().zip(lens).zip(x.shape()).map(span).collect::<Result<Vec<_>>>()?)
 }
 
 fn strided_slice(s: &Site) -> Lowered {
     let masks = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"]
         .map(|name| s.int(name, 0));
-    op(move |g, c| {
+    op(move |cx, c| {
         let (x, begins, ends, steps) = (c.view(0)?, c.ints(1)?, c.ints(2)?, c.ints(3)?);
         let (shape, count) = (x.shape(), begins.len());
         let fits = ends.len() == count && steps.len() == count && count < 64;
@@ -210,7 +212,7 @@ fn strided_slice(s: &Site) -> Lowered {
             axis += 1;
         }
         result.extend_from_slice(&shape[axis..]);
-        take_spans(g, x, &spans)?.plain(g)?.reshape(&result)
+        take_spans(cx, x, &spans)?.plain(cx)?.reshape(&result)
     })
 }
 
@@ -221,12 +223,12 @@ fn bitcast(s: &Site) -> Lowered {
     s.require(from != DType::String && !matches!(to, DType::String | DType::Bool), || {
         format!("{from} to {to}")
     });
-    let reinterpret = move |g: &dyn Graph, c: &mut Call| {
-        let x = crate::ops::cast::cast(g, &c.tensor(0)?, from)?;
+    let reinterpret = move |cx: &dyn Context, c: &mut Call| {
+        let x = crate::ops::cast::cast(cx, &c.tensor(0)?, from)?;
         let mut shape = Shape::from(x.shape());
         shape.truncate(x.rank().saturating_sub(usize::from(to.size() > from.size())));
         shape.extend((to.size() < from.size()).then(|| from.size() / to.size()));
-        crate::model::lowering::tensor_from_bytes(g, &shape, to, g.read(&x)?.of())
+        crate::model::lowering::tensor_from_bytes(cx, &shape, to, cx.read(&x)?.of())
     };
     op(reinterpret).typed([to])
 }

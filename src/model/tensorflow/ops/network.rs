@@ -17,20 +17,22 @@ use crate::ops::window::{Rounding, Sliding};
 pub const OPS: &[Entry] = &[
     ("BiasAdd", |s| {
         let format = Format::of(s);
-        op(move |g, c| {
+        op(move |cx, c| {
             let mut shape =
                 Shape::from_elem(1, if format.channels_first { c.view(0)?.rank().max(2) - 1 } else { 1 });
             shape[0] = c.view(1)?.stored().len();
-            combine(g, Binary::Add, c.view(0)?, &c.tensor(1)?.reshape(&shape)?.into())
+            combine(cx, Binary::Add, c.view(0)?, &c.tensor(1)?.reshape(&shape)?.into())
         })
     }),
-    ("Conv2D Conv3D", |s| windowed(s, |g, c, w| grouped_conv(g, &w.input(c, 0)?, &c.tensor(1)?, &w.sliding))),
+    ("Conv2D Conv3D", |s| {
+        windowed(s, |cx, c, w| grouped_conv(cx, &w.input(c, 0)?, &c.tensor(1)?, &w.sliding))
+    }),
     ("DepthwiseConv2dNative", |s| {
-        windowed(s, |g, c, w| depthwise(g, &w.input(c, 0)?, &c.tensor(1)?, &w.sliding))
+        windowed(s, |cx, c, w| depthwise(cx, &w.input(c, 0)?, &c.tensor(1)?, &w.sliding))
     }),
     ("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput", |s| {
         let gradient = if s.op.starts_with("Conv") { conv_input_grad } else { depthwise_input_grad };
-        let run = move |g: &dyn Graph, c: &Call, w: &Windowed| {
+        let run = move |cx: &dyn Context, c: &Call, w: &Windowed| {
             let (dy, filter, sizes) = (w.input(c, 2)?, c.tensor(1)?, c.sizes(0)?);
             let shape = match (&sizes[..], dy.shape(), filter.shape()) {
                 (&[height, width], &[batch, ..], &[.., channels, _]) => {
@@ -38,7 +40,7 @@ pub const OPS: &[Entry] = &[
                 }
                 _ => w.format.order(sizes.len()).iter().map(|&axis| sizes[axis]).collect::<Shape>(),
             };
-            gradient(g, &dy, &filter, &shape, &w.sliding)
+            gradient(cx, &dy, &filter, &shape, &w.sliding)
         };
         windowed(s, run).typed([s.input(1)])
     }),
@@ -47,41 +49,41 @@ pub const OPS: &[Entry] = &[
             if s.op.starts_with("Conv") { conv_filter_grad } else { depthwise_filter_grad },
             Windowed::of(s),
         );
-        op(move |g, c| gradient(g, &w.input(c, 0)?, &w.input(c, 2)?, &c.sizes(1)?, &w.sliding))
+        op(move |cx, c| gradient(cx, &w.input(c, 0)?, &w.input(c, 2)?, &c.sizes(1)?, &w.sliding))
     }),
     ("MaxPool MaxPool3D AvgPool AvgPool3D", |s| {
         let kind = pooling(s);
-        windowed(s, move |g, c, w| pool(g, kind, &w.input(c, 0)?, &w.sizes, &w.sliding))
+        windowed(s, move |cx, c, w| pool(cx, kind, &w.input(c, 0)?, &w.sizes, &w.sliding))
     }),
     ("MaxPoolV2", |s| {
-        windowed(s, |g, c, w| {
+        windowed(s, |cx, c, w| {
             let sliding = Sliding { strides: w.format.spatial(&c.sizes(2)?).into(), ..w.sliding.clone() };
-            pool(g, Pooling::Max, &w.input(c, 0)?, w.format.spatial(&c.sizes(1)?), &sliding)
+            pool(cx, Pooling::Max, &w.input(c, 0)?, w.format.spatial(&c.sizes(1)?), &sliding)
         })
     }),
     ("MaxPoolWithArgmax", |s| {
         let (w, count_batch) = (Windowed::of(s), s.flag("include_batch_in_index", false));
-        let both = move |g: &dyn Graph, c: &mut Call| {
+        let both = move |cx: &dyn Context, c: &mut Call| {
             let x = c.tensor(0)?;
             Ok([
-                pool(g, Pooling::Max, &x, &w.sizes, &w.sliding)?,
-                pool_argmax(g, &x, &w.sizes, &w.sliding, count_batch)?,
+                pool(cx, Pooling::Max, &x, &w.sizes, &w.sliding)?,
+                pool_argmax(cx, &x, &w.sizes, &w.sliding, count_batch)?,
             ])
         };
         op(both).typed([s.input(0), index_type(s, "Targmax", DType::I64)[0]])
     }),
     ("MaxPoolGrad MaxPool3DGrad", |s| {
-        windowed(s, |g, c, w| {
-            pool_grad(g, Pooling::Max, &w.input(c, 0)?, &w.input(c, 2)?, &w.sizes, &w.sliding)
+        windowed(s, |cx, c, w| {
+            pool_grad(cx, Pooling::Max, &w.input(c, 0)?, &w.input(c, 2)?, &w.sizes, &w.sliding)
         })
     }),
     ("AvgPoolGrad AvgPool3DGrad", |s| {
-        let run = |g: &dyn Graph, c: &Call, w: &Windowed| {
-            let like = View::from(crate::ops::create::fill(g, &c.sizes(0)?, DType::F32, 0.0)?);
+        let run = |cx: &dyn Context, c: &Call, w: &Windowed| {
+            let like = View::from(crate::ops::create::fill(cx, &c.sizes(0)?, DType::F32, 0.0)?);
             pool_grad(
-                g,
+                cx,
                 Pooling::Average,
-                &like.in_order(g, &w.format.order(like.rank()))?,
+                &like.in_order(cx, &w.format.order(like.rank()))?,
                 &w.input(c, 1)?,
                 &w.sizes,
                 &w.sliding,
@@ -89,22 +91,22 @@ pub const OPS: &[Entry] = &[
         };
         windowed(s, run).typed([s.input(1)])
     }),
-    ("Dilation2D", |s| windowed(s, |g, c, w| dilate(g, &c.tensor(0)?, &c.tensor(1)?, &w.sliding))),
+    ("Dilation2D", |s| windowed(s, |cx, c, w| dilate(cx, &c.tensor(0)?, &c.tensor(1)?, &w.sliding))),
     ("Dilation2DBackpropInput Dilation2DBackpropFilter", |s| {
         let of = s.variant(&[("Input", Place::Input), ("Filter", Place::Filter)]);
-        windowed(s, move |g, c, w| {
-            dilate_grad(g, of, [&c.tensor(0)?, &c.tensor(1)?, &c.tensor(2)?], &w.sliding)
+        windowed(s, move |cx, c, w| {
+            dilate_grad(cx, of, [&c.tensor(0)?, &c.tensor(1)?, &c.tensor(2)?], &w.sliding)
         })
     }),
     ("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", fused_batch_norm),
     ("ExtractImagePatches", extract_patches),
     ("LRN", |s| {
         let rule = local_response(s);
-        op(move |g, c| rule.apply(g, &c.tensor(0)?))
+        op(move |cx, c| rule.apply(cx, &c.tensor(0)?))
     }),
     ("LRNGrad", |s| {
         let rule = local_response(s);
-        op(move |g, c| rule.gradient(g, &c.tensor(1)?, &c.tensor(2)?, &c.tensor(0)?))
+        op(move |cx, c| rule.gradient(cx, &c.tensor(1)?, &c.tensor(2)?, &c.tensor(0)?))
     }),
 ];
 
@@ -167,18 +169,18 @@ impl Windowed {
     /// An input, channels last.
     fn input(&self, c: &Call, index: usize) -> Result<Tensor> {
         let x = c.view(index)?;
-        x.in_order(c.g, &self.format.order(x.rank()))
+        x.in_order(c.cx, &self.format.order(x.rank()))
     }
 }
 
 /// An op whose result is channels last, and stands for one in the node's format.
 fn windowed(
     s: &Site,
-    run: impl Fn(&dyn Graph, &Call, &Windowed) -> Result<Tensor> + Send + Sync + 'static,
+    run: impl Fn(&dyn Context, &Call, &Windowed) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Lowered {
     let window = Windowed::of(s);
-    op(move |g, c| {
-        let result = run(g, c, &window)?;
+    op(move |cx, c| {
+        let result = run(cx, c, &window)?;
         let order = window.format.order(result.rank());
         Ok(View::new(result, &order))
     })
@@ -203,32 +205,32 @@ fn fused_batch_norm(s: &Site) -> Lowered {
     let (format, epsilon, is_training) =
         (Format::of(s), s.real("epsilon", 1e-4), s.flag("is_training", true));
     let momentum = 1.0 - s.real("exponential_avg_factor", 1.0);
-    let lowered = op(move |g, c| {
+    let lowered = op(move |cx, c| {
         let order = format.order(c.view(0)?.rank());
-        let (x, scale, offset) = (c.view(0)?.in_order(g, &order)?, c.tensor(1)?, c.tensor(2)?);
+        let (x, scale, offset) = (c.view(0)?.in_order(cx, &order)?, c.tensor(1)?, c.tensor(2)?);
         let mut statistics = [c.tensor(3)?, c.tensor(4)?];
         let mut running = statistics.clone();
         if is_training {
             let mean_of =
-                |x: &Tensor| reduce(g, Reduction::Mean, x, &plain_order(x.rank().saturating_sub(1)), false);
+                |x: &Tensor| reduce(cx, Reduction::Mean, x, &plain_order(x.rank().saturating_sub(1)), false);
             let mean = mean_of(&x)?;
-            let variance = mean_of(&unary(g, Unary::Square, &binary(g, Binary::Sub, &x, &mean)?)?)?;
+            let variance = mean_of(&unary(cx, Unary::Square, &binary(cx, Binary::Sub, &x, &mean)?)?)?;
             let count = (x.len() / mean.len().max(1)) as f64;
             statistics = [mean, variance];
             for ((running, new), correction) in
                 running.iter_mut().zip(&statistics).zip([1.0, count / (count - 1.0).max(1.0)])
             {
-                let new = with_scalar(g, Binary::Mul, new, correction * (1.0 - momentum))?;
+                let new = with_scalar(cx, Binary::Mul, new, correction * (1.0 - momentum))?;
                 *running = if momentum == 0.0 {
                     new
                 } else {
-                    binary(g, Binary::Add, &new, &with_scalar(g, Binary::Mul, running, momentum)?)?
+                    binary(cx, Binary::Add, &new, &with_scalar(cx, Binary::Mul, running, momentum)?)?
                 };
             }
         }
         let ([mean, variance], [running_mean, running_variance]) = (&statistics, running);
         Ok([
-            View::new(normalize_channels(g, &x, [mean, variance, &scale, &offset], epsilon)?, &order),
+            View::new(normalize_channels(cx, &x, [mean, variance, &scale, &offset], epsilon)?, &order),
             running_mean.into(),
             running_variance.into(),
         ])
@@ -239,5 +241,5 @@ fn fused_batch_norm(s: &Site) -> Lowered {
 /// Each window's pixels, side by side in the channels.
 fn extract_patches(s: &Site) -> Lowered {
     let (Windowed { format, sliding, .. }, sizes) = (Windowed::of(s), s.sizes("ksizes").unwrap_or_default());
-    op(move |g, c| patches(g, &c.tensor(0)?, format.spatial(&sizes), &sliding))
+    op(move |cx, c| patches(cx, &c.tensor(0)?, format.spatial(&sizes), &sliding))
 }

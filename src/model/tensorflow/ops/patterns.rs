@@ -19,9 +19,9 @@ pub const OPS: &[Entry] = &[
     }),
     ("RegexReplace", |s| {
         let is_global = s.flag("replace_global", true);
-        op(move |g, c| {
+        op(move |cx, c| {
             let (pattern, rewrite) = (compile(&String::from_utf8_lossy(&c.text(1)?))?, c.text(2)?);
-            super::text::convert_each(g, c, |c, text| replace(c, &pattern, text, &rewrite, is_global))
+            super::text::convert_each(cx, c, |c, text| replace(c, &pattern, text, &rewrite, is_global))
         })
     }),
     ("StaticRegexFullMatch", |s| {
@@ -132,11 +132,11 @@ fn respelled_set(rest: &mut &str) -> String {
 
 fn test(c: &Call, pattern: &Regex) -> Result<Tensor> {
     let matches: Vec<_> = c.texts(0)?.iter().map(|text| u8::from(pattern.is_match(text))).collect();
-    c.g.constant(&c.view(0)?.shape(), DType::Bool, &matches)
+    c.cx.constant(&c.view(0)?.shape(), DType::Bool, &matches)
 }
 
 fn replace(c: &Call, pattern: &Regex, text: &[u8], rewrite: &[u8], is_global: bool) -> Result<Vec<u8>> {
-    let (mut out, mut copied, mut budget) = (Vec::new(), 0, c.g.context().pool.usage().headroom());
+    let (mut out, mut copied, mut budget) = (Vec::new(), 0, c.cx.device().pool.usage().headroom());
     for found in pattern.captures_iter(text).take(if is_global { usize::MAX } else { 1 }) {
         let whole = found.get_match();
         // An empty match is between two characters, never inside one.

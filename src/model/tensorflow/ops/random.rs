@@ -7,19 +7,19 @@ use crate::ops::random::multinomial;
 pub const OPS: &[Entry] = &[
     ("RandomUniform RandomStandardNormal", |s| {
         let is_normal = s.op.ends_with("Normal");
-        op(move |g, c| noise(g, &c.sizes(0)?, is_normal))
+        op(move |cx, c| noise(cx, &c.sizes(0)?, is_normal))
             .kind(Kind::Effect)
             .typed([type_attribute(s, "dtype", None)])
     }),
     ("Multinomial", |s| {
-        let lowered = op(|g, c| multinomial(g, &c.tensor(0)?, c.size(1)?, fastrand::f64(), false));
+        let lowered = op(|cx, c| multinomial(cx, &c.tensor(0)?, c.size(1)?, fastrand::f64(), false));
         lowered.kind(Kind::Effect).typed(index_type(s, "output_dtype", DType::I64))
     }),
     ("StatelessRandomGetKeyCounter", |_| {
         const SCRAMBLER: u64 = 0x0246_1e29_3ec8_f720;
-        let lowered = op(|g, c| {
+        let lowered = op(|cx, c| {
             let [a, b, d, e] = philox(SCRAMBLER, wide(c, 0)?);
-            Ok([g.constant(&[1], DType::U64, &[a, b])?, g.constant(&[2], DType::U64, &[0, 0, d, e])?])
+            Ok([cx.constant(&[1], DType::U64, &[a, b])?, cx.constant(&[2], DType::U64, &[0, 0, d, e])?])
         });
         lowered.typed([DType::U64; 2])
     }),
@@ -63,7 +63,7 @@ fn draw<T: bytemuck::Pod>(c: &Call, dtype: DType, convert: impl Fn([u32; 2]) -> 
     const THREEFRY: i64 = 2;
     ensure!(c.int(3)? != THREEFRY, Unsupported, "the ThreeFry generator is not supported");
     let (key, counter) = (c.int(1)? as u64, wide(c, 2)?);
-    c.g.build(&c.sizes(0)?, dtype, |out: &mut [T]| {
+    c.cx.build(&c.sizes(0)?, dtype, |out: &mut [T]| {
         let blocks = (0..).map(|block| philox(key, counter.wrapping_add(block)));
         let values = blocks.flat_map(|[a, b, c, d]| [[a, b], [c, d]]).flat_map(convert);
         out.iter_mut().zip(values).for_each(|(out, value)| *out = value);

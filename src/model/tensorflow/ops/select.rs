@@ -18,39 +18,39 @@ use crate::ops::search::{nonzero, search_sorted, top_k, unique};
 pub const OPS: &[Entry] = &[
     ("Gather GatherV2", |s| {
         let batch_axes = s.int("batch_dims", 0);
-        op(move |g, c| {
+        op(move |cx, c| {
             let (axis, indices) = (c.view(0)?.axis(c.optional(2, Call::int)?.unwrap_or(0))?, c.tensor(1)?);
             let batch_axes = resolve_axis(batch_axes, indices.rank() + usize::from(batch_axes >= 0))?;
-            gather(g, &c.tensor(0)?, &indices, axis, batch_axes)
+            gather(cx, &c.tensor(0)?, &indices, axis, batch_axes)
         })
     }),
     ("GatherNd", |s| {
         check_index_policy(s);
-        op(|g, c| gather_nd(g, &c.tensor(0)?, &c.tensor(1)?))
+        op(|cx, c| gather_nd(cx, &c.tensor(0)?, &c.tensor(1)?))
     }),
     ("ScatterNd", |s| {
         check_index_policy(s);
-        op(|g, c| scatter_nd(g, &c.tensor(0)?, &c.tensor(1)?, &c.sizes(2)?)).typed([s.input(1)])
+        op(|cx, c| scatter_nd(cx, &c.tensor(0)?, &c.tensor(1)?, &c.sizes(2)?)).typed([s.input(1)])
     }),
     ("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin", |s| {
         check_index_policy(s);
         let (combine, negates) = ((!s.op.ends_with("Update")).then(|| reduction(s)), s.op.ends_with("Sub"));
-        op(move |g, c| {
+        op(move |cx, c| {
             let updates = if negates {
-                unary(g, crate::kernels::math::Unary::Neg, &c.tensor(2)?)?
+                unary(cx, crate::kernels::math::Unary::Neg, &c.tensor(2)?)?
             } else {
                 c.tensor(2)?
             };
-            scatter_update(g, &c.tensor(0)?, &c.tensor(1)?, &updates, combine)
+            scatter_update(cx, &c.tensor(0)?, &c.tensor(1)?, &updates, combine)
         })
     }),
     ("SparseToDense", |s| {
-        let scatter = |g: &dyn Graph, c: &mut Call| {
+        let scatter = |cx: &dyn Context, c: &mut Call| {
             let (indices, shape) = (c.tensor(0)?, c.sizes(1)?);
             let count = indices.shape().first().copied().unwrap_or(1);
-            let base = crate::model::common::movement::fill_with(g, &shape, &c.tensor(3)?)?;
-            let values = crate::ops::view::broadcast(g, &c.tensor(2)?, &[count])?;
-            scatter_update(g, &base, &indices.reshape(&[count, shape.len()])?, &values, None)
+            let base = crate::model::common::movement::fill_with(cx, &shape, &c.tensor(3)?)?;
+            let values = crate::ops::view::broadcast(cx, &c.tensor(2)?, &[count])?;
+            scatter_update(cx, &base, &indices.reshape(&[count, shape.len()])?, &values, None)
         };
         op(scatter).typed([s.input(2)])
     }),
@@ -59,19 +59,19 @@ pub const OPS: &[Entry] = &[
          UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin",
         |s| {
             let kind = reduction(s);
-            op(move |g, c| segments(g, c, kind))
+            op(move |cx, c| segments(cx, c, kind))
         },
     ),
     ("DynamicPartition", |s| {
         let types = counted(s, "num_partitions", 0);
         let count = types.len();
-        let partition = move |g: &dyn Graph, c: &mut Call| {
+        let partition = move |cx: &dyn Context, c: &mut Call| {
             let (x, ids) = (c.tensor(0)?, c.tensor(1)?);
             let part = |id| {
                 gather_nd(
-                    g,
+                    cx,
                     &x,
-                    &nonzero(g, &compare(g, Comparison::Equal, &ids, &number_like(g, &ids, id as f64)?)?)?,
+                    &nonzero(cx, &compare(cx, Comparison::Equal, &ids, &number_like(cx, &ids, id as f64)?)?)?,
                 )
             };
             (0..count).map(part).collect::<Result<Vec<_>>>()
@@ -81,22 +81,23 @@ pub const OPS: &[Entry] = &[
     ("DynamicStitch ParallelDynamicStitch", |s| op(stitch).typed([s.input(s.inputs.len() / 2)])),
     ("OneHot", |s| {
         let axis = s.int("axis", -1);
-        op(move |g, c| one_hot(g, &c.tensor(0)?, c.size(1)?, axis, [&c.tensor(3)?, &c.tensor(2)?]))
+        op(move |cx, c| one_hot(cx, &c.tensor(0)?, c.size(1)?, axis, [&c.tensor(3)?, &c.tensor(2)?]))
             .typed([s.input(2)])
     }),
-    ("Diag", |_| op(|g, c| diagonal(g, &c.tensor(0)?))),
-    ("Where", |_| op(|g, c| nonzero(g, &c.tensor(0)?)).typed([DType::I64])),
+    ("Diag", |_| op(|cx, c| diagonal(cx, &c.tensor(0)?))),
+    ("Where", |_| op(|cx, c| nonzero(cx, &c.tensor(0)?)).typed([DType::I64])),
     ("TopKV2", |s| {
-        op(|g, c| top_k(g, &c.tensor(0)?, c.size(1)?))
+        op(|cx, c| top_k(cx, &c.tensor(0)?, c.size(1)?))
             .typed([s.input(0), index_type(s, "index_type", DType::I32)[0]])
     }),
     ("Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2", |s| {
-        let distinct = |g: &dyn Graph, c: &mut Call| {
+        let distinct = |cx: &dyn Context, c: &mut Call| {
             let axis = c
                 .view(0)?
                 .axis(c.optional(1, Call::ints)?.and_then(|axes| axes.first().copied()).unwrap_or(0))?;
-            let [values, places] = unique(g, &c.tensor(0)?, axis)?;
-            let counts = bincount(g, &places, &fill(g, &[0], DType::I32, 0.0)?, values.shape()[axis], false)?;
+            let [values, places] = unique(cx, &c.tensor(0)?, axis)?;
+            let counts =
+                bincount(cx, &places, &fill(cx, &[0], DType::I32, 0.0)?, values.shape()[axis], false)?;
             Ok([values, places, counts])
         };
         let [index] = index_type(s, "out_idx", DType::I32);
@@ -105,7 +106,7 @@ pub const OPS: &[Entry] = &[
     }),
     ("LowerBound UpperBound", |s| {
         let right = s.op == "UpperBound";
-        op(move |g, c| search_sorted(g, &c.tensor(0)?, &c.tensor(1)?, right)).typed(index_type(
+        op(move |cx, c| search_sorted(cx, &c.tensor(0)?, &c.tensor(1)?, right)).typed(index_type(
             s,
             "out_type",
             DType::I32,
@@ -113,18 +114,18 @@ pub const OPS: &[Entry] = &[
     }),
     ("Bucketize", |s| {
         let bounds = s.reals("boundaries").unwrap_or_default();
-        let find = move |g: &dyn Graph, c: &mut Call| {
-            let (x, bounds) = (c.tensor(0)?, g.constant(&[1, bounds.len()], DType::F32, &bounds)?);
-            search_sorted(g, &bounds, &x.reshape(&[1, x.len()])?, true)?.reshape(x.shape())
+        let find = move |cx: &dyn Context, c: &mut Call| {
+            let (x, bounds) = (c.tensor(0)?, cx.constant(&[1, bounds.len()], DType::F32, &bounds)?);
+            search_sorted(cx, &bounds, &x.reshape(&[1, x.len()])?, true)?.reshape(x.shape())
         };
         op(find).typed([DType::I32])
     }),
     ("Bincount DenseBincount", |s| {
         let (is_dense, is_binary) = (s.op != "Bincount", s.flag("binary_output", false));
-        let count = move |g: &dyn Graph, c: &mut Call| {
+        let count = move |cx: &dyn Context, c: &mut Call| {
             let x = c.tensor(0)?;
             bincount(
-                g,
+                cx,
                 &if is_dense { x } else { x.reshape(&[x.len()])? },
                 &c.tensor(2)?,
                 c.size(1)?,
@@ -140,17 +141,17 @@ fn reduction(s: &Site) -> Reduction {
     s.variant(&[("Max", Max), ("Min", Min), ("Mean", Mean), ("Prod", Prod), ("", Sum)])
 }
 
-fn count_after(g: &dyn Graph, ids: &Tensor) -> Result<usize> {
-    Ok(g.read(ids)?.of::<i32>().iter().map(|&id| i64::from(id) + 1).fold(0, i64::max) as usize)
+fn count_after(cx: &dyn Context, ids: &Tensor) -> Result<usize> {
+    Ok(cx.read(ids)?.of::<i32>().iter().map(|&id| i64::from(id) + 1).fold(0, i64::max) as usize)
 }
 
 /// Without a count of segments, the ids are sorted, and an empty segment's extreme is zero.
-fn segments(g: &dyn Graph, c: &Call, kind: Reduction) -> Result<Tensor> {
-    let (x, ids) = (c.tensor(0)?, integers(g, &c.tensor(1)?, "the segment ids")?);
+fn segments(cx: &dyn Context, c: &Call, kind: Reduction) -> Result<Tensor> {
+    let (x, ids) = (c.tensor(0)?, integers(cx, &c.tensor(1)?, "the segment ids")?);
     let Some(inner) = x.shape().strip_prefix(ids.shape()) else {
         bail!(Shape, "segment ids of shape {:?} do not suit shape {:?}", ids.shape(), x.shape());
     };
-    let shape = [&[c.optional(2, Call::size)?.map_or_else(|| count_after(g, &ids), Ok)?], inner].concat();
+    let shape = [&[c.optional(2, Call::size)?.map_or_else(|| count_after(cx, &ids), Ok)?], inner].concat();
     let [lowest, highest] = match x.dtype() {
         dtype if dtype.is_integer() => dtype.integer_range(),
         DType::F64 => [f64::MIN, f64::MAX],
@@ -163,8 +164,8 @@ fn segments(g: &dyn Graph, c: &Call, kind: Reduction) -> Result<Tensor> {
         _ => 0.0,
     };
     let combined = scatter_rows(
-        g,
-        &fill(g, &shape, x.dtype(), start)?,
+        cx,
+        &fill(cx, &shape, x.dtype(), start)?,
         &ids,
         &x,
         Some(if kind == Reduction::Mean { Reduction::Sum } else { kind }),
@@ -172,24 +173,24 @@ fn segments(g: &dyn Graph, c: &Call, kind: Reduction) -> Result<Tensor> {
     if c.has(2) || matches!(kind, Reduction::Sum | Reduction::Prod) {
         return Ok(combined);
     }
-    let zeros = fill(g, &shape, combined.dtype(), 0.0)?;
+    let zeros = fill(cx, &shape, combined.dtype(), 0.0)?;
     let counts =
-        scatter_rows(g, &zeros, &ids, &fill(g, x.shape(), combined.dtype(), 1.0)?, Some(Reduction::Sum))?;
+        scatter_rows(cx, &zeros, &ids, &fill(cx, x.shape(), combined.dtype(), 1.0)?, Some(Reduction::Sum))?;
     let divide = if x.dtype().is_integer() { Binary::TruncateDiv } else { Binary::Div };
-    let divisors = binary(g, Binary::Maximum, &counts, &number_like(g, &counts, 1.0)?)?;
-    let result = if kind == Reduction::Mean { binary(g, divide, &combined, &divisors)? } else { combined };
-    select(g, &cast(g, &counts, DType::Bool)?, &result, &zeros)
+    let divisors = binary(cx, Binary::Maximum, &counts, &number_like(cx, &counts, 1.0)?)?;
+    let result = if kind == Reduction::Mean { binary(cx, divide, &combined, &divisors)? } else { combined };
+    select(cx, &cast(cx, &counts, DType::Bool)?, &result, &zeros)
 }
 
 /// The first half of the inputs are places, and the second the slices that go there.
-fn stitch(g: &dyn Graph, c: &mut Call) -> Result<Tensor> {
+fn stitch(cx: &dyn Context, c: &mut Call) -> Result<Tensor> {
     let all = c.all_tensors()?;
     let (indices, parts) = all.split_at(all.len() / 2);
     let inner = parts[0].shape().get(indices.first().map_or(0, Tensor::rank)..).unwrap_or_default();
     let flat = |tensors: &[Tensor]| {
-        concat(g, &tensors.iter().map(|x| x.reshape(&[x.len()])).collect::<Result<Vec<_>>>()?, 0)
+        concat(cx, &tensors.iter().map(|x| x.reshape(&[x.len()])).collect::<Result<Vec<_>>>()?, 0)
     };
-    let rows = integers(g, &flat(indices)?, "the indices")?;
-    let base = fill(g, &[&[count_after(g, &rows)?], inner].concat(), parts[0].dtype(), 0.0)?;
-    scatter_rows(g, &base, &rows, &flat(parts)?, None)
+    let rows = integers(cx, &flat(indices)?, "the indices")?;
+    let base = fill(cx, &[&[count_after(cx, &rows)?], inner].concat(), parts[0].dtype(), 0.0)?;
+    scatter_rows(cx, &base, &rows, &flat(parts)?, None)
 }

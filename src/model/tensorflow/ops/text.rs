@@ -17,7 +17,7 @@ pub const OPS: &[Entry] = &[
     ("StringJoin", |s| join(s.text("separator", ""))),
     ("StringLength", |s| {
         s.choice("unit", &[("BYTE", ())]);
-        op(|g, c| int_tensor(g, &c.view(0)?.shape(), c.texts(0)?.iter().map(|text| text.len())))
+        op(|cx, c| int_tensor(cx, &c.view(0)?.shape(), c.texts(0)?.iter().map(|text| text.len())))
             .typed([DType::I32])
     }),
     ("StringLower StringUpper", |s| {
@@ -59,7 +59,7 @@ pub const OPS: &[Entry] = &[
     ("DecodeRaw", |s| {
         let dtype = type_attribute(s, "out_type", None).unwrap_or(DType::U8);
         s.require(s.flag("little_endian", true) || dtype.size() == 1, || "big-endian numbers".into());
-        let decode = move |g: &dyn Graph, c: &mut Call| {
+        let decode = move |cx: &dyn Context, c: &mut Call| {
             let texts = c.texts(0)?;
             let len = texts.first().map_or(0, |text| text.len());
             ensure!(
@@ -67,9 +67,9 @@ pub const OPS: &[Entry] = &[
                 InvalidArgument,
                 "the strings differ in length"
             );
-            spend(&mut g.context().pool.usage().limit, len * texts.len())?;
+            spend(&mut cx.device().pool.usage().limit, len * texts.len())?;
             tensor_from_bytes(
-                g,
+                cx,
                 &[&c.view(0)?.shape()[..], &[len / dtype.size()]].concat(),
                 dtype,
                 &texts.concat(),
@@ -79,19 +79,19 @@ pub const OPS: &[Entry] = &[
     }),
     ("ReduceJoin", |s| {
         let (keep, separator) = (s.flag("keep_dims", false), s.text("separator", ""));
-        op(move |g, c| {
+        op(move |cx, c| {
             let (x, axes) = (c.view(0)?, axes_of(c.view(0)?, &c.ints(1)?)?);
             // The axis that is listed first is joined first.
             let order: Shape =
                 (0..x.rank()).filter(|axis| !axes.contains(axis)).chain(axes.iter().rev().copied()).collect();
-            let (texts, mut shape) = (c.strings.read(g, &x.in_order(g, &order)?)?, x.shape());
+            let (texts, mut shape) = (c.strings.read(cx, &x.in_order(cx, &order)?)?, x.shape());
             let len = axes.iter().map(|&axis| std::mem::replace(&mut shape[axis], 1)).product::<usize>();
             spend(
-                &mut g.context().pool.usage().limit,
+                &mut cx.device().pool.usage().limit,
                 texts.iter().map(|text| text.len() + separator.len()).sum(),
             )?;
             let joined = c.strings.tensor(
-                g,
+                cx,
                 &shape,
                 texts.chunks(len.max(1)).map(|row| row.join(separator.as_bytes())),
             )?;
@@ -102,15 +102,15 @@ pub const OPS: &[Entry] = &[
         let is_plain = s.int("width", -1) == -1
             && s.input(0).is_some_and(|dtype| (DType::U8..=DType::I64).contains(&dtype));
         s.require(is_plain, || "other than a plain integer".into());
-        let print = |g: &dyn Graph, c: &mut Call| {
+        let print = |cx: &dyn Context, c: &mut Call| {
             let (shape, numbers) = (c.view(0)?.shape(), c.ints(0)?);
-            c.strings.tensor(g, &shape, numbers.iter().map(i64::to_string))
+            c.strings.tensor(cx, &shape, numbers.iter().map(i64::to_string))
         };
         op(print).typed([DType::String])
     }),
     ("StringToNumber", |s| {
         let dtype = type_attribute(s, "out_type", Some(DType::F32)).unwrap_or(DType::F32);
-        op(move |g, c| parse_numbers(g, &c.texts(0)?, dtype)?.reshape(&c.view(0)?.shape())).typed([dtype])
+        op(move |cx, c| parse_numbers(cx, &c.texts(0)?, dtype)?.reshape(&c.view(0)?.shape())).typed([dtype])
     }),
 ];
 
@@ -125,21 +125,21 @@ fn trimmed(text: &[u8]) -> &[u8] {
 }
 
 pub fn each(convert: impl Fn(&Call, &[u8]) -> Result<Vec<u8>> + Send + Sync + 'static) -> Lowered {
-    op(move |g, c| convert_each(g, c, &convert))
+    op(move |cx, c| convert_each(cx, c, &convert))
 }
 
 pub fn convert_each(
-    g: &dyn Graph,
+    cx: &dyn Context,
     c: &mut Call,
     convert: impl Fn(&Call, &[u8]) -> Result<Vec<u8>>,
 ) -> Result<Tensor> {
-    let (shape, mut budget) = (c.view(0)?.shape(), g.context().pool.usage().limit);
+    let (shape, mut budget) = (c.view(0)?.shape(), cx.device().pool.usage().limit);
     let convert = |text: &Arc<[u8]>| {
         let converted = convert(c, text)?;
         spend(&mut budget, converted.len().max(text.len())).map(|()| converted)
     };
     let texts = c.texts(0)?.iter().map(convert).collect::<Result<Vec<_>>>()?;
-    c.strings.tensor(g, &shape, texts)
+    c.strings.tensor(cx, &shape, texts)
 }
 
 /// A tensor can name one long string millions of times, so copies are counted before they are made.
@@ -150,16 +150,16 @@ pub fn spend(budget: &mut usize, bytes: usize) -> Result<()> {
 }
 
 pub fn join(separator: String) -> Lowered {
-    op(move |g, c| {
+    op(move |cx, c| {
         let parts = c.all_tensors()?;
         let shape =
             parts.iter().try_fold(Shape::new(), |shape, part| broadcast_shapes(&shape, part.shape()))?;
         let columns = parts
             .iter()
-            .map(|part| c.strings.read(g, &broadcast(g, part, &shape)?))
+            .map(|part| c.strings.read(cx, &broadcast(cx, part, &shape)?))
             .collect::<Result<Vec<_>>>()?;
         let bytes = columns.iter().flatten().map(|text| text.len() + separator.len()).sum();
-        spend(&mut g.context().pool.usage().limit, bytes)?;
+        spend(&mut cx.device().pool.usage().limit, bytes)?;
         let row = |at: usize| {
             columns
                 .iter()
@@ -167,14 +167,14 @@ pub fn join(separator: String) -> Lowered {
                 .collect::<Vec<Arc<[u8]>>>()
                 .join(separator.as_bytes())
         };
-        c.strings.tensor(g, &shape, (0..columns[0].len()).map(row))
+        c.strings.tensor(cx, &shape, (0..columns[0].len()).map(row))
     })
 }
 
 /// A vector. A number that is out of an integer type's range is an error.
-pub fn parse_numbers(g: &dyn Graph, texts: &[impl AsRef<[u8]>], dtype: DType) -> Result<Tensor> {
+pub fn parse_numbers(cx: &dyn Context, texts: &[impl AsRef<[u8]>], dtype: DType) -> Result<Tensor> {
     fn parse<T: std::str::FromStr + bytemuck::Pod>(
-        g: &dyn Graph,
+        cx: &dyn Context,
         texts: &[impl AsRef<[u8]>],
         dtype: DType,
     ) -> Result<Tensor> {
@@ -182,19 +182,19 @@ pub fn parse_numbers(g: &dyn Graph, texts: &[impl AsRef<[u8]>], dtype: DType) ->
             let text = String::from_utf8_lossy(trimmed(text));
             text.parse::<T>().or_else(|_| bail!(InvalidArgument, "'{text}' is not a number of type {dtype}"))
         };
-        g.constant(
+        cx.constant(
             &[texts.len()],
             dtype,
             &texts.iter().map(|text| number(text.as_ref())).collect::<Result<Vec<_>>>()?,
         )
     }
     match dtype {
-        DType::I32 => parse::<i32>(g, texts, dtype),
-        DType::U32 => parse::<u32>(g, texts, dtype),
-        DType::I64 => parse::<i64>(g, texts, dtype),
-        DType::U64 => parse::<u64>(g, texts, dtype),
-        DType::F32 => parse::<f32>(g, texts, dtype),
-        DType::F64 => parse::<f64>(g, texts, dtype),
+        DType::I32 => parse::<i32>(cx, texts, dtype),
+        DType::U32 => parse::<u32>(cx, texts, dtype),
+        DType::I64 => parse::<i64>(cx, texts, dtype),
+        DType::U64 => parse::<u64>(cx, texts, dtype),
+        DType::F32 => parse::<f32>(cx, texts, dtype),
+        DType::F64 => parse::<f64>(cx, texts, dtype),
         _ => bail!(DType, "text cannot be read as {dtype}"),
     }
 }

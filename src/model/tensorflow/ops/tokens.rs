@@ -32,13 +32,13 @@ pub const OPS: &[Entry] = &[
             keeps_short: s.flag("preserve_short_sequences", false),
         };
         s.require(!rule.widths.contains(&0), || "an n-gram of no words".into());
-        op(move |g, c| rule.apply(g, c)).typed([Some(DType::String), s.input(1)])
+        op(move |cx, c| rule.apply(cx, c)).typed([Some(DType::String), s.input(1)])
     }),
     ("StringToHashBucketFast", |s| {
         let buckets = s.int("num_buckets", 1).max(1) as u64;
-        let hash = move |g: &dyn Graph, c: &mut Call| {
+        let hash = move |cx: &dyn Context, c: &mut Call| {
             let bucket = |text: &Arc<[u8]>| (farmhash::fingerprint64(text) % buckets) as i64;
-            g.constant(&c.view(0)?.shape(), DType::I64, &c.texts(0)?.iter().map(bucket).collect::<Vec<_>>())
+            cx.constant(&c.view(0)?.shape(), DType::I64, &c.texts(0)?.iter().map(bucket).collect::<Vec<_>>())
         };
         op(hash).typed([DType::I64])
     }),
@@ -57,7 +57,7 @@ type Tokens<'a> = Box<dyn Iterator<Item = &'a [u8]> + 'a>;
 
 /// Gives a sparse matrix with a row of tokens for each string.
 fn splitting(split: impl for<'a> Fn(&'a [u8], &'a [u8]) -> Tokens<'a> + Send + Sync + 'static) -> Lowered {
-    let lowered = op(move |g, c| {
+    let lowered = op(move |cx, c| {
         let (texts, separator) = (c.texts(0)?, c.text(1)?);
         let (mut tokens, mut places, mut width) = (Vec::new(), Vec::new(), 0);
         for (row, text) in texts.iter().enumerate() {
@@ -68,8 +68,8 @@ fn splitting(split: impl for<'a> Fn(&'a [u8], &'a [u8]) -> Tokens<'a> + Send + S
                 width = width.max(column + 1);
             }
         }
-        let places = g.constant(&[tokens.len(), 2], DType::I64, &places)?;
-        Ok([places, c.strings.tensor(g, &[tokens.len()], tokens)?, int_vector(g, &[texts.len(), width])?])
+        let places = cx.constant(&[tokens.len(), 2], DType::I64, &places)?;
+        Ok([places, c.strings.tensor(cx, &[tokens.len()], tokens)?, int_vector(cx, &[texts.len(), width])?])
     });
     lowered.typed([DType::I64, DType::String, DType::I64])
 }
@@ -105,12 +105,12 @@ struct Grams {
 }
 
 impl Grams {
-    fn apply(&self, g: &dyn Graph, c: &mut Call) -> Result<[Tensor; 2]> {
+    fn apply(&self, cx: &dyn Context, c: &mut Call) -> Result<[Tensor; 2]> {
         let (words, splits) = (c.texts(0)?, c.sizes(1)?);
         let is_valid = splits.is_sorted() && splits.last().is_none_or(|&last| last == words.len());
         ensure!(is_valid, InvalidArgument, "the splits do not suit {} words", words.len());
         let (mut grams, mut ends) = (Vec::new(), vec![0; splits.len().min(1)]);
-        let mut budget = g.context().pool.usage().headroom();
+        let mut budget = cx.device().pool.usage().headroom();
         for row in splits.windows(2).map(|ends| &words[ends[0]..ends[1]]) {
             let before = grams.len();
             for &width in &self.widths {
@@ -121,7 +121,7 @@ impl Grams {
             }
             ends.push(grams.len());
         }
-        Ok([c.strings.tensor(g, &[grams.len()], grams)?, int_vector(g, &ends)?])
+        Ok([c.strings.tensor(cx, &[grams.len()], grams)?, int_vector(cx, &ends)?])
     }
 
     fn append(
@@ -153,21 +153,21 @@ fn check_utf8(s: &Site, name: &str) {
     s.require(s.int("replacement_char", 0xfffd) == 0xfffd, || "replacement_char".into());
 }
 
-fn decode_utf8(g: &dyn Graph, c: &mut Call) -> Result<[Tensor; 2]> {
+fn decode_utf8(cx: &dyn Context, c: &mut Call) -> Result<[Tensor; 2]> {
     let (mut codes, mut ends) = (Vec::new(), vec![0]);
     for text in c.texts(0)? {
         List::check_len(codes.len() + text.len())?;
         codes.extend(String::from_utf8_lossy(&text).chars().map(|letter| letter as i32));
         ends.push(codes.len());
     }
-    Ok([int_vector(g, &ends)?, g.constant(&[codes.len()], DType::I32, &codes)?])
+    Ok([int_vector(cx, &ends)?, cx.constant(&[codes.len()], DType::I32, &codes)?])
 }
 
-fn encode_utf8(g: &dyn Graph, c: &mut Call) -> Result<Tensor> {
+fn encode_utf8(cx: &dyn Context, c: &mut Call) -> Result<Tensor> {
     let (codes, splits) = (c.values::<i32>(0, DType::I32)?, c.sizes(1)?);
     let is_valid = splits.is_sorted() && splits.last() == Some(&codes.len());
     ensure!(is_valid, InvalidArgument, "the splits do not suit {} characters", codes.len());
     let letter = |&code: &i32| char::from_u32(code as u32).unwrap_or(char::REPLACEMENT_CHARACTER);
     let texts = splits.windows(2).map(|ends| codes[ends[0]..ends[1]].iter().map(letter).collect::<String>());
-    c.strings.tensor(g, &[splits.len() - 1], texts)
+    c.strings.tensor(cx, &[splits.len() - 1], texts)
 }

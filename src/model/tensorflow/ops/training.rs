@@ -10,26 +10,26 @@ use crate::ops::reduce::Reduction;
 
 pub const OPS: &[Entry] = &[
     ("L2Loss", |_| {
-        op(|g, c| {
+        op(|cx, c| {
             let squares =
-                sum_between(g, [Some(Unary::Square), None], c.view(0)?, &plain_order(c.view(0)?.rank()))?;
-            with_scalar(g, Binary::Mul, &squares.stored().reshape(&[])?, 0.5)
+                sum_between(cx, [Some(Unary::Square), None], c.view(0)?, &plain_order(c.view(0)?.rank()))?;
+            with_scalar(cx, Binary::Mul, &squares.stored().reshape(&[])?, 0.5)
         })
     }),
     ("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", |s| {
         let is_sparse = s.op.starts_with("Sparse");
-        let lowered = op(move |g, c| {
+        let lowered = op(move |cx, c| {
             let (logs, [_, classes]) =
-                (log_softmax(g, c.view(0)?, c.view(0)?.axis(1)?)?, c.tensor(0)?.dims("the logits")?);
+                (log_softmax(cx, c.view(0)?, c.view(0)?.axis(1)?)?, c.tensor(0)?.dims("the logits")?);
             let labels = if is_sparse {
-                &one_hot(g, &c.tensor(1)?, classes, -1, [&g.scalar(0.0)?, &g.scalar(1.0)?])?
+                &one_hot(cx, &c.tensor(1)?, classes, -1, [&cx.scalar(0.0)?, &cx.scalar(1.0)?])?
             } else {
                 c.view(1)?
             };
-            let total = reduce(g, Reduction::Sum, &combine(g, Binary::Mul, &logs, labels)?, &[1], false)?;
+            let total = reduce(cx, Reduction::Sum, &combine(cx, Binary::Mul, &logs, labels)?, &[1], false)?;
             Ok([
-                total.map(|x| unary(g, Unary::Neg, x))?,
-                combine(g, Binary::Sub, &logs.map(|x| unary(g, Unary::Exp, x))?, labels)?,
+                total.map(|x| unary(cx, Unary::Neg, x))?,
+                combine(cx, Binary::Sub, &logs.map(|x| unary(cx, Unary::Exp, x))?, labels)?,
             ])
         });
         lowered.typed([s.input(0); 2])
@@ -41,7 +41,7 @@ fn fake_quantize(s: &Site) -> Lowered {
     let (first, last) =
         (f32::from(s.flag("narrow_range", false)), 2f32.powi(s.size("num_bits", 8).min(16) as i32) - 1.0);
     let defaults = [s.real("min", -6.0), s.real("max", 6.0)];
-    op(move |g, c| {
+    op(move |cx, c| {
         let bound = |end: usize| {
             c.optional(1 + end, Call::reals).map(|given| given.unwrap_or_else(|| vec![defaults[end]]))
         };
@@ -54,11 +54,11 @@ fn fake_quantize(s: &Site) -> Lowered {
         let ranges: Vec<_> = bound(0)?.into_iter().zip(bound(1)?).map(nudge).collect();
         let shape = Shape::from_elem(ranges.len(), usize::from(ranges.len() != 1));
         let column = |at: usize| {
-            g.constant(&shape, DType::F32, &ranges.iter().map(|range| range[at]).collect::<Vec<_>>())
+            cx.constant(&shape, DType::F32, &ranges.iter().map(|range| range[at]).collect::<Vec<_>>())
         };
-        let (low, step, half) = (column(0)?, column(2)?, g.scalar(0.5)?);
+        let (low, step, half) = (column(0)?, column(2)?, cx.scalar(0.5)?);
         let apply = |x: Tensor, steps: &[(Binary, &Tensor)]| {
-            steps.iter().try_fold(x, |x, (function, by)| binary(g, *function, &x, by))
+            steps.iter().try_fold(x, |x, (function, by)| binary(cx, *function, &x, by))
         };
         let to_steps = [
             (Binary::Maximum, &low),
@@ -68,7 +68,7 @@ fn fake_quantize(s: &Site) -> Lowered {
             (Binary::Add, &half),
         ];
         apply(
-            unary(g, Unary::Floor, &apply(c.tensor(0)?, &to_steps)?)?,
+            unary(cx, Unary::Floor, &apply(c.tensor(0)?, &to_steps)?)?,
             &[(Binary::Mul, &step), (Binary::Add, &low)],
         )
     })
