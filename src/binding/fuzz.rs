@@ -6,7 +6,7 @@ use bytemuck::pod_read_unaligned;
 
 use super::args::{Role, Source};
 use super::registry::OPS;
-use crate::engine::Engine;
+use crate::engine::{Deferral, Engine};
 use crate::error::{Code, Result};
 use crate::kernels::Cpu;
 use crate::ops::Context;
@@ -40,10 +40,10 @@ type Event = std::result::Result<(Shape, DType, Vec<u8>), (Code, usize)>;
 
 /// Runs the program that `bytes` describes, and gives the names of the ops that succeeded.
 pub fn run_program(bytes: &[u8]) -> Vec<&'static str> {
-    let [(eager, succeeded), (deferred, _)] = [false, true].map(|defer| {
+    let [(eager, succeeded), (deferred, _)] = [Deferral::None, Deferral::All].map(|deferral| {
         let mut engine =
             Engine::new(Cpu { level: fearless_simd::Level::new(), threads: Threads::exactly(2) });
-        engine.set_defer(defer);
+        engine.set_deferral(deferral);
         engine.device().pool.set_limit(MEMORY_LIMIT);
         let mut program = Program {
             bytes: bytes.iter(),

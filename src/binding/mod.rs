@@ -19,7 +19,7 @@ use napi::Env;
 use napi::bindgen_prelude::{ToNapiValue, TypedArray};
 use napi_derive::napi;
 
-use crate::engine::{self, Engine};
+use crate::engine::{self, Deferral, Engine};
 use crate::error::{Code, Error, Result, ensure, guard};
 use crate::kernels::{Cpu, peak, simd_levels};
 use crate::model::tensorflow;
@@ -137,7 +137,8 @@ impl Session {
                 return Err(Error::new(Code::InvalidArgument, message));
             };
             self.engine.set_cpu(Cpu { level, threads: Threads::new(thread_count(threads)?) });
-            self.engine.set_defer(defer);
+            self.engine.set_deferral(if defer { Deferral::UnlessTiny } else { Deferral::None });
+            self.engine.set_replay(defer);
             self.engine.favour_event_loop(async_reads.unwrap_or(false));
             self.engine.device().pool.set_limit((memory_limit as usize).min(isize::MAX as usize));
             Ok(())

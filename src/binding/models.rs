@@ -15,8 +15,9 @@ use crate::engine::Engine;
 use crate::error::{Code, Error, Result};
 use crate::image::memory;
 use crate::model::tensorflow::{self, MetaGraphInfo, Resources};
-use crate::model::{self, Folder, ModelFile, Program, onnx};
+use crate::model::{self, Folder, ModelFile, Program, Run, onnx};
 use crate::parallel::Threads;
+use crate::tensor::return_freed_weights;
 
 #[napi]
 pub fn saved_model_ops() -> Vec<&'static str> {
@@ -81,13 +82,29 @@ pub(super) struct Loaded {
     /// `None` follows the session's setting.
     pub threads: Option<Threads>,
     _variables: Option<Arc<Resources>>,
+    /// Last, so that it is dropped after the weights are.
+    _sweeper: Arc<Sweeper>,
+}
+
+/// Gives the pages of a model's weights back when the model goes, as it does with a worker that ends.
+struct Sweeper;
+
+impl Drop for Sweeper {
+    fn drop(&mut self) {
+        return_freed_weights();
+    }
 }
 
 impl Loaded {
     /// Folds the constants of the usual request now. If that fails, so will the run, which can say why.
-    fn prepared(self, engine: Engine) -> Self {
-        _ = self.program.whole_request().and_then(|request| self.program.start(engine, &request, 0));
-        self
+    fn new(
+        program: Arc<Program>,
+        variables: Option<Arc<Resources>>,
+        threads: Option<Threads>,
+        engine: Engine,
+    ) -> Self {
+        _ = program.whole_request().and_then(|request| Run::start(&program, engine, &request, 0));
+        Self { program, threads, _variables: variables, _sweeper: Arc::new(Sweeper) }
     }
 }
 
@@ -198,7 +215,7 @@ impl Session {
         Job::new(move || {
             let (program, variables) =
                 tensorflow::load(&engine, &others, &Folder::Disk(folder.into()), &tags, &signature)?;
-            Ok(Loaded { program, threads: None, _variables: Some(variables) }.prepared(engine))
+            Ok(Loaded::new(program, Some(variables), None, engine))
         })
     }
 
@@ -225,9 +242,12 @@ impl Session {
                     data_folder.map(PathBuf::from).or_else(|| Some(path.as_deref()?.parent()?.into()));
                 let on_disk = folder.map(|folder| Box::new(Folder::Disk(folder)));
                 let given = files.get("").cloned().unwrap_or_default();
-                let file = path.map_or(Ok(given), |path| ModelFile::open(&path)?.read_all())?;
+                let file = match path {
+                    Some(path) => ModelFile::open(&path)?,
+                    None => ModelFile::in_memory("the model", given),
+                };
                 let program = onnx::load(&engine, file, &Folder::Memory(files, on_disk))?;
-                Ok(Loaded { program, threads, _variables: None }.prepared(engine))
+                Ok(Loaded::new(program, None, threads, engine))
             }))
         })
     }

@@ -233,7 +233,7 @@ impl Session {
             let engine = self.engine.guest(loaded.threads.as_ref());
             let (queue, pool) = (engine.scheduler().clone(), engine.device().pool.clone());
             let start = move || {
-                let mut run = loaded.program.start(engine, &request, max_image_pixels as u64)?;
+                let mut run = Run::start(&loaded.program, engine, &request, max_image_pixels as u64)?;
                 for arrival in arrivals {
                     let value = arrival.enter(&mut run)?;
                     run.feed(value)?;

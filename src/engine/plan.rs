@@ -1,215 +1,150 @@
-//! Fusion: cuts a batch of ops into groups that each cross memory once.
+//! Planning: from a listing to the passes that compute what is observed, and the buffers that they use.
 //!
-//! The batch is walked backwards. An op joins its consumers' group if they are all in one, if nothing outside
-//! the batch holds its output, and if that kind of group has a place for it. A group runs where its last op stood.
+//! It looks at nothing but the listing, so a plan holds for any values of the same shapes.
 
-use std::sync::Arc;
+use std::fmt;
 
-use super::queue::Entry;
-use crate::kernels::program::MAX_PERIOD;
-use crate::ops::pad::Padding;
-use crate::ops::{Node, Producer, Work};
-use crate::tensor::{DType, Tensor, Value};
+use smallvec::SmallVec;
 
-/// Each op of a chain may need 4 KB of L1 cache for its result.
-const MAX_CHAIN: usize = 16;
+use super::listing::{Listing, Operand};
+use super::places::{self, Place};
+use super::rewrite::{self, Counters};
+use crate::ops::Instruction;
+use crate::tensor::DType;
 
-/// One of:
-/// - elementwise ops, perhaps after a producer, perhaps after its zero padding;
-/// - a resampling, perhaps after elementwise ops and padding;
-/// - any other op, alone.
-pub struct Group {
-    /// In call order. Only the last one's output is stored.
-    pub entries: Vec<Entry>,
-    /// Whether something outside the batch holds that output.
-    pub is_shared: bool,
-    /// The ops of another such group, whose output this one's producer takes line by line. Mostly empty.
-    pub streamed: Vec<Entry>,
+/// One op, which crosses memory once.
+pub struct Pass {
+    pub line: usize,
+    pub instruction: Instruction<Operand>,
+    /// Buffers that the output may take over, best first. One that is given may turn out to have other owners.
+    pub overwrites: SmallVec<[usize; 2]>,
+    /// The buffers that no later pass reads.
+    pub releases: SmallVec<[usize; 2]>,
 }
 
-impl Group {
-    pub fn output(&self) -> &Arc<Value> {
-        &self.entries[self.entries.len() - 1].output
+/// What a plan needs to know of a line.
+pub struct Slot {
+    pub place: Place,
+    pub dtype: DType,
+    pub len: usize,
+    pub is_observed: bool,
+    /// Whether any pass reads or writes the line's own buffer.
+    pub is_touched: bool,
+}
+
+impl Slot {
+    pub fn bytes(&self) -> usize {
+        self.len * self.dtype.size()
     }
 }
 
-/// How an op's output is used by the ops after it.
-#[derive(Clone, Copy, PartialEq)]
-enum Use {
-    Never,
-    /// Element by element, by the elementwise ops of one group.
-    Chained(usize),
-    /// Once, as the input of a group's producer.
-    Windowed(usize),
-    /// Once, as the image that a group shrinks, which has this height, width and depth here.
-    Sampled(usize, [usize; 3]),
-    Stored,
+pub struct Plan {
+    pub passes: Vec<Pass>,
+    /// One for each line of the listing.
+    pub slots: Vec<Slot>,
+    pub counters: Counters,
+    /// The most that its own buffers take at one time, if nothing is overwritten.
+    pub peak_bytes: usize,
 }
 
-#[derive(Default)]
-struct Draft {
-    /// Last op first.
-    entries: Vec<Entry>,
-    is_shared: bool,
-    has_producer: bool,
-}
+impl Plan {
+    /// Without `fuses`, each op that is needed is a pass.
+    pub fn new(mut listing: Listing, fuses: bool) -> Self {
+        rewrite::remove_unused(&mut listing);
+        let counters = if fuses { rewrite::fuse(&mut listing) } else { Counters::default() };
+        let places = places::assign(&mut listing);
 
-pub fn plan(batch: Vec<Entry>) -> Vec<Group> {
-    let tickets: Vec<_> = batch.iter().map(|entry| entry.output.ticket()).collect();
-    let source_of = |input: &Tensor| tickets.binary_search(&input.value().ticket()).ok();
-    // Another thread can only copy a reference that it holds, so a count of zero here stays zero.
-    let mut outside: Vec<_> = batch.iter().map(|entry| Arc::strong_count(&entry.output) - 1).collect();
-    batch
-        .iter()
-        .flat_map(|entry| &entry.node.inputs)
-        .filter_map(source_of)
-        .for_each(|source| outside[source] -= 1);
-
-    let mut uses = vec![Use::Never; batch.len()];
-    let mut drafts = Vec::<Draft>::new();
-    for (index, entry) in batch.into_iter().enumerate().rev() {
-        let is_shared = outside[index] > 0;
-        let used = if is_shared { Use::Stored } else { uses[index] };
-        let (group, sampled) = match used {
-            Use::Never => continue,
-            Use::Chained(group) if fits_chain(&drafts[group], &entry.node) => (group, None),
-            Use::Windowed(group) if folds_into(&mut drafts[group], &entry.node) => (group, None),
-            Use::Sampled(group, image) if stage_input(&entry.node, image).is_some() => {
-                (group, stage_input(&entry.node, image))
+        let count = listing.lines.iter().filter(|line| line.instruction.is_some()).count();
+        let (mut passes, mut slots) = (Vec::with_capacity(count), Vec::with_capacity(places.len()));
+        for (number, (line, place)) in listing.lines.into_iter().zip(places).enumerate() {
+            let (dtype, len, is_observed) = (line.dtype, line.len, line.is_observed);
+            slots.push(Slot { place, dtype, len, is_observed, is_touched: false });
+            if let Some(instruction) = line.instruction {
+                passes.push(Pass {
+                    line: number,
+                    instruction,
+                    overwrites: SmallVec::new(),
+                    releases: SmallVec::new(),
+                });
             }
-            _ => {
-                drafts.push(Draft { is_shared, ..Draft::default() });
-                (drafts.len() - 1, shrunk_input(&entry.node))
-            }
-        };
+        }
+        let mut plan =
+            Self { counters: Counters { passes: count, ..counters }, passes, slots, peak_bytes: 0 };
+        plan.find_releases();
+        plan.follow_buffers();
+        plan
+    }
 
-        drafts[group].has_producer |= matches!(entry.node.work, Work::Producer(_));
-        for (position, input) in entry.node.inputs.iter().enumerate() {
-            let Some(source) = source_of(input) else { continue };
-            let this_use = match (&entry.node.work, sampled) {
-                (_, Some((at, image))) if at == position => Use::Sampled(group, image),
-                (Work::Map(_), None) if input.len() == entry.output.len() => Use::Chained(group),
-                (Work::Producer(_), _) if position == 0 => Use::Windowed(group),
-                _ => Use::Stored,
-            };
-            uses[source] = match uses[source] {
-                Use::Never => this_use,
-                Use::Chained(_) if uses[source] == this_use => this_use,
-                _ => Use::Stored,
-            };
+    fn find_releases(&mut self) {
+        for pass in self.passes.iter_mut().rev() {
+            let lines = pass.instruction.inputs.iter().map(|input| input.line).chain([pass.line]);
+            for line in lines {
+                let buffer = self.slots[line].place.buffer;
+                if !std::mem::replace(&mut self.slots[buffer].is_touched, true) {
+                    pass.releases.push(buffer);
+                }
+            }
         }
-        drafts[group].entries.push(entry);
     }
-    let finish = |Draft { mut entries, is_shared, .. }| {
-        entries.reverse();
-        Group { entries, is_shared, streamed: Vec::new() }
-    };
-    let mut groups = Vec::<Group>::with_capacity(drafts.len());
-    for mut group in drafts.into_iter().rev().map(finish) {
-        if let Some(source) = stream_source(&groups, &group) {
-            group.streamed = groups.remove(source).entries;
+
+    /// Works out the peak, and what each pass may overwrite.
+    fn follow_buffers(&mut self) {
+        let (mut is_allocated, mut live_bytes) = (vec![false; self.slots.len()], 0);
+        for pass in &mut self.passes {
+            pass.overwrites = overwritable(pass, &self.slots).collect();
+            pass.overwrites.sort_by_key(|&buffer| !is_allocated[buffer]);
+
+            let buffer = self.slots[pass.line].place.buffer;
+            if !std::mem::replace(&mut is_allocated[buffer], true) {
+                live_bytes += self.slots[buffer].bytes();
+                self.peak_bytes = self.peak_bytes.max(live_bytes);
+            }
+            let freed = pass
+                .releases
+                .iter()
+                .filter(|&&buffer| is_allocated[buffer] && !self.slots[buffer].is_observed);
+            live_bytes -= freed.map(|&buffer| self.slots[buffer].bytes()).sum::<usize>();
         }
-        groups.push(group);
     }
-    groups
+
+    /// About how much memory the plan itself takes.
+    pub fn own_bytes(&self) -> usize {
+        // Each pass has an op and some operands on the heap as well.
+        2 * size_of_val(&self.passes[..]) + size_of_val(&self.slots[..])
+    }
 }
 
-pub fn producer_of(entries: &[Entry]) -> Option<(usize, &dyn Producer)> {
-    entries.iter().enumerate().find_map(|(at, entry)| match &entry.node.work {
-        Work::Producer(producer) => Some((at, &**producer)),
-        _ => None,
+fn overwritable(pass: &Pass, slots: &[Slot]) -> impl Iterator<Item = usize> {
+    let (out, Instruction { op, inputs, .. }) = (&slots[pass.line], &pass.instruction);
+    let is_possible = op.can_overwrite() && out.place == Place::own(pass.line);
+    pass.releases.iter().copied().filter(move |&buffer| {
+        let slot = &slots[buffer];
+        let mut readers = inputs.iter().filter(|input| slots[input.line].place.buffer == buffer);
+        let fits = (slot.dtype, slot.len) == (out.dtype, out.len) && buffer != pass.line;
+        is_possible && fits && !slot.is_observed && readers.all(|input| input.line == buffer)
     })
 }
 
-/// Which of the earlier groups exists only to feed this one, and can do so line by line.
-fn stream_source(earlier: &[Group], group: &Group) -> Option<usize> {
-    /// Between the two there are at most a few small ops on weights.
-    const MAX_DISTANCE: usize = 8;
-    let (sink, input) = (producer_of(&group.entries)?.1.as_sink()?, group.entries[0].node.inputs[0].value());
-    let at =
-        (0..earlier.len()).rev().take(MAX_DISTANCE).find(|&at| Arc::ptr_eq(earlier[at].output(), input))?;
-    let source = producer_of(&earlier[at].entries)?.1.as_source()?;
-    // One reference is the source's own, and the other the sink's.
-    (!earlier[at].is_shared && Arc::strong_count(input) == 2 && source.channels() == sink.channels())
-        .then_some(at)
-}
-
-/// What comes before a producer cannot depend on it, and may have a producer of its own to join.
-fn fits_chain(draft: &Draft, node: &Node) -> bool {
-    match node.work {
-        _ if draft.has_producer => false,
-        Work::Map(_) => draft.entries.len() < MAX_CHAIN,
-        Work::Producer(_) => true,
-        _ => false,
-    }
-}
-
-/// Moves zero padding into the window of the draft's producer, if it can.
-fn folds_into(draft: &mut Draft, node: &Node) -> bool {
-    let Work::Pad(Padding { amounts, value }) = &node.work else { return false };
-    let Some(Node { work: Work::Producer(producer), inputs, .. }) =
-        draft.entries.last_mut().map(|last| &mut last.node)
-    else {
-        return false;
-    };
-    let (Some(window), [[0, 0], spatial @ .., [0, 0]]) = (producer.window(), &amounts[..]) else {
-        return false;
-    };
-    let fits = value.to_bits() == 0 && node.dtype == DType::F32 && node.shape[..] == *inputs[0].shape();
-    if fits {
-        for (axis, &[before, after]) in window.axes.iter_mut().rev().zip(spatial.iter().rev()) {
-            axis.input -= before + after;
-            axis.before += before as isize;
+/// A pass to a line: `%3 = Op of (%1, %2): float32[2, 5]`, and then what is special about its buffers.
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let name = |line: usize| match self.slots[line].place {
+            place if place == Place::own(line) => format!("%{line}"),
+            Place { buffer, offset } => format!("%{buffer}+{offset}"),
+        };
+        for Pass { line, instruction: Instruction { op, inputs, shape, dtype }, overwrites, releases } in
+            &self.passes
+        {
+            let inputs: Vec<_> = inputs.iter().map(|input| name(input.line)).collect();
+            write!(f, "{} = {op:?} of ({}): {dtype}{shape:?}", name(*line), inputs.join(", "))?;
+            if let Some(buffer) = overwrites.first() {
+                write!(f, ", over %{buffer}")?;
+            }
+            for buffer in releases.iter().filter(|&&buffer| !self.slots[buffer].is_observed) {
+                write!(f, ", ends %{buffer}")?;
+            }
+            writeln!(f)?;
         }
-    }
-    fits
-}
-
-/// Whether the output is larger than what it is made from, and a later op could take it a few pixels at a time.
-/// Then a job's peak says nothing about it: it may be many times that, and never be stored.
-pub fn may_vanish(node: &Node) -> bool {
-    let Some(&image) = node.shape.last_chunk() else { return false };
-    let is_enlarged = |(at, _): (usize, _)| {
-        let input = node.inputs[at].value();
-        input.dtype().size() < node.dtype.size() || (input.may_vanish() && !input.is_ready())
-    };
-    match &node.work {
-        Work::Map(_) => stage_input(node, image).is_some_and(is_enlarged),
-        Work::Pad(_) => stage_input(node, image).is_some(),
-        Work::Producer(producer) => producer.as_source().is_some(),
-        // A constant border becomes padding.
-        Work::Other(_) => node.inputs.is_empty(),
-        Work::Sample(_) => false,
-    }
-}
-
-/// The image input of a resampling that makes it smaller. Enlarging would repeat the work of earlier stages.
-pub fn shrunk_input(node: &Node) -> Option<(usize, [usize; 3])> {
-    let Work::Sample(_) = node.work else { return None };
-    let image = &node.inputs[0];
-    let shrinks = node.shape.iter().product::<usize>() < image.len();
-    Some((0, *image.shape().last_chunk()?)).filter(|_| shrinks)
-}
-
-/// If the op can run on scattered pixels of its output `image`: which input those come from, and its size.
-pub fn stage_input(node: &Node, image @ [.., channels]: [usize; 3]) -> Option<(usize, [usize; 3])> {
-    match &node.work {
-        Work::Map(_) => {
-            let len: usize = node.shape.iter().product();
-            let whole = node.inputs.iter().position(|input| input.len() == len)?;
-            let is_per_channel = |input: &Tensor| {
-                input.len() == 1 || (input.len() == channels && input.shape().last() == Some(&channels))
-            };
-            let mut others = node.inputs.iter().enumerate().filter(|&(at, _)| at != whole);
-            (len > channels && channels <= MAX_PERIOD && others.all(|(_, input)| is_per_channel(input)))
-                .then_some((whole, image))
-        }
-        Work::Pad(Padding { amounts, .. }) => {
-            let (outer, [_, _, depth]) = amounts.split_last_chunk()?;
-            let is_spatial = outer.iter().chain([depth]).all(|&amount| amount == [0, 0]);
-            Some((0, *node.inputs[0].shape().last_chunk()?))
-                .filter(|_| is_spatial && node.shape.ends_with(&image))
-        }
-        _ => None,
+        Ok(())
     }
 }

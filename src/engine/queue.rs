@@ -5,8 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::plan::{may_vanish, shrunk_input, stage_input};
-use crate::ops::{Node, Work};
+use super::rewrite::sampling::{shrunk_image, stage_input};
+use crate::ops::chain::Map;
+use crate::ops::pad::Padding;
+use crate::ops::resize::Sampling;
+use crate::ops::{Instruction, Op, Producer};
 use crate::tensor::{Tensor, Value};
 
 /// More than a large model submits in one run, so that its fusion is not cut in two.
@@ -21,17 +24,17 @@ const PINNED_BYTES_TO_START: usize = 64 << 20;
 const PINNED_BYTES_TO_BLOCK: usize = 192 << 20;
 
 /// Owns its inputs and its output, so a value's reference count tells who can still see it.
-pub struct Entry {
-    pub node: Node,
+pub struct Queued {
+    pub instruction: Instruction,
     pub output: Arc<Value>,
     /// Whether it is a result: no queued op reads it, and it is not one that [`may_vanish`].
     is_result: bool,
 }
 
-impl Entry {
-    pub fn new(node: Node, output: Arc<Value>) -> Self {
-        output.set_may_vanish(may_vanish(&node));
-        Self { is_result: !output.may_vanish(), node, output }
+impl Queued {
+    pub fn new(instruction: Instruction, output: Arc<Value>) -> Self {
+        output.set_may_vanish(may_vanish(&instruction));
+        Self { is_result: !output.may_vanish(), instruction, output }
     }
 
     /// What it is sure to store, unless it is cancelled.
@@ -40,8 +43,34 @@ impl Entry {
     }
 
     fn is_producer(&self) -> bool {
-        matches!(self.node.work, Work::Producer(_))
+        self.op().as_producer().is_some()
     }
+
+    fn op(&self) -> &dyn Op {
+        &*self.instruction.op
+    }
+
+    fn takes_part_in_fusion(&self) -> bool {
+        let op = self.op();
+        self.is_producer() || op.is::<Map>() || op.is::<Padding>() || op.is::<Sampling>()
+    }
+}
+
+/// Whether the output is larger than what it is made from, and a later op could take it a few pixels at a time.
+/// Then a job's peak says nothing about it: it may be many times that, and never be stored.
+fn may_vanish(instruction: &Instruction) -> bool {
+    let Some(&extent) = instruction.shape.last_chunk() else { return false };
+    if let Some(producer) = instruction.op.as_producer() {
+        return producer.as_source().is_some();
+    }
+    let Some((image, _)) = stage_input(instruction, extent) else {
+        // A constant border becomes padding.
+        return instruction.inputs.is_empty();
+    };
+    let input = instruction.inputs[image].value();
+    let is_enlarged =
+        input.dtype().size() < instruction.dtype.size() || (input.may_vanish() && !input.is_ready());
+    is_enlarged || instruction.op.is::<Padding>()
 }
 
 pub enum Pressure {
@@ -56,7 +85,7 @@ pub enum Pressure {
 
 #[derive(Default)]
 pub struct Queue {
-    entries: BTreeMap<u64, Entry>,
+    entries: BTreeMap<u64, Queued>,
     last_ticket: u64,
     output_bytes: usize,
     result_bytes: usize,
@@ -109,10 +138,10 @@ impl Queue {
         self.pinned_bytes - self.largest_pinned
     }
 
-    pub fn push(&mut self, mut entry: Entry) -> Pressure {
+    pub fn push(&mut self, mut entry: Queued) -> Pressure {
         // Before copies take their place.
-        self.consume(&entry.node.inputs);
-        self.copy_stages(&mut entry.node);
+        self.consume(&entry.instruction.inputs);
+        self.copy_stages(&mut entry.instruction);
         self.append(entry);
         match (self.len(), self.excess_pinned_bytes()) {
             (OPS_TO_BLOCK.., _) | (_, PINNED_BYTES_TO_BLOCK..) => Pressure::Full,
@@ -122,7 +151,7 @@ impl Queue {
         }
     }
 
-    fn append(&mut self, entry: Entry) {
+    fn append(&mut self, entry: Queued) {
         /// No two queues share a ticket, because a value from one can be an input in another.
         static TICKETS: AtomicU64 = AtomicU64::new(1);
         self.last_ticket = TICKETS.fetch_add(1, Relaxed);
@@ -135,34 +164,26 @@ impl Queue {
 
     /// Gives an op that shrinks a stored image its own copies of the ops in between. No one else can see those,
     /// so they fuse even while the program holds the originals, which will most likely be disposed unread.
-    fn copy_stages(&mut self, node: &mut Node) {
-        let Some((_, mut image)) = shrunk_input(node) else { return };
-        let (mut stages, mut input) = (Vec::new(), &node.inputs[0]);
+    fn copy_stages(&mut self, instruction: &mut Instruction) {
+        let Some(mut image) = shrunk_image(instruction) else { return };
+        let (mut stages, mut input) = (Vec::new(), &instruction.inputs[0]);
         while !input.value().is_ready() {
-            let Some(Entry { node, .. }) = self.entries.get(&input.value().ticket()) else { return };
-            let Some((at, inner)) = stage_input(node, image).filter(|_| stages.len() < MAX_COPIED_STAGES)
+            let Some(Queued { instruction, .. }) = self.entries.get(&input.value().ticket()) else { return };
+            let Some((at, inner)) =
+                stage_input(instruction, image).filter(|_| stages.len() < MAX_COPIED_STAGES)
             else {
                 return;
             };
-            let work = match &node.work {
-                Work::Map(map) => Work::Map(*map),
-                Work::Pad(padding) => Work::Pad(padding.clone()),
-                _ => return,
-            };
-            stages.push((
-                at,
-                input.len(),
-                Node { inputs: node.inputs.clone(), shape: node.shape.clone(), dtype: node.dtype, work },
-            ));
-            (input, image) = (&node.inputs[at], inner);
+            stages.push((at, input.len(), instruction.clone()));
+            (input, image) = (&instruction.inputs[at], inner);
         }
         let mut value = input.value().clone();
-        for (at, len, mut node) in stages.into_iter().rev() {
-            node.inputs[at].set_value(value);
-            value = Value::pending(node.dtype, len);
-            self.append(Entry { node, output: value.clone(), is_result: false });
+        for (at, len, mut instruction) in stages.into_iter().rev() {
+            instruction.inputs[at].set_value(value);
+            value = Value::pending(instruction.dtype, len);
+            self.append(Queued { instruction, output: value.clone(), is_result: false });
         }
-        node.inputs[0].set_value(value);
+        instruction.inputs[0].set_value(value);
     }
 
     pub fn pin(&mut self, bytes: usize) {
@@ -172,7 +193,7 @@ impl Queue {
         }
     }
 
-    fn remove(&mut self, value: &Value) -> Option<Entry> {
+    fn remove(&mut self, value: &Value) -> Option<Queued> {
         let entry = self.entries.remove(&value.ticket())?;
         self.output_bytes -= entry.output.bytes();
         self.result_bytes -= entry.result_bytes();
@@ -199,39 +220,38 @@ impl Queue {
                 && let Some(entry) = self.remove(&value)
             {
                 dropped.extend(value.take_derived());
-                dropped.extend(entry.node.inputs.into_iter().map(Tensor::into_value));
+                dropped.extend(entry.instruction.inputs.into_iter().map(Tensor::into_value));
             }
             next = dropped.pop();
         }
     }
 
-    pub fn take_all(&mut self) -> Vec<Entry> {
+    pub fn take_all(&mut self) -> Vec<Queued> {
         let emptied = Self { last_ticket: self.last_ticket, ..Self::default() };
         std::mem::replace(self, emptied).entries.into_values().collect()
     }
 
     /// The ops that lead up to the oldest waiting producer whose input is stored in any case. So running them
     /// now costs no fusion, unless the program still holds what would go into an epilogue: then there are none.
-    pub fn take_first_layer(&mut self) -> Vec<Entry> {
+    pub fn take_first_layer(&mut self) -> Vec<Queued> {
         let source = |input: &Tensor| self.entries.get(&input.value().ticket());
         let producers = self.entries.values().filter(|entry| entry.is_producer());
-        let stores_input = |entry: &&Entry| !matches!(&entry.node.work, Work::Producer(producer) if producer.as_sink().is_some());
+        let stores_input = |entry: &&Queued| entry.op().as_producer().and_then(Producer::as_sink).is_none();
         let mut inputs = producers
             .take(self.producers.saturating_sub(LAYERS_HELD_BACK))
             .filter(stores_input)
             .filter_map(|producer| {
-                let input = source(&producer.node.inputs[0])?;
-                if let Work::Pad(_) = input.node.work { source(&input.node.inputs[0]) } else { Some(input) }
+                let input = source(&producer.instruction.inputs[0])?;
+                if input.op().is::<Padding>() { source(&input.instruction.inputs[0]) } else { Some(input) }
             });
         let Some(last) = inputs.next() else { return Vec::new() };
         let layer = self.ancestors([last.output.ticket()]);
-        let is_settled = |entry: &&Entry| {
+        let is_settled = |entry: &&Queued| {
             let is_output = |input: &&Tensor| Arc::ptr_eq(input.value(), &entry.output);
             let mut uses = layer
                 .iter()
-                .flat_map(|user| user.node.inputs.iter().filter(is_output).map(|_| &user.node.work));
-            Arc::strong_count(&entry.output) == 1 + uses.clone().count()
-                || uses.any(|work| !matches!(work, Work::Map(_)))
+                .flat_map(|user| user.instruction.inputs.iter().filter(is_output).map(|_| user.op()));
+            Arc::strong_count(&entry.output) == 1 + uses.clone().count() || uses.any(|op| !op.is::<Map>())
         };
         let mut fusable = layer[..layer.len() - 1].iter().skip_while(|entry| !entry.is_producer());
         if layer.len() > MAX_LAYER_OPS || !fusable.all(is_settled) {
@@ -242,19 +262,19 @@ impl Queue {
 
     /// The ops that lead up to results, except where the program still holds a step on the way that could fuse.
     /// So running them now stores nothing that waiting would not.
-    pub fn take_settled(&mut self) -> Vec<Entry> {
+    pub fn take_settled(&mut self) -> Vec<Queued> {
         if !std::mem::take(&mut self.has_released) {
             return Vec::new();
         }
         let mut uses = HashMap::<u64, usize>::new();
-        for input in self.entries.values().flat_map(|entry| &entry.node.inputs) {
+        for input in self.entries.values().flat_map(|entry| &entry.instruction.inputs) {
             *uses.entry(input.value().ticket()).or_default() += 1;
         }
         let (mut unsettled, mut results) = (HashSet::new(), Vec::new());
         for (&ticket, entry) in &self.entries {
             let is_held = Arc::strong_count(&entry.output) > 1 + uses.get(&ticket).unwrap_or(&0);
-            let could_fuse = !entry.is_result && !matches!(entry.node.work, Work::Other(_));
-            let mut sources = entry.node.inputs.iter().map(|input| input.value().ticket());
+            let could_fuse = !entry.is_result && entry.takes_part_in_fusion();
+            let mut sources = entry.instruction.inputs.iter().map(|input| input.value().ticket());
             if (is_held && could_fuse) || sources.any(|source| unsettled.contains(&source)) {
                 unsettled.insert(ticket);
             } else if entry.is_result {
@@ -265,22 +285,27 @@ impl Queue {
     }
 
     /// The entries that `value` depends on, in order.
-    pub fn take_ancestors(&mut self, value: &Value) -> Vec<Entry> {
+    pub fn take_ancestors(&mut self, value: &Value) -> Vec<Queued> {
         self.take_with_ancestors([value.ticket()])
     }
 
-    fn take_with_ancestors(&mut self, tickets: impl IntoIterator<Item = u64>) -> Vec<Entry> {
+    fn take_with_ancestors(&mut self, tickets: impl IntoIterator<Item = u64>) -> Vec<Queued> {
         let outputs: Vec<_> = self.ancestors(tickets).into_iter().map(|entry| entry.output.clone()).collect();
         outputs.iter().filter_map(|output| self.remove(output)).collect()
     }
 
-    fn ancestors(&self, tickets: impl IntoIterator<Item = u64>) -> Vec<&Entry> {
+    fn ancestors(&self, tickets: impl IntoIterator<Item = u64>) -> Vec<&Queued> {
         // An entry's inputs have lower tickets than it has, so the highest is never wanted again.
         let (mut wanted, mut found) = (BTreeSet::from_iter(tickets), Vec::new());
         while let Some(ticket) = wanted.pop_last() {
             if let Some(entry) = self.entries.get(&ticket) {
                 wanted.extend(
-                    entry.node.inputs.iter().filter(|x| !x.value().is_ready()).map(|x| x.value().ticket()),
+                    entry
+                        .instruction
+                        .inputs
+                        .iter()
+                        .filter(|x| !x.value().is_ready())
+                        .map(|x| x.value().ticket()),
                 );
                 found.push(entry);
             }

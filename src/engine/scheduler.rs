@@ -9,9 +9,11 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::execute::{self, Counters};
-use super::plan::plan;
-use super::queue::{Entry, Pressure, Queue};
+use super::batch::Batch;
+use super::execute::Execution;
+use super::plan::Plan;
+use super::queue::{Pressure, Queue, Queued};
+use super::rewrite::Counters;
 use crate::error::guard;
 use crate::ops::Device;
 use crate::parallel::background;
@@ -99,7 +101,7 @@ impl Scheduler {
         self.state.lock().device = device;
     }
 
-    pub(super) fn push(&self, entry: Entry) -> Pressure {
+    pub(super) fn push(&self, entry: Queued) -> Pressure {
         self.state.lock().queue.push(entry)
     }
 
@@ -153,7 +155,6 @@ impl Scheduler {
         self.state.lock().counters
     }
 
-    /// Takes over the counts of a guest that has finished.
     pub fn add_counters(&self, counters: Counters) {
         self.state.lock().counters += counters;
     }
@@ -246,7 +247,7 @@ impl Scheduler {
         state.has_background_thread = false;
     }
 
-    fn drain(&self, state: &mut MutexGuard<State>, batch: Vec<Entry>) {
+    fn drain(&self, state: &mut MutexGuard<State>, batch: Vec<Queued>) {
         if batch.is_empty() || self.has_given_up() {
             return;
         }
@@ -268,18 +269,23 @@ impl Scheduler {
         self.progress.notify_all();
     }
 
-    fn run_batch(&self, device: &Device, batch: Vec<Entry>) {
+    fn run_batch(&self, device: &Device, batch: Vec<Queued>) {
         let _core = cores::occupy();
-        for group in plan(batch).into_iter().take_while(|_| !self.has_given_up()) {
-            let (output, is_shared) = (group.output().clone(), group.is_shared);
-            let counters = execute::run(device, group);
+        let Batch { listing, given, observed } = Batch::new(batch);
+        let plan = Plan::new(listing, true);
+        self.add_counters(plan.counters);
+        for finished in Execution::new(&plan, device, given, observed) {
             let mut state = self.state.lock();
-            state.counters += counters;
-            if output.is_awaited() {
-                self.progress.notify_all();
-            } else if is_shared {
+            state.counters.reused_buffers += usize::from(finished.has_overwritten);
+            match finished.value {
+                Some(value) if value.is_awaited() => _ = self.progress.notify_all(),
                 // Its handle may be gone already, with a queued op as its only owner.
-                state.queue.pin(output.bytes());
+                Some(value) => state.queue.pin(value.bytes()),
+                None => {}
+            }
+            drop(state);
+            if self.has_given_up() {
+                return;
             }
         }
     }

@@ -53,7 +53,7 @@ impl Rows for Dense<'_> {
 }
 
 /// The shape of a packed right side: `[panels, depth, width]`, with zeros after the last column.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Panels {
     pub depth: usize,
     pub columns: usize,

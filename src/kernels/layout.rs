@@ -15,7 +15,7 @@ pub fn dense_strides(shape: &[usize]) -> Strides {
     strides
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     offset: isize,
     /// Size and stride, innermost first, with all axes merged that can be. Never empty.
@@ -50,6 +50,11 @@ impl Layout {
     /// Whether the view reads its source in order from the start.
     pub fn is_dense(&self) -> bool {
         self.offset == 0 && matches!(self.axes[..], [(_, 1)])
+    }
+
+    /// Where the view starts, if it reads one unbroken stretch of its source.
+    pub fn stretch_start(&self) -> Option<usize> {
+        matches!(self.axes[..], [(_, 1)]).then_some(self.offset as usize)
     }
 
     /// The length of the dense run that the view repeats, if that is all it does.

@@ -6,7 +6,7 @@ use super::gemm::MAX_RUNNING_DEPTH;
 use super::window::Window;
 use super::{Cpu, load, store, vector_starts};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pooling {
     /// Passes over NaNs, as TF.js does.
     Max,

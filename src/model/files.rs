@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Cursor, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
 use prost::bytes::Bytes;
@@ -20,16 +20,15 @@ pub enum Folder {
     Memory(HashMap<String, Bytes>, Option<Box<Folder>>),
 }
 
-pub enum Opened {
-    Disk(File),
-    Memory(Bytes),
-}
+pub trait Source: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> Source for T {}
 
 /// An open file, which errors name.
 pub struct ModelFile {
     name: String,
     pub len: u64,
-    source: Opened,
+    source: Box<dyn Source>,
 }
 
 impl Folder {
@@ -43,11 +42,7 @@ impl Folder {
                 ModelFile::open(&folder.join(inside))
             }
             Self::Memory(files, others) => match (find(files, name), others) {
-                (Some(bytes), _) => Ok(ModelFile {
-                    name: name.into(),
-                    len: bytes.len() as u64,
-                    source: Opened::Memory(bytes.clone()),
-                }),
+                (Some(bytes), _) => Ok(ModelFile::in_memory(name, bytes.clone())),
                 (None, Some(others)) => others.open(name),
                 (None, None) => {
                     bail!(Io, "the model needs the file '{name}', and was not loaded from a folder")
@@ -84,7 +79,27 @@ impl ModelFile {
         // Opening a pipe would wait for a writer.
         let metadata = path.metadata().map_err(failure)?;
         ensure!(metadata.is_file(), Io, "Cannot read {name}: it is not a file");
-        Ok(Self { source: Opened::Disk(File::open(path).map_err(failure)?), len: metadata.len(), name })
+        Ok(Self { source: Box::new(File::open(path).map_err(failure)?), len: metadata.len(), name })
+    }
+
+    pub fn in_memory(name: &str, bytes: Bytes) -> Self {
+        Self { name: name.into(), len: bytes.len() as u64, source: Box::new(Cursor::new(bytes)) }
+    }
+
+    fn failure(&self, error: io::Error) -> Error {
+        let code = if error.kind() == ErrorKind::OutOfMemory { Code::OutOfMemory } else { Code::Io };
+        Error::new(code, format!("Cannot read {}: {error}", self.name))
+    }
+
+    fn check_size(&self, len: u64) -> Result<()> {
+        ensure!(len <= MAX_FILE_BYTES, Model, "{} is above the limit of {MAX_FILE_BYTES} bytes", self.name);
+        Ok(())
+    }
+
+    /// What `pick` takes out of a file that is one protobuf. It gets the file's length too.
+    pub fn scan(&mut self, pick: impl FnOnce(&mut dyn Source, u64) -> io::Result<Vec<u8>>) -> Result<Bytes> {
+        self.check_size(self.len)?;
+        pick(&mut *self.source, self.len).map(Bytes::from).map_err(|error| self.failure(error))
     }
 
     pub fn check_range(&self, offset: u64, len: u64) -> Result<()> {
@@ -100,19 +115,13 @@ impl ModelFile {
 
     pub fn read_into(&mut self, offset: u64, out: &mut [u8]) -> Result<()> {
         self.check_range(offset, out.len() as u64)?;
-        match &mut self.source {
-            Opened::Memory(bytes) => out.copy_from_slice(&bytes[offset as usize..][..out.len()]),
-            Opened::Disk(file) => {
-                let read = file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(out));
-                read.map_err(|error| Error::new(Code::Io, format!("Cannot read {}: {error}", self.name)))?;
-            }
-        }
-        Ok(())
+        let read = self.source.seek(SeekFrom::Start(offset)).and_then(|_| self.source.read_exact(out));
+        read.map_err(|error| self.failure(error))
     }
 
     pub fn read(&mut self, offset: u64, len: u64) -> Result<Bytes> {
         self.check_range(offset, len)?;
-        ensure!(len <= MAX_FILE_BYTES, Model, "{} is above the limit of {MAX_FILE_BYTES} bytes", self.name);
+        self.check_size(len)?;
         let mut bytes = memory::zeroed(len as usize)?;
         self.read_into(offset, &mut bytes)?;
         Ok(bytes.into())

@@ -11,7 +11,7 @@ use super::item::{Item, List};
 use super::lowering::{Attribute, Site};
 use super::strings::Strings;
 use super::view::{View, channels_last, plain_order};
-use super::{Folder, Program, onnx, tensorflow};
+use super::{Folder, ModelFile, Program, Run, onnx, tensorflow};
 use crate::engine::Engine;
 use crate::error::{Code, Result};
 use crate::kernels::Cpu;
@@ -42,7 +42,7 @@ fn on_new_engine(body: impl FnOnce(&Engine) -> Result<()>) -> bool {
 
 fn run(engine: &Engine, program: &Arc<Program>) -> Result<()> {
     let request = program.whole_request()?;
-    let mut run = program.start(engine.guest(None), &request, 1 << 16)?;
+    let mut run = Run::start(program, engine.guest(None), &request, 1 << 16)?;
     let mut choices = Choices([3, 1, 4, 1, 5, 9, 2, 6].repeat(64).into_iter());
     for (port, &edge) in program.signature.inputs.iter().zip(&request.feeds) {
         let shape = port
@@ -60,7 +60,9 @@ fn run(engine: &Engine, program: &Arc<Program>) -> Result<()> {
 
 pub fn run_onnx(file: &[u8]) -> bool {
     let folder = Folder::Memory([("data".into(), Bytes::from_static(&[1; 256]))].into(), None);
-    on_new_engine(|engine| run(engine, &onnx::load(engine, Bytes::copy_from_slice(file), &folder)?))
+    on_new_engine(|engine| {
+        run(engine, &onnx::load(engine, ModelFile::in_memory("", Bytes::copy_from_slice(file)), &folder)?)
+    })
 }
 
 /// Runs every signature.

@@ -225,15 +225,29 @@ pub fn refuse_problems(problems: &BTreeSet<String>) -> Result<()> {
     Ok(())
 }
 
-/// A tensor from its little-endian bytes.
+/// A constant from its little-endian bytes.
 pub fn tensor_from_bytes(cx: &dyn Context, shape: &[usize], dtype: DType, bytes: &[u8]) -> Result<Tensor> {
+    read_tensor(cx, shape, dtype, bytes.len() as u64, |out| {
+        out.copy_from_slice(bytes);
+        Ok(())
+    })
+}
+
+/// A constant from the `len` little-endian bytes that `read` writes.
+pub fn read_tensor(
+    cx: &dyn Context,
+    shape: &[usize],
+    dtype: DType,
+    len: u64,
+    read: impl FnOnce(&mut [u8]) -> Result<()>,
+) -> Result<Tensor> {
     const { assert!(cfg!(target_endian = "little")) };
     let needed = crate::tensor::element_count(shape)? * dtype.size();
-    if bytes.len() != needed || dtype == DType::String {
-        bail!(Model, "a {dtype} tensor of shape {shape:?} needs {needed} bytes, and has {}", bytes.len());
+    if len != needed as u64 || dtype == DType::String {
+        bail!(Model, "a {dtype} tensor of shape {shape:?} needs {needed} bytes, and has {len}");
     }
-    cx.build(shape, dtype, |out: &mut [u8]| {
-        out.copy_from_slice(bytes);
+    cx.build_weight(shape, dtype, |out| {
+        read(out)?;
         if dtype == DType::Bool {
             out.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }

@@ -1,15 +1,17 @@
-//! Walks a plan and submits its ops to a queue of its own.
+//! Walks a schedule. It runs a compiled segment wherever it can, and makes the visits in between with real values.
 //!
 //! The walk keeps its own stack, so it can stop for a hook or at a deadline and go on from any thread.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Program;
 use super::call::Call;
-use super::graph::{Controller, Edge, Kernel, Kind, Next, Node, ROOT};
+use super::graph::{Controller, Edge, Kernel, ModelGraph, Next, Node, ROOT};
 use super::item::Item;
-use super::plan::{Operand, Plan, Step, settle};
+use super::program::{Compiled, Program};
+use super::schedule::{Operand, Request, Schedule, Visit, settle};
+use super::segment::{Held, Segment};
+use super::segment_cache::Start;
 use super::strings::Strings;
 use crate::engine::Engine;
 use crate::error::{Result, bail, ensure};
@@ -29,11 +31,11 @@ pub enum Pause {
     Done(Vec<Tensor>),
 }
 
-struct Frame {
+struct Level {
     scope: usize,
-    next_step: usize,
+    next_visit: usize,
     parameters: Vec<Item>,
-    /// Belongs to the next step, while that is in one of its scopes.
+    /// Belongs to the next visit, while that is in one of its scopes.
     controller: Option<Controller>,
 }
 
@@ -41,36 +43,45 @@ pub struct Run {
     pub engine: Engine,
     pub strings: Strings,
     pub program: Arc<Program>,
-    plan: Arc<Plan>,
+    compiled: Arc<Compiled>,
     max_image_pixels: u64,
-    feeds: Vec<Item>,
-    slots: Vec<Item>,
-    fetched: Vec<Item>,
-    frames: Vec<Frame>,
+    slots: Vec<Held>,
+    /// How many feeds it has been given.
+    fed: usize,
+    levels: Vec<Level>,
     /// The outputs of the hooked node, during its pause.
     held: Option<Vec<Item>>,
 }
 
 impl Run {
-    pub(super) fn new(engine: Engine, program: Arc<Program>, plan: Arc<Plan>, max_image_pixels: u64) -> Self {
-        Self {
-            strings: Strings::extending(&plan.strings),
-            slots: vec![Item::Nothing; plan.slot_count],
-            fetched: vec![Item::Dead; plan.request.fetches.len()],
-            frames: vec![Frame { scope: ROOT, next_step: 0, parameters: Vec::new(), controller: None }],
-            feeds: Vec::new(),
+    /// Begins a run on a guest engine, and folds constants unless that has been done for this request.
+    pub fn start(
+        program: &Arc<Program>,
+        engine: Engine,
+        request: &Request,
+        max_image_pixels: u64,
+    ) -> Result<Self> {
+        let compiled = program.compiled(&engine, request, max_image_pixels)?;
+        let mut slots = vec![Held::default(); compiled.schedule.slot_count];
+        slots[request.feeds.len()..][..request.fetches.len()].fill(Item::Dead.into());
+        Ok(Self {
+            strings: Strings::extending(&compiled.schedule.strings),
+            slots,
+            fed: 0,
+            levels: vec![Level { scope: ROOT, next_visit: 0, parameters: Vec::new(), controller: None }],
             held: None,
             engine,
-            program,
-            plan,
+            program: program.clone(),
+            compiled,
             max_image_pixels,
-        }
+        })
     }
 
     /// Gives the next of the requested feeds.
     pub fn feed(&mut self, value: Tensor) -> Result<()> {
-        let edge = self.plan.request.feeds[self.feeds.len()];
-        self.feeds.push(self.admit(edge, &value)?.into());
+        let edge = self.compiled.schedule.request.feeds[self.fed];
+        self.slots[self.fed] = Item::from(self.admit(edge, &value)?).into();
+        self.fed += 1;
         Ok(())
     }
 
@@ -79,7 +90,7 @@ impl Run {
         let Some(Item::Tensor(view)) = self.held.as_ref().and_then(|outputs| outputs.get(output)) else {
             bail!(InvalidArgument, "the run is not waiting for output {output} of a node");
         };
-        let edge = Edge { node: self.step(&self.plan).expect("the held step").node, output };
+        let edge = Edge { node: self.visit(&self.compiled.schedule).expect("the held visit").node, output };
         let (shape, name) = (view.shape(), self.program.graph.edge_name(edge));
         ensure!(
             value.shape() == &shape[..],
@@ -113,26 +124,21 @@ impl Run {
         cast(&self.engine, &declared, self.program.dialect.carrier(dtype)).map(Some)
     }
 
-    fn step<'a>(&self, plan: &'a Plan) -> Option<&'a Step> {
-        let frame = self.frames.last()?;
-        plan.blocks[frame.scope].steps.get(frame.next_step)
+    fn visit<'a>(&self, schedule: &'a Schedule) -> Option<&'a Visit> {
+        let level = self.levels.last()?;
+        schedule.routes[level.scope].visits.get(level.next_visit)
     }
 
-    fn frame(&mut self) -> &mut Frame {
-        self.frames.last_mut().expect("the root is never left")
+    fn level(&mut self) -> &mut Level {
+        self.levels.last_mut().expect("the root is never left")
     }
 
-    fn gather(&self, operands: &[Operand]) -> Vec<Item> {
-        let item = |operand: &Operand| match operand {
-            Operand::Constant(item) => item.clone(),
-            Operand::Feed(at) => self.feeds[*at].clone(),
-            Operand::Slot(slot) => self.slots[*slot].clone(),
-        };
-        operands.iter().map(item).collect()
+    fn gather(&self, operands: &[Operand]) -> Result<Vec<Item>> {
+        operands.iter().map(|operand| operand.fetch(|slot| Ok(self.slots[slot].item.clone()))).collect()
     }
 
     fn release(&mut self, slots: &[usize]) {
-        slots.iter().for_each(|&slot| self.slots[slot] = Item::Nothing);
+        slots.iter().for_each(|&slot| self.slots[slot] = Held::default());
     }
 
     fn call(&mut self, args: Vec<Item>) -> Call<'_> {
@@ -141,38 +147,42 @@ impl Run {
 
     /// Closing the engine's scheduler aborts the run after the op that it is in.
     pub fn advance(&mut self, deadline: Option<Instant>) -> Result<Pause> {
-        let (plan, program) = (self.plan.clone(), self.program.clone());
+        let (compiled, program) = (self.compiled.clone(), self.program.clone());
+        let schedule = &compiled.schedule;
         if let Some(outputs) = self.held.take() {
-            self.store(self.step(&plan).expect("the held step"), Some(outputs));
+            self.store(self.visit(schedule).expect("the held visit"), Some(outputs));
         }
         loop {
-            self.check_abort()?;
+            self.engine.check_abort()?;
+            if self.engine.replays() && self.visit(schedule).is_some_and(|visit| visit.is_recordable) {
+                self.run_segment(&compiled, &program.graph)?;
+            }
             let mut results = None;
-            if self.step(&plan).is_none() {
-                let block = &plan.blocks[self.frame().scope];
-                if self.frames.len() == 1 {
-                    return self.finish(self.gather(&block.results));
+            if self.visit(schedule).is_none() {
+                let route = &schedule.routes[self.level().scope];
+                if self.levels.len() == 1 {
+                    return self.finish(self.gather(&route.results)?);
                 }
                 if deadline.is_some_and(|deadline| Instant::now() > deadline) {
                     return Ok(Pause::Time);
                 }
-                results = Some(self.gather(&block.results));
-                self.release(&block.releases);
-                self.frames.pop();
+                results = Some(self.gather(&route.results)?);
+                self.release(&route.releases);
+                self.levels.pop();
                 if self.engine.scheduler().promised_bytes() > MAX_PROMISED_BYTES
                     || !self.engine.has_ample_room(0)
                 {
                     self.engine.scheduler().flush();
                 }
             }
-            let step = self.step(&plan).expect("a step, or the owner of the scope that has ended");
-            let node = &program.graph.nodes[step.node];
+            let visit = self.visit(schedule).expect("a visit, or the owner of the scope that has ended");
+            let node = &program.graph.nodes[visit.node];
             let progress = match results {
-                Some(results) => self.steer(step, node, results),
-                None => self.begin(step, node),
+                Some(results) => self.steer(visit, node, results),
+                None => self.begin(visit, node),
             };
             if let Some(outputs) = progress.map_err(|error| error.in_op(&node.describe()))? {
-                let edges = (0..).map(|output| Edge { node: step.node, output });
+                let edges = (0..).map(|output| Edge { node: visit.node, output });
                 let shown = edges.zip(&outputs).map(|(edge, item)| self.export(edge, item));
                 let shown = shown.collect::<Result<Vec<_>>>()?;
                 for tensor in shown.iter().flatten() {
@@ -180,104 +190,109 @@ impl Run {
                     tensor.value().forget_unready_derived();
                 }
                 self.held = Some(outputs);
-                return Ok(Pause::Hook(step.node, shown));
+                return Ok(Pause::Hook(visit.node, shown));
             }
         }
     }
 
-    fn check_abort(&self) -> Result<()> {
-        ensure!(!self.engine.scheduler().has_given_up(), Aborted, "The run was aborted");
+    /// Goes on to the end of the scope, or to a visit that needs real values.
+    fn run_segment(&mut self, compiled: &Compiled, graph: &ModelGraph) -> Result<()> {
+        let &mut Level { scope, next_visit: visit, .. } = self.level();
+        let start =
+            Start { scope, visit, lanes: self.engine.device().cpu.lanes(), fuses: self.engine.fuses() };
+        let known = compiled.segments.lock().find(start, &self.slots);
+        let segment = known.unwrap_or_else(|| {
+            let visits = &compiled.schedule.routes[scope].visits[visit..];
+            let segment =
+                Arc::new(Segment::compile(&self.engine, &mut self.strings, graph, visits, &self.slots));
+            compiled.segments.lock().insert(start, &segment);
+            segment
+        });
+        segment.run(&self.engine, graph, &mut self.slots)?;
+        self.level().next_visit += segment.visits;
         Ok(())
     }
 
     fn finish(&mut self, direct: Vec<Item>) -> Result<Pause> {
         let results = self.results(direct)?;
         self.engine.scheduler().flush();
-        self.check_abort()?;
-        results.iter().try_for_each(|tensor| tensor.value().buffer().map(drop))?;
+        self.engine.check_abort()?;
+        results.iter().try_for_each(|tensor| tensor.value().check())?;
         Ok(Pause::Done(results))
     }
 
-    /// Runs a step, or enters its first scope. Gives its outputs if a hook must see them first.
-    fn begin(&mut self, step: &Step, node: &Node) -> Result<Option<Vec<Item>>> {
-        let args = self.gather(&step.inputs);
-        let has_dead_input = !node.is(Kind::Merge) && args.iter().any(Item::is_dead);
-        if has_dead_input || self.gather(&step.after).iter().any(Item::is_dead) {
-            self.release(&step.releases);
-            self.release(&step.late_releases);
-            self.store(step, None);
+    /// Runs a visit, or enters its first scope. Gives its outputs if a hook must see them first.
+    fn begin(&mut self, visit: &Visit, node: &Node) -> Result<Option<Vec<Item>>> {
+        let args = visit.arguments(node, |slot| Ok(self.slots[slot].item.clone()))?;
+        self.release(&visit.releases);
+        let Some(args) = args else {
+            self.release(&visit.late_releases);
+            self.store(visit, None);
             return Ok(None);
-        }
-        self.release(&step.releases);
+        };
         if let Kernel::Control(_, start) = &node.kernel {
-            self.frame().controller = Some(start());
-            return self.steer(step, node, args);
+            self.level().controller = Some(start());
+            return self.steer(visit, node, args);
         }
         let outputs = match &node.kernel {
             Kernel::Constant(item) => vec![item.clone()],
             Kernel::Parameter(index) => {
-                self.frame().parameters.get_mut(*index).map(std::mem::take).into_iter().collect()
+                self.level().parameters.get_mut(*index).map(std::mem::take).into_iter().collect()
             }
             Kernel::Op(_, compute) => compute(&mut self.call(args))?,
             // Its feed overrides this.
             Kernel::Input => vec![Item::Nothing],
             Kernel::Control(..) => unreachable!("handled above"),
         };
-        self.complete(step, node, outputs)
+        self.complete(visit, node, outputs)
     }
 
-    fn steer(&mut self, step: &Step, node: &Node, args: Vec<Item>) -> Result<Option<Vec<Item>>> {
-        let mut controller = self.frame().controller.take().expect("set when the step began");
+    fn steer(&mut self, visit: &Visit, node: &Node, args: Vec<Item>) -> Result<Option<Vec<Item>>> {
+        let mut controller = self.level().controller.take().expect("set when the visit began");
         let next = controller(&mut self.call(args))?;
         match next {
             Next::Enter(index, parameters) => {
-                self.frame().controller = Some(controller);
-                self.frames.push(Frame {
+                self.level().controller = Some(controller);
+                self.levels.push(Level {
                     scope: node.scopes[index],
-                    next_step: 0,
+                    next_visit: 0,
                     parameters,
                     controller: None,
                 });
                 Ok(None)
             }
             Next::Finish(outputs) => {
-                self.release(&step.late_releases);
-                self.complete(step, node, outputs)
+                self.release(&visit.late_releases);
+                self.complete(visit, node, outputs)
             }
         }
     }
 
-    fn complete(&mut self, step: &Step, node: &Node, outputs: Vec<Item>) -> Result<Option<Vec<Item>>> {
+    fn complete(&mut self, visit: &Visit, node: &Node, outputs: Vec<Item>) -> Result<Option<Vec<Item>>> {
         let mut outputs = settle(&mut self.call(Vec::new()), node, outputs)?;
-        for &(output, feed) in &step.overrides {
+        for &(output, feed) in &visit.overrides {
             if !outputs[output].is_dead() {
-                outputs[output] = self.feeds[feed].clone();
+                outputs[output] = self.slots[feed].item.clone();
             }
         }
-        if step.is_hooked {
+        if visit.is_hooked {
             return Ok(Some(outputs));
         }
-        let is_live = outputs.is_empty() || !outputs.iter().all(Item::is_dead);
-        self.store(step, is_live.then_some(outputs));
+        self.store(visit, Some(outputs));
         Ok(None)
     }
 
-    /// Ends a step. One that is dead has no outputs.
-    fn store(&mut self, step: &Step, outputs: Option<Vec<Item>>) {
-        let item = |output: usize| {
-            outputs.as_ref().map_or(Item::Dead, |all| all.get(output).cloned().unwrap_or_default())
-        };
-        step.stores.iter().for_each(|&(output, slot)| self.slots[slot] = item(output));
-        for &(output, place) in step.captures.iter().filter(|(output, _)| !item(*output).is_dead()) {
-            self.fetched[place] = item(output);
-        }
-        self.frame().next_step += 1;
+    /// Ends a visit.
+    fn store(&mut self, visit: &Visit, outputs: Option<Vec<Item>>) {
+        visit.store(outputs, |slot, item| self.slots[slot] = item.into());
+        self.level().next_visit += 1;
     }
 
     fn results(&mut self, direct: Vec<Item>) -> Result<Vec<Tensor>> {
-        let mut results = Vec::new();
-        let items = std::mem::take(&mut self.fetched).into_iter().zip(direct);
-        for ((captured, direct), &edge) in items.zip(&self.plan.request.fetches) {
+        let (slots, mut results) = (std::mem::take(&mut self.slots), Vec::new());
+        let request = &self.compiled.schedule.request;
+        let items = slots.into_iter().skip(request.feeds.len()).map(|held| held.item).zip(direct);
+        for ((captured, direct), &edge) in items.zip(&request.fetches) {
             let (item, name) =
                 (if captured.is_dead() { direct } else { captured }, || self.program.graph.edge_name(edge));
             ensure!(
@@ -294,7 +309,6 @@ impl Run {
                 results.push(tensor);
             }
         }
-        self.feeds.clear();
         Ok(results)
     }
 }

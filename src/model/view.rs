@@ -5,7 +5,7 @@
 
 use crate::error::{Result, bail, ensure};
 use crate::ops::Context;
-use crate::ops::view::transpose;
+use crate::ops::view::{transpose, transpose_once};
 use crate::tensor::{DType, Shape, Tensor, element_count};
 
 #[derive(Clone)]
@@ -54,6 +54,11 @@ impl View {
 
     pub fn dtype(&self) -> DType {
         self.stored.dtype()
+    }
+
+    /// `shape` is the stored one.
+    pub fn is_laid_out(&self, dtype: DType, shape: &[usize], order: &[usize]) -> bool {
+        self.stored.shape() == shape && self.order() == order && self.dtype() == dtype
     }
 
     pub fn shape(&self) -> Shape {
@@ -161,11 +166,7 @@ impl View {
         if x.is_empty() || axes.iter().filter(|&&axis| x.shape()[axis] > 1).is_sorted() {
             return x.reshape(&shape);
         }
-        if !x.value().is_ready() {
-            return transpose(cx, x, &axes);
-        }
-        // It may be a weight, which the next run will want in the same order.
-        cx.derive(x, ("transposed", &[x.shape(), &axes].concat()), &shape, || transpose(cx, x, &axes))
+        if cx.is_given(x) { transpose_once(cx, x, &axes) } else { transpose(cx, x, &axes) }
     }
 
     pub fn plain(&self, cx: &dyn Context) -> Result<Tensor> {

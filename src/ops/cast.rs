@@ -1,34 +1,49 @@
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
+use num_complex::Complex32;
 
-use super::prelude::*;
-use super::{Map, Work, complex, create};
-use crate::tensor::with_primitive;
+use super::chain::Map;
+use super::context::Context;
+use super::op::{Op, Work};
+use super::pointwise::map_elements;
+use crate::error::{Result, bail, ensure};
+use crate::tensor::{DType, Tensor, with_primitive};
 
 /// Integers wrap. Floats truncate and saturate on the way to int32 or wider, and NaN becomes 0.
 /// Anything but zero is true.
 pub fn cast(cx: &dyn Context, x: &Tensor, dtype: DType) -> Result<Tensor> {
     use DType::{Bool, Complex64, F16, F32, F64, I8, I16, I32, String, U8, U16, U32};
+    let by_way_of = |between: DType| cast(cx, &cast(cx, x, between)?, dtype);
     match (x.dtype(), dtype) {
         (from, to) if from == to => Ok(x.clone()),
         (from @ String, to) | (from, to @ String) => bail!(DType, "{from} tensors cannot be used as {to}"),
-        (Complex64, _) => cast(cx, &complex::real(cx, x)?, dtype),
-        (_, Complex64) => complex::complex(cx, x, &create::fill(cx, x.shape(), F32, 0.0)?),
-        (Bool | U8 | I32, F32) => cx.node(&[x], x.shape(), F32, Work::Map(Map::Convert)),
+        (Bool | U8 | I32, F32) => cx.apply(Map::Convert, &[x], x.shape(), F32),
         // These are mostly weights, so the result is kept for the next run, and with it its packed form.
-        (F16, F32) => cx.derive(x, ("float32", &[]), x.shape(), || map(cx, x, F32, f16::to_f32)),
-        (F32, F16) => map(cx, x, F16, f16::from_f32),
-        (F16, _) | (_, F16) => cast(cx, &cast(cx, x, F32)?, dtype),
-        (F32 | F64, U8 | I8 | I16 | U16 | U32) => cast(cx, &cast(cx, x, dtype.widened())?, dtype),
-        (from, Bool) => {
-            convert(cx, x, Bool, with_primitive!(from, T => converter!(|x: T| u8::from(x != 0 as T))))
+        (F16, F32) => cx.derive(Cast(F32), x, x.shape(), F32),
+        (Complex64, F32) | (F32, Complex64 | F16) => cx.apply(Cast(dtype), &[x], x.shape(), dtype),
+        (Complex64 | F16, _) | (_, Complex64 | F16) => by_way_of(F32),
+        (F32 | F64, U8 | I8 | I16 | U16 | U32) => by_way_of(dtype.widened()),
+        _ => cx.apply(Cast(dtype), &[x], x.shape(), dtype),
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Cast(DType);
+
+impl Op for Cast {
+    fn run(&self, work: Work) -> Result<()> {
+        match (work.inputs[0].dtype, self.0) {
+            (DType::F16, _) => map_elements(work, f16::to_f32),
+            (_, DType::F16) => map_elements(work, f16::from_f32),
+            (DType::Complex64, _) => map_elements(work, |x: Complex32| x.re),
+            (_, DType::Complex64) => map_elements(work, |x: f32| Complex32::from(x)),
+            (from, DType::Bool) => {
+                convert(work, with_primitive!(from, T => converter!(|x: T| u8::from(x != 0 as T))))
+            }
+            (from, to) => {
+                convert(work, with_primitive!(from, T => with_primitive!(to, U => converter!(|x: T| x as U))))
+            }
         }
-        (from, to) => convert(
-            cx,
-            x,
-            to,
-            with_primitive!(from, T => with_primitive!(to, U => converter!(|x: T| x as U))),
-        ),
     }
 }
 
@@ -45,27 +60,11 @@ macro_rules! converter {
 
 use converter;
 
-fn convert(cx: &dyn Context, x: &Tensor, dtype: DType, converter: Converter) -> Result<Tensor> {
-    let (from, to) = (x.dtype().size(), dtype.size());
-    cx.defer(&[x], x.shape(), dtype, move |cpu, inputs, out| {
-        cpu.threads.for_rows(out.of_mut(), 64 * to, 32, |line, out| {
-            converter(&inputs[0].of()[line * 64 * from..], out)
-        });
-    })
-}
-
-/// Applies a scalar function, outside fusion.
-pub fn map<T: Pod + Sync, U: Pod + Send>(
-    cx: &dyn Context,
-    x: &Tensor,
-    dtype: DType,
-    function: impl Fn(T) -> U + Send + Sync + 'static,
-) -> Result<Tensor> {
-    cx.defer(&[x], x.shape(), dtype, move |cpu, inputs, out| {
-        cpu.threads.for_rows(out.of_mut(), 64, 32, |line, out| {
-            out.iter_mut().zip(&inputs[0].of()[line * 64..]).for_each(|(out, &x)| *out = function(x));
-        });
-    })
+fn convert(Work { cpu, inputs, out, .. }: Work, converter: Converter) -> Result<()> {
+    let (from, to) = (inputs[0].dtype.size(), out.dtype.size());
+    cpu.threads
+        .for_rows(out.bytes, 64 * to, 32, |line, out| converter(&inputs[0].of()[line * 64 * from..], out));
+    Ok(())
 }
 
 fn ensure_real(x: &Tensor) -> Result<()> {
@@ -103,9 +102,19 @@ pub fn integers(cx: &dyn Context, x: &Tensor, role: &str) -> Result<Tensor> {
     if x.dtype() <= DType::I32 {
         return cast(cx, x, DType::I32);
     }
-    let low = if x.dtype() == DType::U64 { 0 } else { i32::MIN.into() };
-    map(cx, &cast(cx, x, DType::I64)?, DType::I32, move |x: i64| match x {
-        x if x < low => i32::MIN,
-        x => x.min(i32::MAX.into()) as i32,
-    })
+    let wide = if x.dtype() == DType::U32 { &cast(cx, x, DType::I64)? } else { x };
+    cx.apply(Saturate, &[wide], x.shape(), DType::I32)
+}
+
+/// From 64 bits to 32.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Saturate;
+
+impl Op for Saturate {
+    fn run(&self, work: Work) -> Result<()> {
+        match work.inputs[0].dtype {
+            DType::U64 => map_elements(work, |x: u64| x.min(i32::MAX as u64) as i32),
+            _ => map_elements(work, |x: i64| x.clamp(i32::MIN.into(), i32::MAX.into()) as i32),
+        }
+    }
 }

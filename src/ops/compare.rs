@@ -1,12 +1,12 @@
 //! Ops that make or use booleans.
 
-use super::cast::{cast, map, widen_both};
-use super::elementwise::{BLOCK, Zipped, broadcast_layouts, broadcast_shapes, zip, zipped};
+use super::cast::{cast, widen_both};
+use super::pointwise::{BLOCK, Zipped, apply_to_pair, broadcast_shapes, map_elements, zip_elements, zipped};
 use super::prelude::*;
-use crate::tensor::with_element;
-use crate::tensor::with_number;
+use crate::kernels::layout::Layout;
+use crate::tensor::{with_element, with_number};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Comparison {
     Equal,
     NotEqual,
@@ -16,13 +16,13 @@ pub enum Comparison {
     GreaterEqual,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Logic {
     And,
     Or,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Predicate {
     IsNan,
     IsInf,
@@ -31,45 +31,62 @@ pub enum Predicate {
 }
 
 pub fn compare(cx: &dyn Context, op: Comparison, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    fn function<T: PartialOrd + Copy>(op: Comparison) -> Zipped<T, u8> {
-        match op {
-            Comparison::Equal => zipped!(|a, b| u8::from(a == b)),
-            Comparison::NotEqual => zipped!(|a, b| u8::from(a != b)),
-            Comparison::Less => zipped!(|a, b| u8::from(a < b)),
-            Comparison::LessEqual => zipped!(|a, b| u8::from(a <= b)),
-            Comparison::Greater => zipped!(|a, b| u8::from(a > b)),
-            Comparison::GreaterEqual => zipped!(|a, b| u8::from(a >= b)),
+    let are_strings = [a.dtype(), b.dtype()] == [DType::String; 2];
+    if are_strings && matches!(op, Comparison::Equal | Comparison::NotEqual) {
+        return apply_to_pair(cx, op, [a, b], DType::Bool);
+    }
+    apply_to_pair(cx, op, widen_both(cx, a, b)?.each_ref(), DType::Bool)
+}
+
+impl Op for Comparison {
+    fn run(&self, work: Work) -> Result<()> {
+        fn function<T: PartialOrd + Copy>(op: Comparison) -> Zipped<T, u8> {
+            match op {
+                Comparison::Equal => zipped!(|a, b| u8::from(a == b)),
+                Comparison::NotEqual => zipped!(|a, b| u8::from(a != b)),
+                Comparison::Less => zipped!(|a, b| u8::from(a < b)),
+                Comparison::LessEqual => zipped!(|a, b| u8::from(a <= b)),
+                Comparison::Greater => zipped!(|a, b| u8::from(a > b)),
+                Comparison::GreaterEqual => zipped!(|a, b| u8::from(a >= b)),
+            }
         }
+        with_number!(work.inputs[0].dtype, T => zip_elements(work, function::<T>(*self)))
     }
-    if let (DType::String, DType::String, Comparison::Equal | Comparison::NotEqual) =
-        (a.dtype(), b.dtype(), op)
-    {
-        return zip(cx, a, b, DType::Bool, function::<i32>(op));
-    }
-    let [a, b] = widen_both(cx, a, b)?;
-    with_number!(a.dtype(), T => zip(cx, &a, &b, DType::Bool, function::<T>(op)))
 }
 
 pub fn logical(cx: &dyn Context, op: Logic, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    let function: Zipped<u8, u8> = match op {
-        Logic::And => zipped!(|a, b| a & b),
-        Logic::Or => zipped!(|a, b| a | b),
-    };
-    zip(cx, &cast(cx, a, DType::Bool)?, &cast(cx, b, DType::Bool)?, DType::Bool, function)
+    apply_to_pair(cx, op, [&cast(cx, a, DType::Bool)?, &cast(cx, b, DType::Bool)?], DType::Bool)
+}
+
+impl Op for Logic {
+    fn run(&self, work: Work) -> Result<()> {
+        let function: Zipped<u8, u8> = match self {
+            Self::And => zipped!(|a, b| a & b),
+            Self::Or => zipped!(|a, b| a | b),
+        };
+        zip_elements(work, function)
+    }
 }
 
 pub fn test(cx: &dyn Context, predicate: Predicate, x: &Tensor) -> Result<Tensor> {
-    let holds = move |x: f64| {
-        u8::from(match predicate {
-            Predicate::IsNan => x.is_nan(),
-            Predicate::IsInf => x.is_infinite(),
-            Predicate::IsFinite => x.is_finite(),
-            Predicate::IsZero => x == 0.0,
-        })
-    };
-    match x.dtype() {
-        DType::F64 => map(cx, x, DType::Bool, holds),
-        _ => map(cx, &float(cx, x)?, DType::Bool, move |x: f32| holds(x.into())),
+    let x = if x.dtype() == DType::F64 { x } else { &float(cx, x)? };
+    cx.apply(predicate, &[x], x.shape(), DType::Bool)
+}
+
+impl Op for Predicate {
+    fn run(&self, work: Work) -> Result<()> {
+        let holds = |x: f64| {
+            u8::from(match self {
+                Self::IsNan => x.is_nan(),
+                Self::IsInf => x.is_infinite(),
+                Self::IsFinite => x.is_finite(),
+                Self::IsZero => x == 0.0,
+            })
+        };
+        match work.inputs[0].dtype {
+            DType::F64 => map_elements(work, holds),
+            _ => map_elements(work, |x: f32| holds(x.into())),
+        }
     }
 }
 
@@ -78,9 +95,16 @@ pub fn select(cx: &dyn Context, condition: &Tensor, then: &Tensor, otherwise: &T
     let dtype = then.dtype().max(otherwise.dtype());
     let shape = broadcast_shapes(condition.shape(), &broadcast_shapes(then.shape(), otherwise.shape())?)?;
     let inputs = [&cast(cx, condition, DType::Bool)?, &cast(cx, then, dtype)?, &cast(cx, otherwise, dtype)?];
-    let layouts = broadcast_layouts(inputs, &shape)?;
-    cx.defer(&inputs, &shape, dtype, move |cpu, inputs, out| {
-        with_element!(dtype, T => cpu.threads.for_rows(out.of_mut::<T>(), BLOCK, BLOCK, |first, out| {
+    cx.apply(Select, &inputs, &shape, dtype)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Select;
+
+impl Op for Select {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let layouts = [0, 1, 2].map(|at| Layout::broadcast(inputs[at].shape, out.shape));
+        with_element!(out.dtype, T => cpu.threads.for_rows(out.of::<T>(), BLOCK, BLOCK, |first, out| {
             let (mut holds, mut chosen) = ([0u8; BLOCK], [0 as T; BLOCK]);
             for (index, out) in (first..).zip(out.chunks_mut(BLOCK)) {
                 let (start, len) = (index * BLOCK, out.len());
@@ -92,5 +116,6 @@ pub fn select(cx: &dyn Context, condition: &Tensor, then: &Tensor, otherwise: &T
                 }
             }
         }));
-    })
+        Ok(())
+    }
 }

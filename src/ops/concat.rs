@@ -4,7 +4,7 @@ use super::cast::cast;
 use super::pad::pad;
 use super::prelude::*;
 use crate::kernels::Cpu;
-use crate::tensor::{Buffer, with_element};
+use crate::tensor::with_element;
 
 pub fn concat(cx: &dyn Context, parts: &[Tensor], axis: usize) -> Result<Tensor> {
     let Some(first) = parts.first() else { bail!(InvalidArgument, "there is nothing to join") };
@@ -27,12 +27,23 @@ pub fn concat(cx: &dyn Context, parts: &[Tensor], axis: usize) -> Result<Tensor>
 
     let parts = parts.into_iter().map(|part| cast(cx, part, dtype)).collect::<Result<Vec<_>>>()?;
     let rows: usize = shape[..axis].iter().product();
-    cx.defer(&parts.iter().collect::<Vec<_>>(), &shape, dtype, move |cpu, inputs, out| {
-        with_element!(dtype, T => join::<T>(cpu, rows, inputs, out.of_mut()));
-    })
+    cx.apply(Concat { rows }, &parts.iter().collect::<Vec<_>>(), &shape, dtype)
 }
 
-fn join<T: Pod + Send + Sync>(cpu: &Cpu, rows: usize, parts: &[&Buffer], out: &mut [T]) {
+/// Each row of the output is a row of every part. With one row, a plan may have had parts written in place.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Concat {
+    pub rows: usize,
+}
+
+impl Op for Concat {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        with_element!(out.dtype, T => join::<T>(cpu, self.rows, inputs, out.of()));
+        Ok(())
+    }
+}
+
+fn join<T: Pod + Send + Sync>(cpu: &Cpu, rows: usize, parts: &[Input], out: &mut [T]) {
     /// Calling `memcpy` takes longer than moving this many elements one by one.
     const SHORT: usize = 4;
     /// Short runs are copied a column at a time, over a band that stays in L1.
@@ -43,7 +54,11 @@ fn join<T: Pod + Send + Sync>(cpu: &Cpu, rows: usize, parts: &[&Buffer], out: &m
         for (top, band) in (first..).step_by(band_rows).zip(out.chunks_mut(band_rows * row_len)) {
             let mut left = 0;
             for part in parts {
-                let len = part.of::<T>().len() / rows;
+                let len = part.shape.iter().product::<usize>() / rows;
+                if part.bytes.is_none() {
+                    left += len;
+                    continue;
+                }
                 let runs = part.of::<T>()[top * len..].chunks_exact(len);
                 if len <= SHORT {
                     for column in 0..len {

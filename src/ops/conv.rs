@@ -1,12 +1,14 @@
 //! Convolution over one to three spatial axes, channels last.
 
+use std::sync::Arc;
+
 use ndarray::{ArrayViewMut2, Axis};
 
 use super::depthwise::depthwise;
-use super::matmul::{Order, derive, pack};
+use super::op::{Producer, StreamSource};
+use super::pack::{Order, pack};
 use super::prelude::*;
 use super::window::{Sliding, output_shape};
-use super::{Device, Producer, StreamSource, Work};
 use crate::kernels::Cpu;
 use crate::kernels::depthwise::Stream;
 use crate::kernels::epilogue::Epilogue;
@@ -15,7 +17,6 @@ use crate::kernels::patches::Patches;
 use crate::kernels::program::{self, Step};
 use crate::kernels::window::Window;
 use crate::kernels::winograd::{self, Winograd};
-use crate::tensor::Buffer;
 
 /// `filter` is `[..window, input channels, output channels]`.
 pub fn conv(cx: &dyn Context, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
@@ -52,22 +53,16 @@ pub(super) fn convolve(
     if let (Order::RowMajor, Some(plan)) =
         (order, Winograd::choose(&cx.device().cpu, &window, channels, columns))
     {
-        let [height, width] = plan.sizes();
-        let key = ("winograd", &[height, width, channels, columns, plan.shape()[3]][..]);
-        let transformed =
-            derive(cx, filter, key, &plan.shape(), move |cpu, filter, out| plan.pack(cpu, filter, out))?;
-        let key = ("channel weights", &[channels, columns][..]);
-        let weights = derive(cx, filter, key, &[channels], move |_, filter, out| {
-            winograd::channel_weights(filter, columns, out);
-        })?;
-        let work =
-            Work::Producer(Box::new(TransformedConv { plan, direct: Conv { window, channels, panels } }));
-        return cx.node(&[x, &transformed, filter, &weights], &shape, DType::F32, work);
+        let transformed = cx.derive(TransformFilter(plan), filter, &plan.shape(), DType::F32)?;
+        let weights = cx.derive(WeighChannels { channels, columns }, filter, &[channels], DType::F32)?;
+        let op = TransformedConv { plan, direct: Conv { window, channels, panels } };
+        return cx.apply(op, &[x, &transformed, filter, &weights], &shape, DType::F32);
     }
     let packed = pack(cx, filter, panels, 1, order)?;
-    cx.node(&[x, &packed], &shape, DType::F32, Work::Producer(Box::new(Conv { window, channels, panels })))
+    cx.apply(Conv { window, channels, panels }, &[x, &packed], &shape, DType::F32)
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Conv {
     window: Window,
     channels: usize,
@@ -75,20 +70,14 @@ struct Conv {
 }
 
 impl Producer for Conv {
-    fn run(
-        &self,
-        Device { cpu, .. }: &Device,
-        inputs: &[&Buffer],
-        steps: &[Step],
-        out: &mut [f32],
-    ) -> Result<()> {
+    fn produce(&self, Work { cpu, inputs, out, .. }: Work, steps: &[Step]) -> Result<()> {
         let epilogue = &Epilogue::new(steps, self.panels.columns);
-        self.fill(cpu, [inputs[0], inputs[1]], epilogue, &self.zeros(), 0, out);
+        self.fill(cpu, [inputs[0], inputs[1]], epilogue, &self.zeros(), 0, out.of());
         Ok(())
     }
 
-    fn window(&mut self) -> Option<&mut Window> {
-        Some(&mut self.window)
+    fn with_window(&self, change: &dyn Fn(Window) -> Window) -> Option<Arc<dyn Op>> {
+        Some(Arc::new(self.changed(change)))
     }
 
     fn as_source(&self) -> Option<&dyn StreamSource> {
@@ -102,7 +91,7 @@ impl StreamSource for Conv {
         self.panels.columns
     }
 
-    fn stream<'a>(&'a self, cpu: &Cpu, inputs: &[&'a Buffer], steps: &'a [Step]) -> Box<Stream<'a>> {
+    fn stream<'a>(&'a self, cpu: &Cpu, inputs: &'a [Input<'a>], steps: &'a [Step]) -> Box<Stream<'a>> {
         let (cpu, inputs, zeros) = (cpu.serial(), [inputs[0], inputs[1]], self.zeros());
         let epilogue = Epilogue::new(steps, self.panels.columns);
         Box::new(move |start, out| self.fill(&cpu, inputs, &epilogue, &zeros, start, out))
@@ -110,6 +99,10 @@ impl StreamSource for Conv {
 }
 
 impl Conv {
+    fn changed(&self, change: &dyn Fn(Window) -> Window) -> Self {
+        Self { window: change(self.window), ..*self }
+    }
+
     fn is_dense(&self) -> bool {
         self.window.is_pointwise() || self.channels == 0
     }
@@ -122,7 +115,7 @@ impl Conv {
     fn fill(
         &self,
         cpu: &Cpu,
-        [image, packed]: [&Buffer; 2],
+        [image, packed]: [Input; 2],
         epilogue: &Epilogue,
         zeros: &[f32],
         start: usize,
@@ -140,25 +133,51 @@ impl Conv {
 }
 
 /// Its inputs are the image, the transformed filter, and for outliers the filter itself and its channels' weights.
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct TransformedConv {
     plan: Winograd,
     direct: Conv,
 }
 
 impl Producer for TransformedConv {
-    fn run(&self, device: &Device, inputs: &[&Buffer], steps: &[Step], out: &mut [f32]) -> Result<()> {
-        let (Device { cpu, pool }, Conv { window, panels, .. }) = (device, &self.direct);
+    fn produce(&self, Work { cpu, pool, inputs, out }: Work, steps: &[Step]) -> Result<()> {
+        let (Conv { window, panels, .. }, out) = (&self.direct, out.of());
         let epilogue = Epilogue::new(steps, panels.columns);
         if self.plan.run(cpu, window, [0, 1, 2, 3].map(|at| inputs[at].of()), &epilogue, out) {
             return Ok(());
         }
         let mut packed = pool.allocate(DType::F32, panels.packed_len())?;
         panels.pack(cpu, inputs[2].of(), |_, k| k * panels.columns, 1, packed.of_mut());
-        self.direct.run(device, &[inputs[0], &packed], steps, out)
+        let inputs = [inputs[0], Input::new(&[], &packed)];
+        self.direct.fill(cpu, inputs, &epilogue, &self.direct.zeros(), 0, out);
+        Ok(())
     }
 
-    fn window(&mut self) -> Option<&mut Window> {
-        self.direct.window()
+    fn with_window(&self, change: &dyn Fn(Window) -> Window) -> Option<Arc<dyn Op>> {
+        Some(Arc::new(Self { direct: self.direct.changed(change), ..*self }))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct TransformFilter(Winograd);
+
+impl Op for TransformFilter {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        self.0.pack(cpu, inputs[0].of(), out.of());
+        Ok(())
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct WeighChannels {
+    channels: usize,
+    columns: usize,
+}
+
+impl Op for WeighChannels {
+    fn run(&self, Work { inputs, out, .. }: Work) -> Result<()> {
+        winograd::channel_weights(inputs[0].of(), self.columns, out.of());
+        Ok(())
     }
 }
 
@@ -189,29 +208,20 @@ pub(super) fn convolve_groups(
     [groups, used, columns]: [usize; 3],
 ) -> Result<Tensor> {
     let panels = Panels::new(&cx.device().cpu, window.tap_count() * used, columns);
-    let key = ("groups", &[groups, panels.depth, columns, panels.width()][..]);
-    let packed =
-        derive(cx, filter, key, &[&[groups][..], &panels.shape()].concat(), move |cpu, filter, out| {
-            panels.pack(cpu, filter, |group, k| (k * groups + group) * columns, 1, out);
-        })?;
-    let work =
-        Work::Producer(Box::new(GroupedConv { groups, each: Conv { window, channels: used, panels } }));
-    cx.node(&[&float(cx, x)?, &packed], &output_shape(&window, x.rank(), groups * columns), DType::F32, work)
+    let packed = pack(cx, filter, panels, groups, Order::Interleaved)?;
+    let op = GroupedConv { groups, each: Conv { window, channels: used, panels } };
+    let shape = output_shape(&window, x.rank(), groups * columns);
+    cx.apply(op, &[&float(cx, x)?, &packed], &shape, DType::F32)
 }
 
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct GroupedConv {
     groups: usize,
     each: Conv,
 }
 
 impl Producer for GroupedConv {
-    fn run(
-        &self,
-        Device { cpu, .. }: &Device,
-        inputs: &[&Buffer],
-        steps: &[Step],
-        out: &mut [f32],
-    ) -> Result<()> {
+    fn produce(&self, Work { cpu, inputs, out, .. }: Work, steps: &[Step]) -> Result<()> {
         /// All groups pass over this many pixels while they are in cache: four tiles of six rows, or three of eight.
         const BAND: usize = 24;
         let Self { groups, each: Conv { window, channels, panels } } = *self;
@@ -219,7 +229,7 @@ impl Producer for GroupedConv {
         let patches = Patches::new(inputs[0].of(), window, groups * channels, &zeros);
         let mut epilogue = Epilogue::new(steps, row_len);
         let rest = std::mem::take(&mut epilogue.rest);
-        cpu.threads.for_rows(out, BAND * row_len, groups * panels.cost(BAND), |first, out| {
+        cpu.threads.for_rows(out.of::<f32>(), BAND * row_len, groups * panels.cost(BAND), |first, out| {
             for (top, band) in (first * BAND..).step_by(BAND).zip(out.chunks_mut(BAND * row_len)) {
                 let mut matrix = ArrayViewMut2::from_shape((band.len() / row_len, row_len), &mut *band)
                     .expect("whole rows");
@@ -235,7 +245,7 @@ impl Producer for GroupedConv {
         Ok(())
     }
 
-    fn window(&mut self) -> Option<&mut Window> {
-        self.each.window()
+    fn with_window(&self, change: &dyn Fn(Window) -> Window) -> Option<Arc<dyn Op>> {
+        Some(Arc::new(Self { each: self.each.changed(change), ..*self }))
     }
 }

@@ -1,7 +1,8 @@
 //! The gradients of a convolution, both by way of the tuned product. The first is transposed convolution.
 
 use super::conv::{convolve, filter_window};
-use super::matmul::{Order, matmul};
+use super::matmul::matmul;
+use super::pack::Order;
 use super::pad::pad;
 use super::prelude::*;
 use super::view::{slice, transpose};
@@ -43,11 +44,23 @@ pub fn conv_input_grad(
         let blocks = patches.reshape(&[&[window.batch][..], &outputs, &sizes, &[channels]].concat())?;
         return transpose(cx, &blocks, &[0, 1, 4, 2, 5, 3, 6, 7])?.reshape(input);
     }
-    spread(cx, &[&patches], input, window, move |inputs, pixel, tap, out| {
-        out.iter_mut()
-            .zip(&inputs[0][(pixel * taps + tap) * channels..])
-            .for_each(|(out, value)| *out += value);
-    })
+    cx.apply(SpreadPatches { window, channels }, &[&patches], input, DType::F32)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct SpreadPatches {
+    window: Window,
+    channels: usize,
+}
+
+impl Op for SpreadPatches {
+    fn run(&self, work: Work) -> Result<()> {
+        let (patches, taps) = (work.inputs[0].of::<f32>(), self.window.tap_count());
+        spread(work, &self.window, |pixel, tap, out| {
+            let values = &patches[(pixel * taps + tap) * self.channels..];
+            out.iter_mut().zip(values).for_each(|(out, value)| *out += value);
+        })
+    }
 }
 
 /// A convolution of the input by the gradient, where batch and channels, and stride and dilation, swap roles.

@@ -1,10 +1,9 @@
 //! Tensors made from a few numbers.
 
 use super::cast::integers;
-use super::elementwise::broadcast_shapes;
+use super::pointwise::broadcast_shapes;
 use super::prelude::*;
-use crate::tensor::with_number;
-use crate::tensor::{with_element, with_primitive};
+use crate::tensor::{with_element, with_number, with_primitive};
 
 /// The bytes of one element that stands for `value`.
 pub(super) fn element_bytes(dtype: DType, value: f64) -> [u8; 8] {
@@ -22,25 +21,45 @@ pub(super) fn element_bytes(dtype: DType, value: f64) -> [u8; 8] {
 }
 
 pub fn fill(cx: &dyn Context, shape: &[usize], dtype: DType, value: f64) -> Result<Tensor> {
-    let bytes = element_bytes(dtype, value);
-    let filled = cx.defer(&[], shape, dtype, move |cpu, _, out| {
-        with_element!(dtype, T => {
-            let element: T = bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()]);
-            cpu.threads.for_rows(out.of_mut(), 64, 16, |_, out| out.fill(element));
-        });
-    })?;
+    let filled = cx.apply(Fill(Real::new(value)), &[], shape, dtype)?;
     filled.value().mark_uniform(value);
     Ok(filled)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Fill(Real);
+
+impl Op for Fill {
+    fn run(&self, Work { cpu, out, .. }: Work) -> Result<()> {
+        let bytes = element_bytes(out.dtype, self.0.double());
+        with_element!(out.dtype, T => {
+            let element: T = bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()]);
+            cpu.threads.for_rows(out.of(), 64, 16, |_, out| out.fill(element));
+        });
+        Ok(())
+    }
 }
 
 /// `start`, `start + step` and so on.
 pub fn sequence(cx: &dyn Context, len: usize, dtype: DType, start: f64, step: f64) -> Result<Tensor> {
     ensure!(dtype == dtype.widened() && dtype < DType::Complex64, DType, "a range cannot be {dtype}");
-    cx.defer(&[], &[len], dtype, move |_, _, out| {
-        with_number!(dtype, T => for (index, out) in out.of_mut::<T>().iter_mut().enumerate() {
+    cx.apply(Sequence { start: Real::new(start), step: Real::new(step) }, &[], &[len], dtype)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Sequence {
+    start: Real,
+    step: Real,
+}
+
+impl Op for Sequence {
+    fn run(&self, Work { out, .. }: Work) -> Result<()> {
+        let (start, step) = (self.start.double(), self.step.double());
+        with_number!(out.dtype, T => for (index, out) in out.of::<T>().iter_mut().enumerate() {
             *out = (start + index as f64 * step) as T;
         });
-    })
+        Ok(())
+    }
 }
 
 /// The shape that two shapes, given as tensors, broadcast to.

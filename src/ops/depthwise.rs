@@ -1,18 +1,18 @@
 //! Depthwise convolution and its gradients. A filter is `[height, width, channels, multiplier]`.
 
+use std::sync::Arc;
+
 use super::conv::{convolve_groups, filter_window};
+use super::op::{Producer, StreamSink};
 use super::prelude::*;
 use super::reduce::{Reduction, reduce};
 use super::view::broadcast;
 use super::window::{Sliding, gradient, output_shape, spread};
-use super::{Device, Producer, StreamSink, Work};
-use crate::kernels::Cpu;
 use crate::kernels::depthwise::{self as kernel, Stream};
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{DEPTH_BLOCK, MAX_RUNNING_DEPTH};
 use crate::kernels::program::Step;
 use crate::kernels::window::Window;
-use crate::tensor::Buffer;
 
 fn image_window(input: &[usize], filter: &[usize], sliding: &Sliding) -> Result<(Window, [usize; 2])> {
     ensure!(input.len() == 4, Shape, "the input must have rank 4, but has shape {input:?}");
@@ -34,30 +34,24 @@ pub fn depthwise(cx: &dyn Context, x: &Tensor, filter: &Tensor, sliding: &Slidin
     }
     let channels = channels * multiplier;
     let inputs = [&repeat_channels(cx, x, multiplier)?, &float(cx, filter)?];
-    let work = Work::Producer(Box::new(Depthwise { window, channels }));
-    cx.node(&inputs, &output_shape(&window, 4, channels), DType::F32, work)
+    cx.apply(Depthwise { window, channels }, &inputs, &output_shape(&window, 4, channels), DType::F32)
 }
 
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Depthwise {
     window: Window,
     channels: usize,
 }
 
 impl Producer for Depthwise {
-    fn run(
-        &self,
-        Device { cpu, .. }: &Device,
-        inputs: &[&Buffer],
-        steps: &[Step],
-        out: &mut [f32],
-    ) -> Result<()> {
+    fn produce(&self, Work { cpu, inputs, out, .. }: Work, steps: &[Step]) -> Result<()> {
         let input = inputs[0].of::<f32>();
-        self.with_kernel(inputs[1], steps, input.len(), |kernel| kernel.run(cpu, input, out));
+        self.with_kernel(inputs[1], steps, input.len(), |kernel| kernel.run(cpu, input, out.of()));
         Ok(())
     }
 
-    fn window(&mut self) -> Option<&mut Window> {
-        Some(&mut self.window)
+    fn with_window(&self, change: &dyn Fn(Window) -> Window) -> Option<Arc<dyn Op>> {
+        Some(Arc::new(Self { window: change(self.window), ..*self }))
     }
 
     fn as_sink(&self) -> Option<&dyn StreamSink> {
@@ -78,15 +72,15 @@ impl StreamSink for Depthwise {
         self.channels
     }
 
-    fn run_streamed(&self, cpu: &Cpu, first: &Stream, others: &[&Buffer], steps: &[Step], out: &mut [f32]) {
-        self.with_kernel(others[0], steps, usize::MAX, |kernel| kernel.run_streamed(cpu, first, out));
+    fn run_streamed(&self, first: &Stream, Work { cpu, inputs, out, .. }: Work, steps: &[Step]) {
+        self.with_kernel(inputs[0], steps, usize::MAX, |kernel| kernel.run_streamed(cpu, first, out.of()));
     }
 }
 
 impl Depthwise {
     fn with_kernel(
         &self,
-        weights: &Buffer,
+        weights: Input,
         steps: &[Step],
         input_len: usize,
         run: impl FnOnce(kernel::Depthwise),
@@ -114,10 +108,23 @@ pub fn depthwise_input_grad(
     let wide = channels * multiplier;
     let inputs = [&gradient(cx, dy, &window, 4, wide)?, &float(cx, filter)?];
     let repeated =
-        spread(cx, &inputs, &[&input[..3], &[wide]].concat(), window, move |inputs, pixel, tap, out| {
-            add_products(out, &inputs[0][pixel * wide..], &inputs[1][tap * wide..]);
-        })?;
+        cx.apply(SpreadProducts { window, wide }, &inputs, &[&input[..3], &[wide]].concat(), DType::F32)?;
     reduce(cx, Reduction::Sum, &repeated.reshape(&[input, &[multiplier]].concat())?, &[4], false)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct SpreadProducts {
+    window: Window,
+    wide: usize,
+}
+
+impl Op for SpreadProducts {
+    fn run(&self, work: Work) -> Result<()> {
+        let [dy, filter] = [0, 1].map(|at| work.inputs[at].of::<f32>());
+        spread(work, &self.window, |pixel, tap, out| {
+            add_products(out, &dy[pixel * self.wide..], &filter[tap * self.wide..]);
+        })
+    }
 }
 
 pub fn depthwise_filter_grad(
@@ -130,12 +137,25 @@ pub fn depthwise_filter_grad(
     let (window, [channels, multiplier]) = image_window(x.shape(), filter, sliding)?;
     let wide = channels * multiplier;
     let inputs = [&repeat_channels(cx, x, multiplier)?, &gradient(cx, dy, &window, 4, wide)?];
-    let (pixels, filter_len) = (window.batch * window.output_pixels(), window.tap_count() * wide);
+    let pixels = window.batch * window.output_pixels();
     // Each block of pixels has sums of its own, which keeps them short and gives the threads their shares.
     let shape = [&[pixels.div_ceil(DEPTH_BLOCK)], filter].concat();
-    let per_block = cx.defer(&inputs, &shape, DType::F32, move |cpu, inputs, out| {
+    let per_block = cx.apply(SumProducts { window, wide }, &inputs, &shape, DType::F32)?;
+    reduce(cx, Reduction::Sum, &per_block, &[0], false)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct SumProducts {
+    window: Window,
+    wide: usize,
+}
+
+impl Op for SumProducts {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let &Self { window, wide } = self;
+        let (pixels, filter_len) = (window.batch * window.output_pixels(), window.tap_count() * wide);
         let (x, dy) = (inputs[0].of::<f32>(), inputs[1].of::<f32>());
-        cpu.threads.for_rows(out.of_mut::<f32>(), filter_len, DEPTH_BLOCK * filter_len / 2, |first, out| {
+        cpu.threads.for_rows(out.of::<f32>(), filter_len, DEPTH_BLOCK * filter_len / 2, |first, out| {
             out.fill(0.0);
             for (block, out) in (first..).zip(out.chunks_exact_mut(filter_len)) {
                 let start = block * DEPTH_BLOCK;
@@ -146,6 +166,6 @@ pub fn depthwise_filter_grad(
                 }
             }
         });
-    })?;
-    reduce(cx, Reduction::Sum, &per_block, &[0], false)
+        Ok(())
+    }
 }

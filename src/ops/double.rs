@@ -1,7 +1,7 @@
 //! The float64 forms of the elementwise functions. Only models have that type, and rarely, so they are scalar.
 
-use super::elementwise::{Zipped, zipped};
 use super::number::Number;
+use super::pointwise::{Zipped, zipped};
 use crate::kernels::math::{Binary, Unary};
 
 /// `None` for an activation that float32 serves.

@@ -1,63 +1,88 @@
-//! Arithmetic with broadcasting. Float work becomes [`Map`] nodes, which fuse.
+//! Arithmetic with broadcasting. Float work becomes [`Map`]s, which fuse.
 
-use bytemuck::Pod;
-
-use super::cast::{cast, map, readable, widen_both};
+use super::cast::{cast, readable, widen_both};
+use super::chain::Map;
 use super::create::fill;
 use super::integer::with_integer;
+pub use super::pointwise::broadcast_shapes;
+use super::pointwise::{apply_to_pair, map_elements, zip_elements};
 use super::prelude::*;
-use super::{Map, Work, complex, double, integer};
-use crate::kernels::layout::Layout;
+use super::{complex, double, integer};
 use crate::kernels::math::{Binary, Unary};
 
-pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Shape> {
-    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    let mut shape = Shape::from(long);
-    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
-        let fits = *size == other || *size == 1 || other == 1;
-        ensure!(fits, Shape, "Operands could not be broadcast together with shapes {a:?} and {b:?}");
-        *size = if *size == 1 { other } else { *size };
-    }
-    Ok(shape)
-}
-
 /// Integers stay integers where the function allows it.
-pub fn unary(cx: &dyn Context, op: Unary, x: &Tensor) -> Result<Tensor> {
+pub fn unary(cx: &dyn Context, function: Unary, x: &Tensor) -> Result<Tensor> {
     let dtype = x.dtype().widened();
-    let exact = match dtype {
-        DType::Complex64 => return complex::unary(cx, op, x),
-        DType::F32 | DType::String => None,
-        DType::F64 => double::unary(op).map(|function| map(cx, x, dtype, function)),
-        _ => {
-            with_integer!(dtype, T => integer::unary::<T>(op).map(|function| map(cx, &widen(cx, x)?, dtype, function)))
-        }
+    let is_exact = match dtype {
+        DType::Complex64 => return complex::unary(cx, function, x),
+        DType::F32 | DType::String => false,
+        DType::F64 => double::unary(function).is_some(),
+        _ => integer::unary::<i32>(function).is_some(),
     };
-    exact.unwrap_or_else(|| cx.node(&[&readable(cx, x)?], x.shape(), DType::F32, Work::Map(Map::Unary(op))))
+    if is_exact {
+        return cx.apply(ExactUnary(function), &[&widen(cx, x)?], x.shape(), dtype);
+    }
+    cx.apply(Map::Unary(function), &[&readable(cx, x)?], x.shape(), DType::F32)
 }
 
-pub fn binary(cx: &dyn Context, op: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    fn apply<T: Pod + Send + Sync>(
-        cx: &dyn Context,
-        a: &Tensor,
-        b: &Tensor,
-        function: Zipped<T, T>,
-    ) -> Result<Tensor> {
-        let [left, right] = widen_both(cx, a, b)?;
-        let result = zip(cx, &left, &right, left.dtype(), function)?;
-        if a.dtype().max(b.dtype()) == DType::Bool { cast(cx, &result, DType::Bool) } else { Ok(result) }
-    }
-    let exact = match a.dtype().max(b.dtype()).widened() {
-        DType::Complex64 => return complex::binary(cx, op, a, b),
-        DType::F32 | DType::String => None,
-        DType::F64 => double::binary(op).map(|function| apply(cx, a, b, function)),
-        dtype => {
-            with_integer!(dtype, T => integer::binary::<T>(op).map(|function| apply(cx, a, b, function)))
-        }
+pub fn binary(cx: &dyn Context, function: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let dtype = a.dtype().max(b.dtype());
+    let is_exact = match dtype.widened() {
+        DType::Complex64 => return complex::binary(cx, function, a, b),
+        DType::F32 | DType::String => false,
+        DType::F64 => double::binary(function).is_some(),
+        _ => integer::binary::<i32>(function).is_some(),
     };
-    exact.unwrap_or_else(|| {
-        let shape = broadcast_shapes(a.shape(), b.shape())?;
-        cx.node(&[&readable(cx, a)?, &readable(cx, b)?], &shape, DType::F32, Work::Map(Map::Binary(op)))
-    })
+    if !is_exact {
+        return apply_to_pair(cx, Map::Binary(function), [&readable(cx, a)?, &readable(cx, b)?], DType::F32);
+    }
+    let result = apply_to_pair(cx, ExactBinary(function), widen_both(cx, a, b)?.each_ref(), dtype.widened())?;
+    if dtype == DType::Bool { cast(cx, &result, DType::Bool) } else { Ok(result) }
+}
+
+const CHECKED: &str = "checked at the call";
+
+/// A function of integers or doubles.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct ExactUnary(Unary);
+
+impl Op for ExactUnary {
+    fn run(&self, work: Work) -> Result<()> {
+        match work.out.dtype {
+            DType::F64 => map_elements(work, double::unary(self.0).expect(CHECKED)),
+            dtype => {
+                with_integer!(dtype, T => map_elements(work, integer::unary::<T>(self.0).expect(CHECKED)))
+            }
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct ExactBinary(Binary);
+
+impl Op for ExactBinary {
+    fn run(&self, work: Work) -> Result<()> {
+        match work.out.dtype {
+            DType::F64 => zip_elements(work, double::binary(self.0).expect(CHECKED)),
+            dtype => {
+                with_integer!(dtype, T => zip_elements(work, integer::binary::<T>(self.0).expect(CHECKED)))
+            }
+        }
+    }
+}
+
+/// The complementary error function, in doubles.
+pub fn erfc(cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
+    cx.apply(Erfc, &[&cast(cx, x, DType::F64)?], x.shape(), DType::F64)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Erfc;
+
+impl Op for Erfc {
+    fn run(&self, work: Work) -> Result<()> {
+        map_elements(work, libm::erfc)
+    }
 }
 
 /// [`binary`] with a float constant on the right.
@@ -70,58 +95,9 @@ pub fn clamp(cx: &dyn Context, x: &Tensor, low: f64, high: f64) -> Result<Tensor
     ensure!(low <= high, InvalidArgument, "the bounds {low} and {high} are not in order");
     let x = widen(cx, x)?;
     if x.dtype() == DType::F32 {
-        return cx.node(&[&x], x.shape(), DType::F32, Work::Map(Map::Clamp([low as f32, high as f32])));
+        let range = [low, high].map(|bound| Real::new(bound as f32));
+        return cx.apply(Map::Clamp(range), &[&x], x.shape(), DType::F32);
     }
     let raised = binary(cx, Binary::Maximum, &x, &fill(cx, &[], x.dtype(), low)?)?;
     binary(cx, Binary::Minimum, &raised, &fill(cx, &[], x.dtype(), high)?)
-}
-
-/// A binary function over runs of equal length.
-pub(super) type Zipped<T, U> = fn(&[T], &[T], &mut [U]);
-
-/// Makes a [`Zipped`] from a scalar closure.
-macro_rules! zipped {
-    ($function:expr) => {
-        |left, right, out| {
-            for (out, (&a, &b)) in out.iter_mut().zip(left.iter().zip(right)) {
-                *out = $function(a, b);
-            }
-        }
-    };
-}
-
-pub(super) use zipped;
-
-/// How many broadcast elements are gathered at a time.
-pub(super) const BLOCK: usize = 256;
-
-/// Applies a binary function with broadcasting, outside fusion.
-pub(super) fn zip<T: Pod + Sync, U: Pod + Send>(
-    cx: &dyn Context,
-    a: &Tensor,
-    b: &Tensor,
-    dtype: DType,
-    function: Zipped<T, U>,
-) -> Result<Tensor> {
-    let shape = broadcast_shapes(a.shape(), b.shape())?;
-    let layouts = broadcast_layouts([a, b], &shape)?;
-    cx.defer(&[a, b], &shape, dtype, move |cpu, inputs, out| {
-        cpu.threads.for_rows(out.of_mut(), BLOCK, BLOCK, |first, out| {
-            let mut blocks = [[T::zeroed(); BLOCK]; 2];
-            for (index, out) in (first..).zip(out.chunks_mut(BLOCK)) {
-                for ((block, layout), input) in blocks.iter_mut().zip(&layouts).zip(inputs) {
-                    layout.read(input.of(), index * BLOCK, &mut block[..out.len()], |x| x);
-                }
-                function(&blocks[0], &blocks[1], out);
-            }
-        });
-    })
-}
-
-pub(super) fn broadcast_layouts<const N: usize>(
-    inputs: [&Tensor; N],
-    shape: &[usize],
-) -> Result<[Layout; N]> {
-    crate::tensor::element_count(shape)?;
-    Ok(inputs.map(|input| Layout::broadcast(input.shape(), shape)))
 }

@@ -1,6 +1,7 @@
 //! Ops that pick slices by index.
 
-use super::cast::{cast, integers};
+use super::cast::integers;
+use super::integer::with_integer;
 use super::prelude::*;
 use crate::kernels::layout::{Layout, dense_strides};
 use crate::tensor::with_element;
@@ -22,12 +23,46 @@ pub fn gather(
         x.shape(),
         indices.shape()
     );
-    let (given, indices) = (indices, integers(cx, indices, "the indices")?);
-    if let Some(at) = cx.read(&indices)?.of::<i32>().iter().position(|&index| index as usize >= len) {
-        let index = cx.read(&cast(cx, given, DType::I64)?)?.of::<i64>()[at];
-        bail!(OutOfRange, "the index value {index} is not in [0, {}]", len as isize - 1);
+    take(cx, x, &checked(cx, indices, len, false)?, axis, batch_axes)
+}
+
+/// Indices into an axis of `len` as int32, or a failure. Negative ones count from the end if they `may_wrap`.
+pub fn checked(cx: &dyn Context, indices: &Tensor, len: usize, may_wrap: bool) -> Result<Tensor> {
+    ensure!(indices.dtype().is_integer(), DType, "the indices must be int32, not {}", indices.dtype());
+    let checked =
+        cx.apply(CheckIndices { len, may_wrap }, &[&widen(cx, indices)?], indices.shape(), DType::I32)?;
+    cx.confirm(&checked)?;
+    Ok(checked)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct CheckIndices {
+    len: usize,
+    may_wrap: bool,
+}
+
+impl CheckIndices {
+    fn resolve<T: Copy + Into<i128>>(&self, indices: &[T], out: &mut [i32]) -> Result<()> {
+        let len = self.len as i128;
+        let allowed = if self.may_wrap { -len..len } else { 0..len };
+        for (out, &index) in out.iter_mut().zip(indices) {
+            let index: i128 = index.into();
+            ensure!(
+                allowed.contains(&index),
+                OutOfRange,
+                "the index value {index} is not in [0, {}]",
+                len - 1
+            );
+            *out = if index < 0 { index + len } else { index } as i32;
+        }
+        Ok(())
     }
-    take(cx, x, &indices, axis, batch_axes)
+}
+
+impl Op for CheckIndices {
+    fn run(&self, Work { inputs, out, .. }: Work) -> Result<()> {
+        with_integer!(inputs[0].dtype, T => self.resolve::<T>(inputs[0].of(), out.of()))
+    }
 }
 
 /// [`gather`] for int32 indices that an op has made itself. One out of range gives zeros.
@@ -43,9 +78,23 @@ pub fn take(
     let shape = [&x.shape()[..axis], picked, &x.shape()[axis + 1..]].concat();
     let (picks, groups): (usize, usize) =
         (picked.iter().product(), x.shape()[batch_axes..axis].iter().product());
-    let dtype = x.dtype();
-    cx.defer(&[x, indices], &shape, dtype, move |cpu, inputs, out| {
-        with_element!(dtype, T => cpu.threads.for_rows(out.of_mut::<T>(), inner, inner / 2 + 6, |first, out| {
+    cx.apply(Take { len, inner, picks, groups }, &[x, indices], &shape, x.dtype())
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Take {
+    /// How many slices there are to pick from, and the length of each.
+    len: usize,
+    inner: usize,
+    /// How many indices a batch has, and how often they are used.
+    picks: usize,
+    groups: usize,
+}
+
+impl Op for Take {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let &Self { len, inner, picks, groups } = self;
+        with_element!(out.dtype, T => cpu.threads.for_rows(out.of::<T>(), inner, inner / 2 + 6, |first, out| {
             let (values, indices) = (inputs[0].of::<T>(), inputs[1].of::<i32>());
             let (mut slices, mut skip) = (out.chunks_exact_mut(inner), first % picks);
             let mut group = first / picks;
@@ -61,7 +110,8 @@ pub fn take(
                 (group, skip) = (group + 1, 0);
             }
         }));
-    })
+        Ok(())
+    }
 }
 
 /// Turns coordinates (the last axis of `indices`) into row numbers, and gives the shape of those rows.

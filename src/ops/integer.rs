@@ -3,8 +3,8 @@
 use num_traits::{PrimInt, WrappingSub};
 
 use super::cast::widen_both;
-use super::elementwise::{Zipped, zip, zipped};
 use super::number::Number;
+use super::pointwise::{Zipped, apply_to_pair, zip_elements, zipped};
 use super::prelude::*;
 use crate::kernels::math::{Binary, Unary};
 
@@ -88,7 +88,7 @@ fn power<T: Integer>(mut base: T, mut exponent: T) -> T {
     result
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Bitwise {
     And,
     Or,
@@ -98,20 +98,25 @@ pub enum Bitwise {
 }
 
 pub fn bitwise(cx: &dyn Context, op: Bitwise, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    fn distance<T: Integer>(bits: T) -> usize {
-        bits.to_usize().unwrap_or(0).min(8 * size_of::<T>() - 1)
-    }
-    fn function<T: Integer>(op: Bitwise) -> Zipped<T, T> {
-        match op {
-            Bitwise::And => zipped!(|a, b| a & b),
-            Bitwise::Or => zipped!(|a, b| a | b),
-            Bitwise::Xor => zipped!(|a, b| a ^ b),
-            Bitwise::ShiftLeft => zipped!(|a, b| a << distance(b)),
-            Bitwise::ShiftRight => zipped!(|a, b| a >> distance(b)),
-        }
-    }
     let dtype = a.dtype().max(b.dtype());
     ensure!(dtype.is_integer(), DType, "an operand must be int32, not {dtype}");
-    let [a, b] = widen_both(cx, a, b)?;
-    with_integer!(dtype, T => zip(cx, &a, &b, a.dtype(), function::<T>(op)))
+    apply_to_pair(cx, op, widen_both(cx, a, b)?.each_ref(), dtype.widened())
+}
+
+impl Op for Bitwise {
+    fn run(&self, work: Work) -> Result<()> {
+        fn distance<T: Integer>(bits: T) -> usize {
+            bits.to_usize().unwrap_or(0).min(8 * size_of::<T>() - 1)
+        }
+        fn function<T: Integer>(op: Bitwise) -> Zipped<T, T> {
+            match op {
+                Bitwise::And => zipped!(|a, b| a & b),
+                Bitwise::Or => zipped!(|a, b| a | b),
+                Bitwise::Xor => zipped!(|a, b| a ^ b),
+                Bitwise::ShiftLeft => zipped!(|a, b| a << distance(b)),
+                Bitwise::ShiftRight => zipped!(|a, b| a >> distance(b)),
+            }
+        }
+        with_integer!(work.out.dtype, T => zip_elements(work, function::<T>(*self)))
+    }
 }

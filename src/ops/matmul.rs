@@ -1,16 +1,17 @@
 use super::cast::widen_both;
-use super::elementwise::broadcast_shapes;
 use super::number::Number;
+use super::op::Producer;
+use super::pack::{Order, pack};
+use super::pointwise::broadcast_shapes;
 use super::prelude::*;
 use super::view::{broadcast, transpose};
-use super::{Device, Producer, Work};
 use crate::kernels::Cpu;
 use crate::kernels::dot::dot_rows;
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{Dense, Panels, Product};
 use crate::kernels::layout::Layout;
 use crate::kernels::program::Step;
-use crate::tensor::{Buffer, DerivedKey, element_count, with_number};
+use crate::tensor::{element_count, with_number};
 
 /// The product of the matrices in the last two axes. The other axes broadcast.
 pub fn matmul(
@@ -42,10 +43,7 @@ pub fn matmul(
         let [a, b] = widen_both(cx, a, b)?;
         let left = broadcast(cx, &upright(cx, &a, transpose_a)?, &[&batch[..], &[rows, depth]].concat())?;
         let right = broadcast(cx, &upright(cx, &b, transpose_b)?, &[&batch[..], &[depth, columns]].concat())?;
-        return cx.defer(&[&left, &right], &shape, a.dtype(), move |cpu, inputs, out| {
-            let sizes = [rows, depth, columns];
-            with_number!(out.dtype(), T => multiply_exactly::<T>(cpu, sizes, inputs[0].of(), inputs[1].of(), out.of_mut()));
-        });
+        return cx.apply(ExactMatMul { sizes: [rows, depth, columns] }, &[&left, &right], &shape, a.dtype());
     }
     let left = upright(cx, &float(cx, a)?, transpose_a)?;
     let panels = Panels::new(&cx.device().cpu, depth, columns);
@@ -53,18 +51,48 @@ pub fn matmul(
     if is_mostly_padding(panels, count, left.len() + element_count(&shape)?) {
         let right = upright(cx, &float(cx, b)?, !transpose_b)?;
         let [lefts, rights] = [a_batch, b_batch].map(|side| Layout::broadcast(&side, &batch));
-        let locate = move |at: usize| {
-            let (matrix, row) = (at / columns / rows, at / columns % rows);
-            [lefts.position(matrix) * rows + row, rights.position(matrix) * columns + at % columns]
-        };
-        return cx.defer(&[&left, &right], &shape, DType::F32, move |cpu, inputs, out| {
-            dot_rows(cpu, depth, [inputs[0].of(), inputs[1].of()], locate, out.of_mut());
-        });
+        let op = DotProducts { rows, depth, columns, batches: [lefts, rights] };
+        return cx.apply(op, &[&left, &right], &shape, DType::F32);
     }
     let order = if transpose_b { Order::Transposed } else { Order::RowMajor };
     let packed = pack(cx, &float(cx, b)?, panels, count, order)?;
     let batches = (count > 1).then(|| [a_batch, b_batch].map(|side| Layout::broadcast(&side, &batch)));
-    cx.node(&[&left, &packed], &shape, DType::F32, Work::Producer(Box::new(MatMul { rows, panels, batches })))
+    cx.apply(MatMul { rows, panels, batches }, &[&left, &packed], &shape, DType::F32)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct ExactMatMul {
+    /// The rows, the depth and the columns.
+    sizes: [usize; 3],
+}
+
+impl Op for ExactMatMul {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let sizes = self.sizes;
+        with_number!(out.dtype, T => multiply_exactly::<T>(cpu, sizes, inputs[0].of(), inputs[1].of(), out.of()));
+        Ok(())
+    }
+}
+
+/// Both sides have the depth as their last axis.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct DotProducts {
+    rows: usize,
+    depth: usize,
+    columns: usize,
+    batches: [Layout; 2],
+}
+
+impl Op for DotProducts {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let &Self { rows, depth, columns, batches: [ref lefts, ref rights] } = self;
+        let locate = |at: usize| {
+            let (matrix, row) = (at / columns / rows, at / columns % rows);
+            [lefts.position(matrix) * rows + row, rights.position(matrix) * columns + at % columns]
+        };
+        dot_rows(cpu, depth, [inputs[0].of(), inputs[1].of()], locate, out.of());
+        Ok(())
+    }
 }
 
 /// Whether packing `count` right sides would add more zeros than a quarter of them, and the product's other values.
@@ -105,57 +133,7 @@ fn multiply_exactly<T: Number>(
     });
 }
 
-/// How the right side of a product lies in its tensor.
-#[derive(Clone, Copy)]
-pub(super) enum Order {
-    RowMajor,
-    Transposed,
-    /// The filter of a convolution run backwards: its taps reversed, and each of them transposed.
-    Flipped {
-        taps: usize,
-    },
-}
-
-/// `count` matrices as panels.
-pub(super) fn pack(
-    cx: &dyn Context,
-    x: &Tensor,
-    panels: Panels,
-    count: usize,
-    order: Order,
-) -> Result<Tensor> {
-    let Panels { depth, columns, .. } = panels;
-    let taps = match order {
-        Order::RowMajor => 0,
-        Order::Transposed => 1,
-        Order::Flipped { taps } => taps,
-    };
-    let key = ("panels", &[count, depth, columns, panels.width(), taps][..]);
-    let shape = [&[count][..], &panels.shape()].concat();
-    derive(cx, x, key, &shape, move |cpu, source, out| {
-        let len = depth * columns;
-        if taps == 0 {
-            return panels.pack(cpu, source, |matrix, k| matrix * len + k * columns, 1, out);
-        }
-        let step = depth / taps;
-        let row_start = |matrix, k| matrix * len + (taps - 1 - k / step) * step * columns + k % step;
-        panels.pack(cpu, source, row_start, step, out);
-    })
-}
-
-/// Floats that are made from those of `x` once, and kept with them.
-pub(super) fn derive(
-    cx: &dyn Context,
-    x: &Tensor,
-    key: DerivedKey,
-    shape: &[usize],
-    convert: impl FnOnce(&Cpu, &[f32], &mut [f32]) + Send + 'static,
-) -> Result<Tensor> {
-    cx.derive(x, key, shape, || {
-        cx.defer(&[x], shape, DType::F32, |cpu, inputs, out| convert(cpu, inputs[0].of(), out.of_mut()))
-    })
-}
-
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct MatMul {
     rows: usize,
     panels: Panels,
@@ -164,14 +142,8 @@ struct MatMul {
 }
 
 impl Producer for MatMul {
-    fn run(
-        &self,
-        Device { cpu, .. }: &Device,
-        inputs: &[&Buffer],
-        steps: &[Step],
-        out: &mut [f32],
-    ) -> Result<()> {
-        let &Self { rows, panels, .. } = self;
+    fn produce(&self, Work { cpu, inputs, out, .. }: Work, steps: &[Step]) -> Result<()> {
+        let (&Self { rows, panels, .. }, out) = (self, out.of::<f32>());
         let epilogue = &Epilogue::new(steps, panels.columns);
         let multiply = |cpu, [left, right]: [usize; 2], start, out: &mut [f32]| {
             let rows = &Dense { values: &inputs[0].of()[left * rows * panels.depth..], depth: panels.depth };

@@ -1,10 +1,12 @@
-//! The ops. Each is a function that checks its arguments, infers its shape and submits [`Node`]s to a
-//! [`Context`], which decides when they run. A few are primitives; most are compositions of those.
+//! The ops. A function checks its arguments, infers its shape, and submits an [`Op`] to a [`Context`], which
+//! decides when that runs. A few have an op of their own; most are compositions of those.
 
 pub mod cast;
+pub mod chain;
 pub mod compare;
 pub mod complex;
 pub mod concat;
+mod context;
 pub mod conv;
 pub mod conv_grad;
 pub mod create;
@@ -14,12 +16,15 @@ pub mod einsum;
 pub mod elementwise;
 pub mod gather;
 pub mod integer;
+pub mod lookup;
 pub mod matmul;
 pub mod nms;
-mod node;
 pub mod normalize;
 mod number;
+mod op;
+mod pack;
 pub mod pad;
+mod pointwise;
 pub mod pool;
 pub mod ragged;
 pub mod random;
@@ -32,12 +37,14 @@ pub mod view;
 pub mod warp;
 pub mod window;
 
-pub use node::{Context, Device, Map, Node, Producer, StreamSink, StreamSource, Work, source};
+pub use context::{Context, MIN_WEIGHT_BYTES};
+pub use op::{Device, Input, Instruction, Op, Output, Producer, StreamSink, StreamSource, Work};
 
 /// What nearly every op needs.
 mod prelude {
-    pub(super) use super::Context;
     pub(super) use super::cast::{float, widen};
+    pub(super) use super::context::Context;
+    pub(super) use super::op::{Input, Op, Work};
     pub(super) use crate::error::{Result, bail, ensure};
-    pub(super) use crate::tensor::{DType, Shape, Tensor};
+    pub(super) use crate::tensor::{DType, Real, Shape, Tensor};
 }

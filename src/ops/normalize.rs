@@ -22,40 +22,55 @@ pub fn batch_norm(
         Some(x) => broadcast(cx, &float(cx, x)?, &shape),
         None => fill(cx, &shape, DType::F32, default),
     };
-    let factor = cx.defer(
-        &[&full(scale, 1.0)?, &full(Some(variance), 1.0)?],
-        &shape,
-        DType::F32,
-        move |_, inputs, out| {
-            for ((out, scale), variance) in
-                out.of_mut::<f32>().iter_mut().zip(inputs[0].of::<f32>()).zip(inputs[1].of::<f32>())
-            {
-                *out = scale / (variance + epsilon as f32).sqrt();
-            }
-        },
-    )?;
-    let shift = cx.defer(
-        &[&full(offset, 0.0)?, &full(Some(mean), 0.0)?, &factor],
-        &shape,
-        DType::F32,
-        |_, inputs, out| {
-            let [offsets, means, factors] = [0, 1, 2].map(|input| inputs[input].of::<f32>());
-            for ((out, offset), (mean, factor)) in
-                out.of_mut::<f32>().iter_mut().zip(offsets).zip(means.iter().zip(factors))
-            {
-                *out = offset - mean * factor;
-            }
-        },
-    )?;
+    let inputs = [&full(scale, 1.0)?, &full(Some(variance), 1.0)?];
+    let factor = cx.apply(NormFactor { epsilon: Real::new(epsilon) }, &inputs, &shape, DType::F32)?;
+    let inputs = [&full(offset, 0.0)?, &full(Some(mean), 0.0)?, &factor];
+    let shift = cx.apply(NormShift, &inputs, &shape, DType::F32)?;
     binary(cx, Binary::Add, &binary(cx, Binary::Mul, x, &factor)?, &shift)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct NormFactor {
+    epsilon: Real,
+}
+
+impl Op for NormFactor {
+    fn run(&self, Work { inputs, out, .. }: Work) -> Result<()> {
+        let [scales, variances] = [0, 1].map(|at| inputs[at].of::<f32>());
+        for (at, out) in out.of::<f32>().iter_mut().enumerate() {
+            *out = scales[at] / (variances[at] + self.epsilon.single()).sqrt();
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct NormShift;
+
+impl Op for NormShift {
+    fn run(&self, Work { inputs, out, .. }: Work) -> Result<()> {
+        let [offsets, means, factors] = [0, 1, 2].map(|at| inputs[at].of::<f32>());
+        for (at, out) in out.of::<f32>().iter_mut().enumerate() {
+            *out = offsets[at] - means[at] * factors[at];
+        }
+        Ok(())
+    }
 }
 
 /// Along the last axis.
 pub fn softmax(cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
-    let len = x.shape().last().copied().unwrap_or(1);
-    cx.defer(&[&float(cx, x)?], x.shape(), DType::F32, move |cpu, inputs, out| {
-        kernel::softmax(cpu, len, inputs[0].of(), out.of_mut());
-    })
+    cx.apply(Softmax, &[&float(cx, x)?], x.shape(), DType::F32)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Softmax;
+
+impl Op for Softmax {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let len = out.shape.last().copied().unwrap_or(1);
+        kernel::softmax(cpu, len, inputs[0].of(), out.of());
+        Ok(())
+    }
 }
 
 /// Divides each value by `(bias + alpha * sum of squares within radius channels) ^ beta`.
@@ -70,20 +85,8 @@ pub struct LocalResponse {
 impl LocalResponse {
     /// Sums each value's neighbours along the last axis.
     fn neighbourhood_sum(&self, cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
-        let ([_, channels, _], radius) = (x.around(x.rank().saturating_sub(1))?, self.radius);
-        cx.defer(&[x], x.shape(), DType::F32, move |cpu, inputs, out| {
-            let cost = channels * channels.min(2 * radius + 1);
-            cpu.threads.for_rows(out.of_mut::<f32>(), channels, cost, |first, out| {
-                let pixels = inputs[0].of::<f32>().chunks_exact(channels).skip(first);
-                for (out, pixel) in out.chunks_exact_mut(channels).zip(pixels) {
-                    for (channel, out) in out.iter_mut().enumerate() {
-                        *out = pixel[channel.saturating_sub(radius)..channels.min(channel + radius + 1)]
-                            .iter()
-                            .sum();
-                    }
-                }
-            });
-        })
+        let [_, channels, _] = x.around(x.rank().saturating_sub(1))?;
+        cx.apply(NeighbourhoodSum { channels, radius: self.radius }, &[x], x.shape(), DType::F32)
     }
 
     fn base(&self, cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
@@ -106,5 +109,29 @@ impl LocalResponse {
             &direct,
             &with_scalar(cx, Binary::Mul, &through_base, -2.0 * self.alpha * self.beta)?,
         )
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct NeighbourhoodSum {
+    channels: usize,
+    radius: usize,
+}
+
+impl Op for NeighbourhoodSum {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let &Self { channels, radius } = self;
+        let cost = channels * channels.min(2 * radius + 1);
+        cpu.threads.for_rows(out.of::<f32>(), channels, cost, |first, out| {
+            let pixels = inputs[0].of::<f32>().chunks_exact(channels).skip(first);
+            for (out, pixel) in out.chunks_exact_mut(channels).zip(pixels) {
+                for (channel, out) in out.iter_mut().enumerate() {
+                    *out = pixel[channel.saturating_sub(radius)..channels.min(channel + radius + 1)]
+                        .iter()
+                        .sum();
+                }
+            }
+        });
+        Ok(())
     }
 }

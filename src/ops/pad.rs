@@ -1,17 +1,16 @@
 use bytemuck::Pod;
 
-use super::Work;
 use super::create::{element_bytes, fill};
 use super::gather::take;
 use super::prelude::*;
 use crate::kernels::Cpu;
-use crate::tensor::{Buffer, with_element};
+use crate::tensor::with_element;
 
-#[derive(Clone)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Padding {
     /// Before and after each axis.
     pub amounts: Vec<[usize; 2]>,
-    pub value: f64,
+    pub value: Real,
 }
 
 fn padded_shape(x: &Tensor, amounts: &[[usize; 2]]) -> Result<Shape> {
@@ -30,18 +29,21 @@ pub fn pad(cx: &dyn Context, x: &Tensor, amounts: &[[usize; 2]], value: f64) -> 
     if x.is_empty() {
         return fill(cx, &shape, x.dtype(), value);
     }
-    cx.node(&[x], &shape, x.dtype(), Work::Pad(Padding { amounts: amounts.to_vec(), value }))
+    cx.apply(Padding { amounts: amounts.to_vec(), value: Real::new(value) }, &[x], &shape, x.dtype())
+}
+
+impl Op for Padding {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let bytes = element_bytes(out.dtype, self.value.double());
+        with_element!(out.dtype, T => {
+            let element: T = bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()]);
+            self.copy(cpu, inputs[0].shape, element, inputs[0].of(), out.of());
+        });
+        Ok(())
+    }
 }
 
 impl Padding {
-    pub fn run(&self, cpu: &Cpu, shape: &[usize], input: &Buffer, out: &mut Buffer) {
-        let bytes = element_bytes(input.dtype(), self.value);
-        with_element!(input.dtype(), T => {
-            let element: T = bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()]);
-            self.copy(cpu, shape, element, input.of(), out.of_mut());
-        });
-    }
-
     /// Works in rows that start at the last padded axis, since each of those holds one run of the input.
     fn copy<T: Pod + Send + Sync>(&self, cpu: &Cpu, shape: &[usize], element: T, input: &[T], out: &mut [T]) {
         let axis = self.amounts.iter().rposition(|&amount| amount != [0, 0]).unwrap_or(0);

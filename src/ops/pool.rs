@@ -29,21 +29,46 @@ pub fn pool(
     let shape = output_shape(&window, x.rank(), channels);
     if (kind, x.dtype()) == (Pooling::Max, DType::I32) {
         // Floats would round those above 2^24.
-        return cx.defer(&[x], &shape, DType::I32, move |_, inputs, out| {
-            for (out, pixel) in out.of_mut::<i32>().chunks_exact_mut(channels).zip(window.pixels_from(0)) {
-                out.fill(i32::MIN);
-                window.for_taps(pixel, |_, at| {
-                    out.iter_mut()
-                        .zip(&inputs[0].of::<i32>()[at * channels..])
-                        .for_each(|(out, &x)| *out = x.max(*out));
-                });
-            }
-        });
+        return cx.apply(IntegerMaxPool { window, channels }, &[x], &shape, DType::I32);
     }
-    let pooled = cx.defer(&[&float(cx, x)?], &shape, DType::F32, move |cpu, inputs, out| {
-        kernel::pool(cpu, kind, &window, channels, inputs[0].of(), out.of_mut());
-    })?;
+    let pooled = cx.apply(Pool { kind, window, channels }, &[&float(cx, x)?], &shape, DType::F32)?;
     cast(cx, &pooled, x.dtype())
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct IntegerMaxPool {
+    window: Window,
+    channels: usize,
+}
+
+impl Op for IntegerMaxPool {
+    fn run(&self, Work { inputs, out, .. }: Work) -> Result<()> {
+        let &Self { window, channels } = self;
+        for (out, pixel) in out.of::<i32>().chunks_exact_mut(channels).zip(window.pixels_from(0)) {
+            out.fill(i32::MIN);
+            window.for_taps(pixel, |_, at| {
+                out.iter_mut()
+                    .zip(&inputs[0].of::<i32>()[at * channels..])
+                    .for_each(|(out, &x)| *out = x.max(*out));
+            });
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Pool {
+    kind: Pooling,
+    window: Window,
+    channels: usize,
+}
+
+impl Op for Pool {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let &Self { kind, window, channels } = self;
+        kernel::pool(cpu, kind, &window, channels, inputs[0].of(), out.of());
+        Ok(())
+    }
 }
 
 /// Each window's pixels, side by side in the channels. Padding gives zeros.
@@ -76,15 +101,42 @@ pub fn pool_grad(
     }
     // TF.js's specs have explicit padding take its share of the gradient, though it had none in the average.
     let whole_window = sliding.padding.is_some();
-    let counts = cx.defer(&[], &output_shape(&window, x.rank(), 1), DType::F32, move |_, _, out| {
-        for (out, (_, at)) in out.of_mut::<f32>().iter_mut().zip(window.pixels_from(0)) {
+    let counts =
+        cx.apply(CountTaps { window, whole_window }, &[], &output_shape(&window, x.rank(), 1), DType::F32)?;
+    let shares = binary(cx, Binary::Div, &dy, &counts)?;
+    cx.apply(SpreadShares { window, channels }, &[&shares], x.shape(), DType::F32)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct CountTaps {
+    window: Window,
+    whole_window: bool,
+}
+
+impl Op for CountTaps {
+    fn run(&self, Work { out, .. }: Work) -> Result<()> {
+        let &Self { window, whole_window } = self;
+        for (out, (_, at)) in out.of::<f32>().iter_mut().zip(window.pixels_from(0)) {
             let inside = window.axes.iter().zip(at).map(|(axis, at)| axis.taps(at).len());
             *out = if whole_window { window.tap_count() } else { inside.product() } as f32;
         }
-    })?;
-    spread(cx, &[&binary(cx, Binary::Div, &dy, &counts)?], x.shape(), window, move |inputs, pixel, _, out| {
-        out.iter_mut().zip(&inputs[0][pixel * channels..]).for_each(|(out, share)| *out += share);
-    })
+        Ok(())
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct SpreadShares {
+    window: Window,
+    channels: usize,
+}
+
+impl Op for SpreadShares {
+    fn run(&self, work: Work) -> Result<()> {
+        let shares = work.inputs[0].of::<f32>();
+        spread(work, &self.window, |pixel, _, out| {
+            out.iter_mut().zip(&shares[pixel * self.channels..]).for_each(|(out, share)| *out += share);
+        })
+    }
 }
 
 /// Where each window's maximum is, as a flat index into its image or, if `count_batch`, into all of `x`.
@@ -106,7 +158,7 @@ pub fn pool_argmax(
     binary(cx, Binary::Sub, &indices, &image_starts.reshape(&shape)?)
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Place {
     Input,
     Filter,
@@ -125,10 +177,23 @@ fn winners(
         .map_or_else(|| super::create::fill(cx, &[channels], DType::F32, 0.0), |filter| float(cx, filter))?;
     let tap_step = if filter.rank() == 1 { 0 } else { channels };
     let shape = output_shape(&window, x.rank(), channels);
-    cx.defer(&[&float(cx, x)?, &filter], &shape, DType::I32, move |cpu, inputs, out| {
+    cx.apply(Winners { window, channels, tap_step, place }, &[&float(cx, x)?, &filter], &shape, DType::I32)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Winners {
+    window: Window,
+    channels: usize,
+    tap_step: usize,
+    place: Place,
+}
+
+impl Op for Winners {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let &Self { window, channels, tap_step, place } = self;
         let (x, filter) = (inputs[0].of::<f32>(), inputs[1].of::<f32>());
         let cost = window.tap_count().saturating_mul(channels / 2 + 10);
-        cpu.threads.for_rows(out.of_mut::<i32>(), channels, cost, |first, out| {
+        cpu.threads.for_rows(out.of::<i32>(), channels, cost, |first, out| {
             let mut best = vec![0.0; channels];
             dispatch!(cpu.level, _simd => for (pixel, out) in window.pixels_from(first).zip(out.chunks_exact_mut(channels)) {
                 best.fill(f32::NEG_INFINITY);
@@ -144,7 +209,8 @@ fn winners(
                 });
             });
         });
-    })
+        Ok(())
+    }
 }
 
 /// Adds each value of `dy` to its winner's place in zeros shaped like `target`.

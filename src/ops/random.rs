@@ -12,10 +12,20 @@ pub fn multinomial(
     let [rows, classes] = x.dims("the logits")?;
     ensure!(classes > 0, Shape, "logits of shape {:?} have no classes", x.shape());
     let probabilities = if normalized { float(cx, x)? } else { softmax(cx, x)? };
-    cx.defer(&[&probabilities], &[rows, samples], DType::I32, move |_, inputs, out| {
-        let mut random = fastrand::Rng::with_seed(seed.to_bits());
+    cx.apply(Draw { seed: seed.to_bits() }, &[&probabilities], &[rows, samples], DType::I32)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Draw {
+    seed: u64,
+}
+
+impl Op for Draw {
+    fn run(&self, Work { inputs, out, .. }: Work) -> Result<()> {
+        let (classes, samples) = (inputs[0].shape[1], out.shape[1]);
+        let mut random = fastrand::Rng::with_seed(self.seed);
         let rows = inputs[0].of::<f32>().chunks_exact(classes);
-        for (out, row) in out.of_mut::<i32>().chunks_exact_mut(samples).zip(rows) {
+        for (out, row) in out.of::<i32>().chunks_exact_mut(samples).zip(rows) {
             let mut total = 0.0;
             let mut add = |&probability: &f32| {
                 total += f64::from(probability);
@@ -27,5 +37,6 @@ pub fn multinomial(
                 bounds[..classes - 1].partition_point(|&bound| bound <= drawn) as i32
             });
         }
-    })
+        Ok(())
+    }
 }

@@ -9,14 +9,13 @@ use super::number::Number;
 use super::prelude::*;
 use crate::kernels::Cpu;
 use crate::kernels::reduce::{self as kernel, Fold};
-use crate::tensor::Buffer;
 use crate::tensor::with_number;
 
 /// Running and scattered sums are made in floats, to the same bits as in TensorFlow and onnxruntime. Past this
 /// many terms those are off by a part in a thousand, and doubles are used instead.
 pub(super) const MAX_FLOAT_TERMS: usize = 1 << 16;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reduction {
     Sum,
     Mean,
@@ -51,9 +50,7 @@ pub fn reduce(
         let sizes = [&shape[..first], &shape[first..=last], &shape[last + 1..]].map(|s| s.iter().product());
         shape[first..=last].fill(1);
         if sizes[1] != 1 {
-            result = cx.defer(&[&result], &shape, result.dtype(), move |cpu, inputs, out| {
-                run(cpu, op, sizes, inputs[0], out);
-            })?;
+            result = cx.apply(Reduce { op, sizes }, &[&result], &shape, result.dtype())?;
         }
     }
     if keep_axes {
@@ -64,37 +61,48 @@ pub fn reduce(
     )
 }
 
-fn run(cpu: &Cpu, op: Reduction, sizes: [usize; 3], input: &Buffer, out: &mut Buffer) {
-    use Reduction::{All, Max, Mean, Min, Prod, Sum};
-    macro_rules! fold {
-        ($T:ty, $identity:expr, $combine:expr) => {
-            fold!($T, $identity, $combine, |result| result)
-        };
-        ($T:ty, $identity:expr, $combine:expr, $finish:expr) => {
-            kernel::reduce::<$T, _>(
-                cpu,
-                sizes,
-                &Fold::new($identity, |x: $T| x.into(), $combine),
-                $finish,
-                input.of(),
-                out.of_mut(),
-            )
-        };
-    }
-    let divisor = if op == Mean { sizes[1] as f64 } else { 1.0 };
-    match (input.dtype(), op) {
-        // Doubles keep the sum of millions of floats exact to the last bit or two.
-        (DType::F32, Sum | Mean) => fold!(f32, 0f64, f64::add, |sum| (sum / divisor) as f32),
-        (DType::F64, Mean) => fold!(f64, 0f64, f64::add, |sum| sum / divisor),
-        (DType::Complex64, _) => fold!(Complex32, Complex32::ONE, Complex32::mul),
-        (DType::Bool, All | Min) => fold!(u8, 1, u8::min),
-        (DType::Bool, _) => fold!(u8, 0, u8::max),
-        (dtype, _) => with_number!(dtype, T => match op {
-            Sum => fold!(T, T::ZERO, T::plus),
-            Prod => fold!(T, T::ONE, T::times),
-            Max => fold!(T, T::LOWEST, T::larger),
-            _ => fold!(T, T::HIGHEST, T::smaller),
-        }),
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Reduce {
+    pub op: Reduction,
+    /// The element counts before, along and after the axis.
+    pub sizes: [usize; 3],
+}
+
+impl Op for Reduce {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        use Reduction::{All, Max, Mean, Min, Prod, Sum};
+        let &Self { op, sizes } = self;
+        macro_rules! fold {
+            ($T:ty, $identity:expr, $combine:expr) => {
+                fold!($T, $identity, $combine, |result| result)
+            };
+            ($T:ty, $identity:expr, $combine:expr, $finish:expr) => {
+                kernel::reduce::<$T, _>(
+                    cpu,
+                    sizes,
+                    &Fold::new($identity, |x: $T| x.into(), $combine),
+                    $finish,
+                    inputs[0].of(),
+                    out.of(),
+                )
+            };
+        }
+        let divisor = if op == Mean { sizes[1] as f64 } else { 1.0 };
+        match (inputs[0].dtype, op) {
+            // Doubles keep the sum of millions of floats exact to the last bit or two.
+            (DType::F32, Sum | Mean) => fold!(f32, 0f64, f64::add, |sum| (sum / divisor) as f32),
+            (DType::F64, Mean) => fold!(f64, 0f64, f64::add, |sum| sum / divisor),
+            (DType::Complex64, _) => fold!(Complex32, Complex32::ONE, Complex32::mul),
+            (DType::Bool, All | Min) => fold!(u8, 1, u8::min),
+            (DType::Bool, _) => fold!(u8, 0, u8::max),
+            (dtype, _) => with_number!(dtype, T => match op {
+                Sum => fold!(T, T::ZERO, T::plus),
+                Prod => fold!(T, T::ONE, T::times),
+                Max => fold!(T, T::LOWEST, T::larger),
+                _ => fold!(T, T::HIGHEST, T::smaller),
+            }),
+        }
+        Ok(())
     }
 }
 
@@ -104,9 +112,21 @@ pub fn arg_extreme(cx: &dyn Context, x: &Tensor, axis: usize, largest: bool) -> 
     ensure!(len > 0 || outer * inner == 0, Shape, "axis {axis} of shape {:?} is empty", x.shape());
     let x = widen(cx, x)?;
     let shape = [&x.shape()[..axis], &x.shape()[axis + 1..]].concat();
-    cx.defer(&[&x], &shape, DType::I32, move |cpu, inputs, out| {
-        cpu.threads.for_rows(out.of_mut::<i32>(), 1, 2 * len + 10, |first, out| {
-            with_number!(inputs[0].dtype(), T => for (at, out) in (first..).zip(out) {
+    cx.apply(ArgExtreme { len, inner, largest }, &[&x], &shape, DType::I32)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct ArgExtreme {
+    len: usize,
+    inner: usize,
+    largest: bool,
+}
+
+impl Op for ArgExtreme {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let &Self { len, inner, largest } = self;
+        cpu.threads.for_rows(out.of::<i32>(), 1, 2 * len + 10, |first, out| {
+            with_number!(inputs[0].dtype, T => for (at, out) in (first..).zip(out) {
                 let line = inputs[0].of::<T>()[at / inner * len * inner + at % inner..].iter().step_by(inner);
                 let mut best = (if largest { T::LOWEST } else { T::HIGHEST }, 0);
                 for (index, &value) in (0..len as i32).zip(line) {
@@ -117,7 +137,8 @@ pub fn arg_extreme(cx: &dyn Context, x: &Tensor, axis: usize, largest: bool) -> 
                 *out = best.1;
             });
         });
-    })
+        Ok(())
+    }
 }
 
 /// Running sums or products. If `exclusive`, each leaves out the value in its own place.
@@ -139,25 +160,35 @@ pub fn scan(
     if (op, x.dtype()) == (Reduction::Sum, DType::F32) && len > MAX_FLOAT_TERMS {
         return cast(cx, &scan(cx, op, &cast(cx, &x, DType::F64)?, axis, exclusive, reverse)?, DType::F32);
     }
-    let scan = Scan { len, inner, exclusive, reverse };
-    cx.defer(&[&x], x.shape(), x.dtype(), move |cpu, inputs, out| match (out.dtype(), op) {
-        (DType::Complex64, _) => scan.run(cpu, Complex32::ONE, Complex32::mul, inputs[0].of(), out.of_mut()),
-        (dtype, _) => with_number!(dtype, T => match op {
-            Reduction::Sum => scan.run(cpu, T::ZERO, T::plus, inputs[0].of(), out.of_mut()),
-            _ => scan.run(cpu, T::ONE, T::times, inputs[0].of(), out.of_mut()),
-        }),
-    })
+    cx.apply(Scan { op, len, inner, exclusive, reverse }, &[&x], x.shape(), x.dtype())
 }
 
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Scan {
+    op: Reduction,
     len: usize,
     inner: usize,
     exclusive: bool,
     reverse: bool,
 }
 
+impl Op for Scan {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        match (out.dtype, self.op) {
+            (DType::Complex64, _) => {
+                self.accumulate(cpu, Complex32::ONE, Complex32::mul, inputs[0].of(), out.of())
+            }
+            (dtype, _) => with_number!(dtype, T => match self.op {
+                Reduction::Sum => self.accumulate(cpu, T::ZERO, T::plus, inputs[0].of(), out.of()),
+                _ => self.accumulate(cpu, T::ONE, T::times, inputs[0].of(), out.of()),
+            }),
+        }
+        Ok(())
+    }
+}
+
 impl Scan {
-    fn run<T: Copy + Send + Sync>(
+    fn accumulate<T: Copy + Send + Sync>(
         &self,
         cpu: &Cpu,
         identity: T,
@@ -165,7 +196,7 @@ impl Scan {
         input: &[T],
         out: &mut [T],
     ) {
-        let &Self { len, inner, exclusive, reverse } = self;
+        let &Self { len, inner, exclusive, reverse, .. } = self;
         let start = |step: usize| inner * if reverse { len - 1 - step } else { step };
         cpu.threads.for_rows(out, len * inner, 3 * len * inner, |first, out| {
             for (out, input) in

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::kernels::gemm::MAX_RUNNING_DEPTH;
-use crate::tensor::element_count;
+use crate::tensor::{Value, element_count};
 
 /// How an output position is made: a sum of `width` weighted neighbours, from the one numbered `first` on.
 /// Neighbours beyond the ends stand for the ends.
@@ -27,14 +27,28 @@ pub fn resample(cx: &dyn Context, x: &Tensor, axis: usize, size: usize, filter: 
         }
         Ok(())
     })?;
-    cx.defer(&[&float(cx, x)?, &weights], &shape, DType::F32, move |cpu, inputs, out| {
-        cpu.threads.for_rows(out.of_mut::<f32>(), inner, width * (inner / 4 + 4), |start, out| {
+    let firsts = Tensor::new([size][..].into(), Value::ready(firsts))?;
+    cx.apply(Resample { len, inner }, &[&float(cx, x)?, &weights, &firsts], &shape, DType::F32)
+}
+
+/// Its other inputs are the weights of each position, and the first neighbour of each.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Resample {
+    len: usize,
+    inner: usize,
+}
+
+impl Op for Resample {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let &Self { len, inner } = self;
+        let (size, width) = (inputs[1].shape[0], inputs[1].shape[1]);
+        cpu.threads.for_rows(out.of::<f32>(), inner, width * (inner / 4 + 4), |start, out| {
             for (row, out) in (start..).zip(out.chunks_exact_mut(inner)) {
                 let (outer, index) = (row / size, row % size);
                 let taps =
                     (0..).zip(&inputs[1].of::<f32>()[index * width..][..width]).map(|(tap, weight)| {
-                        let at =
-                            firsts.of::<i64>()[index].saturating_add(tap).clamp(0, len as i64 - 1) as usize;
+                        let at = inputs[2].of::<i64>()[index].saturating_add(tap).clamp(0, len as i64 - 1)
+                            as usize;
                         (weight, &inputs[0].of::<f32>()[(outer * len + at) * inner..])
                     });
                 if width > MAX_RUNNING_DEPTH {
@@ -51,7 +65,8 @@ pub fn resample(cx: &dyn Context, x: &Tensor, axis: usize, size: usize, filter: 
                 }
             }
         });
-    })
+        Ok(())
+    }
 }
 
 pub fn triangle(distance: f32) -> f32 {

@@ -1,23 +1,78 @@
 //! Resizing and cropping. Coordinates are computed in float32, as TensorFlow does, to pick the same pixels.
 
-use super::Work;
 use super::cast::{integers, readable};
 use super::gather::take;
 use super::prelude::*;
-use crate::kernels::sample::{Grid, Tap};
-use crate::tensor::Buffer;
+use crate::kernels::sample::{Area, Grid, Sampler, Stage, Tap};
 
-pub type GridMaker = dyn Fn(&[&Buffer], usize) -> Grid + Send + Sync;
-
-/// How to resample a node's first input, which is `[batch, height, width, channels]` of a [`readable`] dtype.
+/// Resamples its first input, which is `[batch, height, width, channels]` of a [`readable`] dtype.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sampling {
-    /// The grid of an output image, given the node's other inputs.
-    pub grid: Box<GridMaker>,
-    pub interpolate: bool,
-    pub outside: f32,
+    places: Places,
+    interpolate: bool,
+    outside: Real,
+    /// The height and width of the input.
+    pub from: [usize; 2],
 }
 
-#[derive(Clone, Copy)]
+/// Where the output's rows and columns lie in the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Places {
+    Scaled(Resize),
+    /// The second input has the coordinate of each row, and then of each column.
+    Listed,
+    /// The second input has a box for each output image, and the third the image that it is in.
+    Boxes,
+}
+
+impl Op for Sampling {
+    fn run(&self, work: Work) -> Result<()> {
+        self.run_staged(work, self.from.map(|len| 0..len), &[]);
+        Ok(())
+    }
+}
+
+impl Sampling {
+    /// Resamples what the `stages` make of the first input, which covers `area` of that.
+    pub fn run_staged(&self, Work { cpu, inputs, out, .. }: Work, area: Area, stages: &[Stage]) {
+        let (size, channels) = ([out.shape[1], out.shape[2]], out.shape[3]);
+        let (interpolate, outside) = (self.interpolate, self.outside.single());
+        let sampler = Sampler { source: inputs[0].as_floats(), area, channels, stages, interpolate, outside };
+        sampler.run(cpu, size, &|index| self.grid(inputs, size, index), out.of());
+    }
+
+    fn grid(&self, inputs: &[Input], size: [usize; 2], index: usize) -> Grid {
+        let taps = |axis: usize| -> Vec<_> {
+            let (input, output) = (self.from[axis], size[axis]);
+            match self.places {
+                Places::Scaled(resize) => resize.taps(input, output).map(Some).collect(),
+                Places::Listed => {
+                    let places = &inputs[1].of::<f32>()[axis * size[0]..][..output];
+                    places.iter().map(|&at| Some(tap(at, input))).collect()
+                }
+                Places::Boxes => {
+                    let corners = inputs[1].of::<[f32; 4]>()[index];
+                    (0..output)
+                        .map(|at| self.box_tap([corners[axis], corners[axis + 2]], input, output, at))
+                        .collect()
+                }
+            }
+        };
+        let image = if self.places == Places::Boxes { inputs[2].of::<i32>()[index] as usize } else { index };
+        Grid { image, rows: taps(0), columns: taps(1) }
+    }
+
+    fn box_tap(&self, [from, to]: [f32; 2], input: usize, output: usize, index: usize) -> Option<Tap> {
+        let last = (input - 1) as f32;
+        let at = match output {
+            1 => 0.5 * (from + to) * last,
+            _ => from * last + index as f32 * ((to - from) * last / (output - 1) as f32),
+        };
+        (0.0..=last).contains(&at).then(|| tap(if self.interpolate { at } else { at.round() }, input))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Resize {
     pub interpolate: bool,
     pub align_corners: bool,
@@ -61,61 +116,71 @@ impl Resize {
             })?;
             return take(cx, &x.reshape(&[batch, height * width, channels])?, &pixels, 1, 0);
         }
-        sample(cx, x, size, self.interpolate, move |axis, index| {
-            self.tap([height, width][axis], size[axis], index)
-        })
+        let (places, interpolate) = (Places::Scaled(self), self.interpolate);
+        let sampling = Sampling { places, interpolate, outside: Real::new(0), from: [height, width] };
+        cx.apply(sampling, &[&readable(cx, x)?], &sampled_shape(batch, size, channels)?, DType::F32)
     }
 
     pub fn gradient(self, cx: &dyn Context, x: &Tensor, dy: &Tensor) -> Result<Tensor> {
-        let [batch, height, width, channels] = image_dims(x)?;
-        let [dy_batch, rows, columns, dy_channels] = dy.dims("the gradient")?;
+        let [batch, .., channels] = image_dims(x)?;
+        let [dy_batch, .., dy_channels]: [usize; 4] = dy.dims("the gradient")?;
         let shapes = (x.shape(), dy.shape());
         ensure!(
             (batch, channels) == (dy_batch, dy_channels),
             Shape,
             "the shapes {shapes:?} are not a resize"
         );
-        cx.defer(&[&float(cx, dy)?], x.shape(), DType::F32, move |cpu, inputs, out| {
-            let (image_len, dy_len) = (height * width * channels, rows * columns * channels);
-            let shares = |Tap { between, weight }| {
-                between.into_iter().zip([1.0 - weight, weight]).take(if self.interpolate { 2 } else { 1 })
-            };
-            cpu.threads.for_rows(out.of_mut::<f32>(), image_len, 4 * dy_len, |first, out| {
-                out.fill(0.0);
-                for (image, out) in (first..).zip(out.chunks_exact_mut(image_len)) {
-                    let taps =
-                        self.taps(height, rows).flat_map(|y| self.taps(width, columns).map(move |x| (y, x)));
-                    for ((row, column), dy) in
-                        taps.zip(inputs[0].of::<f32>()[image * dy_len..].chunks(channels))
-                    {
-                        for (y, y_share) in shares(row) {
-                            for (x, x_share) in shares(column) {
-                                let pixel = out[(y * width + x) * channels..].iter_mut();
-                                pixel.zip(dy).for_each(|(out, dy)| *out += dy * y_share * x_share);
-                            }
-                        }
-                    }
-                }
-            });
-        })
+        cx.apply(ResizeGradient(self), &[&float(cx, dy)?], x.shape(), DType::F32)
     }
 }
 
-/// Resamples images to `size`. `locate` gives the tap of a row (axis 0) or a column (axis 1) of the result.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct ResizeGradient(Resize);
+
+impl Op for ResizeGradient {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let (resize, rows, columns) = (self.0, inputs[0].shape[1], inputs[0].shape[2]);
+        let (height, width, channels) = (out.shape[1], out.shape[2], out.shape[3]);
+        let (image_len, dy_len) = (height * width * channels, rows * columns * channels);
+        let shares = |Tap { between, weight }| {
+            between.into_iter().zip([1.0 - weight, weight]).take(if resize.interpolate { 2 } else { 1 })
+        };
+        cpu.threads.for_rows(out.of::<f32>(), image_len, 4 * dy_len, |first, out| {
+            out.fill(0.0);
+            for (image, out) in (first..).zip(out.chunks_exact_mut(image_len)) {
+                let taps =
+                    resize.taps(height, rows).flat_map(|y| resize.taps(width, columns).map(move |x| (y, x)));
+                for ((row, column), dy) in taps.zip(inputs[0].of::<f32>()[image * dy_len..].chunks(channels))
+                {
+                    for (y, y_share) in shares(row) {
+                        for (x, x_share) in shares(column) {
+                            let pixel = out[(y * width + x) * channels..].iter_mut();
+                            pixel.zip(dy).for_each(|(out, dy)| *out += dy * y_share * x_share);
+                        }
+                    }
+                }
+            }
+        });
+        Ok(())
+    }
+}
+
+/// Resamples images to `size`. `locate` gives the coordinate of a row (axis 0) or a column (axis 1) of the result.
 pub fn sample(
     cx: &dyn Context,
     x: &Tensor,
     size: [usize; 2],
     interpolate: bool,
-    locate: impl Fn(usize, usize) -> Tap + Send + Sync + 'static,
+    locate: impl Fn(usize, usize) -> f32,
 ) -> Result<Tensor> {
-    let [batch, .., channels] = image_dims(x)?;
-    let grid = Box::new(move |_: &[&Buffer], image| {
-        let [rows, columns] = [0, 1].map(|axis| (0..size[axis]).map(|at| Some(locate(axis, at))).collect());
-        Grid { image, rows, columns }
-    });
-    let work = Work::Sample(Sampling { grid, interpolate, outside: 0.0 });
-    cx.node(&[&readable(cx, x)?], &sampled_shape(batch, size, channels)?, DType::F32, work)
+    let [batch, height, width, channels] = image_dims(x)?;
+    let shape = sampled_shape(batch, size, channels)?;
+    let along = |axis: usize| (0..size[axis]).map(move |index| (axis, index));
+    let places: Vec<_> = along(0).chain(along(1)).map(|(axis, index)| locate(axis, index)).collect();
+    let places = cx.constant(&[places.len()], DType::F32, &places)?;
+    let sampling =
+        Sampling { places: Places::Listed, interpolate, outside: Real::new(0), from: [height, width] };
+    cx.apply(sampling, &[&readable(cx, x)?, &places], &shape, DType::F32)
 }
 
 /// The two pixels around a coordinate, which is held to the image.
@@ -155,27 +220,8 @@ pub fn crop_and_resize(
     if let Some(image) = cx.read(&images)?.of::<i32>().iter().find(|&&image| image as usize >= batch) {
         bail!(OutOfRange, "box index {image} is outside a batch of {batch}");
     }
-    let taps = move |from: f32, to: f32, input: usize, output: usize| {
-        let last = (input - 1) as f32;
-        let tap_at = |index: usize| {
-            let at = match output {
-                1 => 0.5 * (from + to) * last,
-                _ => from * last + index as f32 * ((to - from) * last / (output - 1) as f32),
-            };
-            (0.0..=last).contains(&at).then(|| tap(if interpolate { at } else { at.round() }, input))
-        };
-        (0..output).map(tap_at).collect()
-    };
-    let grid = Box::new(move |inputs: &[&Buffer], index: usize| {
-        let [top, left, bottom, right] = inputs[0].of::<[f32; 4]>()[index];
-        let image = inputs[1].of::<i32>()[index] as usize;
-        Grid { image, rows: taps(top, bottom, height, size[0]), columns: taps(left, right, width, size[1]) }
-    });
-    let work = Work::Sample(Sampling { grid, interpolate, outside: outside as f32 });
-    cx.node(
-        &[&readable(cx, x)?, &float(cx, boxes)?, &images],
-        &sampled_shape(count, size, channels)?,
-        DType::F32,
-        work,
-    )
+    let sampling =
+        Sampling { places: Places::Boxes, interpolate, outside: Real::new(outside), from: [height, width] };
+    let inputs = [&readable(cx, x)?, &float(cx, boxes)?, &images];
+    cx.apply(sampling, &inputs, &sampled_shape(count, size, channels)?, DType::F32)
 }

@@ -7,7 +7,7 @@ use super::gather::locate_rows;
 use super::number::Number;
 use super::prelude::*;
 use super::reduce::{MAX_FLOAT_TERMS, Reduction};
-use crate::tensor::{Buffer, with_element, with_number};
+use crate::tensor::{with_element, with_number};
 
 /// A copy of `base` whose row `rows[i]` is set to `updates[i]`, or combined with it. Other indices are skipped.
 pub fn scatter_rows(
@@ -17,15 +17,6 @@ pub fn scatter_rows(
     updates: &Tensor,
     combine: Option<Reduction>,
 ) -> Result<Tensor> {
-    fn apply<T: bytemuck::Pod>(inputs: &[&Buffer], len: usize, out: &mut [T], combine: impl Fn(T, T) -> T) {
-        let row_count = out.len() / len;
-        for (&row, update) in inputs[1].of::<i32>().iter().zip(inputs[2].of::<T>().chunks_exact(len)) {
-            if (row as usize) < row_count {
-                let out = &mut out[row as usize * len..][..len];
-                out.iter_mut().zip(update).for_each(|(out, &value)| *out = combine(*out, value));
-            }
-        }
-    }
     let [_, row_count, len] = base.around(0)?;
     ensure!(
         updates.len() == rows.len() * len,
@@ -43,25 +34,47 @@ pub fn scatter_rows(
     if (dtype, combine) == (DType::F32, Some(Reduction::Sum)) && rows.len() > MAX_FLOAT_TERMS.max(row_count) {
         return cast(cx, &scatter_rows(cx, &cast(cx, base, DType::F64)?, rows, updates, combine)?, dtype);
     }
-    cx.defer(
+    cx.apply(
+        Scatter { len, combine },
         &[&cast(cx, base, dtype)?, rows, &cast(cx, updates, dtype)?],
         base.shape(),
         dtype,
-        move |_, inputs, out| {
-            out.of_mut::<u8>().copy_from_slice(inputs[0].of());
-            match (dtype, combine) {
-                (_, None) => with_element!(dtype, T => apply::<T>(inputs, len, out.of_mut(), |_, new| new)),
-                (DType::Bool, _) => apply::<u8>(inputs, len, out.of_mut(), |a, b| a | b),
-                (DType::Complex64, _) => apply(inputs, 2 * len, out.of_mut(), f32::plus),
-                (_, Some(op)) => with_number!(dtype, T => match op {
-                    Reduction::Prod => apply(inputs, len, out.of_mut(), T::times),
-                    Reduction::Max => apply(inputs, len, out.of_mut(), T::larger),
-                    Reduction::Min => apply(inputs, len, out.of_mut(), T::smaller),
-                    _ => apply(inputs, len, out.of_mut(), T::plus),
-                }),
-            }
-        },
     )
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Scatter {
+    /// Of a row.
+    len: usize,
+    combine: Option<Reduction>,
+}
+
+impl Op for Scatter {
+    fn run(&self, Work { inputs, out, .. }: Work) -> Result<()> {
+        fn apply<T: bytemuck::Pod>(inputs: &[Input], len: usize, out: &mut [T], combine: impl Fn(T, T) -> T) {
+            let row_count = out.len() / len;
+            for (&row, update) in inputs[1].of::<i32>().iter().zip(inputs[2].of::<T>().chunks_exact(len)) {
+                if (row as usize) < row_count {
+                    let out = &mut out[row as usize * len..][..len];
+                    out.iter_mut().zip(update).for_each(|(out, &value)| *out = combine(*out, value));
+                }
+            }
+        }
+        let (&Self { len, combine }, dtype) = (self, out.dtype);
+        out.bytes.copy_from_slice(inputs[0].of());
+        match (dtype, combine) {
+            (_, None) => with_element!(dtype, T => apply::<T>(inputs, len, out.of(), |_, new| new)),
+            (DType::Bool, _) => apply::<u8>(inputs, len, out.of(), |a, b| a | b),
+            (DType::Complex64, _) => apply(inputs, 2 * len, out.of(), f32::plus),
+            (_, Some(op)) => with_number!(dtype, T => match op {
+                Reduction::Prod => apply(inputs, len, out.of(), T::times),
+                Reduction::Max => apply(inputs, len, out.of(), T::larger),
+                Reduction::Min => apply(inputs, len, out.of(), T::smaller),
+                _ => apply(inputs, len, out.of(), T::plus),
+            }),
+        }
+        Ok(())
+    }
 }
 
 /// Sums `updates` into zeros.

@@ -17,14 +17,27 @@ pub fn top_k(cx: &dyn Context, x: &Tensor, k: usize) -> Result<[Tensor; 2]> {
     let [_, len, _] = x.around(last)?;
     ensure!(k <= len, InvalidArgument, "shape {:?} has no {k} largest values", x.shape());
     let shape = [&x.shape()[..last], &[k]].concat();
-    let indices = cx.defer(&[&widen(cx, x)?], &shape, DType::I32, move |cpu, inputs, out| {
-        if inputs[0].dtype().size() == 8 {
-            return with_number!(inputs[0].dtype(), T => sort_rows::<T>(inputs[0].of(), len, k, out.of_mut()));
+    let indices = cx.apply(TopK { len, k }, &[&widen(cx, x)?], &shape, DType::I32)?;
+    Ok([take(cx, x, &indices, last, last)?, indices])
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct TopK {
+    len: usize,
+    k: usize,
+}
+
+impl Op for TopK {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let &Self { len, k } = self;
+        if inputs[0].dtype.size() == 8 {
+            with_number!(inputs[0].dtype, T => sort_rows::<T>(inputs[0].of(), len, k, out.of()));
+            return Ok(());
         }
         // As integers, floats are in order once the negative ones are flipped. Zeros must tie.
-        let is_float = inputs[0].dtype() == DType::F32;
+        let is_float = inputs[0].dtype == DType::F32;
         let rank = move |bits: i32| if is_float && bits < 0 { i32::MIN - bits } else { bits };
-        cpu.threads.for_rows(out.of_mut::<i32>(), k, 8 * len, |first, out| {
+        cpu.threads.for_rows(out.of::<i32>(), k, 8 * len, |first, out| {
             let mut keys = Vec::new();
             for (out, row) in out.chunks_exact_mut(k).zip(inputs[0].of::<i32>().chunks_exact(len).skip(first))
             {
@@ -46,8 +59,8 @@ pub fn top_k(cx: &dyn Context, x: &Tensor, k: usize) -> Result<[Tensor; 2]> {
                 out.iter_mut().zip(&keys).for_each(|(out, &key)| *out = key as i32);
             }
         });
-    })?;
-    Ok([take(cx, x, &indices, last, last)?, indices])
+        Ok(())
+    }
 }
 
 /// [`top_k`] for values that leave no room for an index in a 64-bit key.
@@ -64,13 +77,25 @@ pub fn search_sorted(cx: &dyn Context, sorted: &Tensor, values: &Tensor, right: 
     let ([rows, len], [value_rows, count]) = (sorted.dims("the sequences")?, values.dims("the values")?);
     ensure!(rows == value_rows, Shape, "shapes {:?} and {:?} differ in rows", sorted.shape(), values.shape());
     let [sorted, values] = widen_both(cx, sorted, values)?;
-    let dtype = values.dtype();
-    cx.defer(&[&sorted, &values], values.shape(), DType::I32, move |_, inputs, out| {
-        with_number!(dtype, T => for (at, (out, value)) in out.of_mut::<i32>().iter_mut().zip(inputs[1].of::<T>()).enumerate() {
+    cx.apply(SearchSorted { len, count, right }, &[&sorted, &values], values.shape(), DType::I32)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct SearchSorted {
+    len: usize,
+    count: usize,
+    right: bool,
+}
+
+impl Op for SearchSorted {
+    fn run(&self, Work { inputs, out, .. }: Work) -> Result<()> {
+        let (&Self { len, count, right }, dtype) = (self, inputs[0].dtype);
+        with_number!(dtype, T => for (at, (out, value)) in out.of::<i32>().iter_mut().zip(inputs[1].of::<T>()).enumerate() {
             let row = &inputs[0].of::<T>()[at / count * len..][..len];
             *out = row.partition_point(|entry| if right { entry <= value } else { entry < value }) as i32;
         });
-    })
+        Ok(())
+    }
 }
 
 /// The distinct slices along an axis, in order of first appearance, and which of them each slice is.

@@ -1,20 +1,30 @@
 //! Ops that copy out a strided view of their input.
 
-use super::elementwise::broadcast_shapes;
+use std::sync::Arc;
+
 use super::pad::pad;
+use super::pointwise::broadcast_shapes;
 use super::prelude::*;
 use crate::kernels::layout::{Layout, Strides, dense_strides};
-use crate::tensor::{element_count, with_element};
+use crate::tensor::{Buffer, Undo, element_count, with_element};
 
 fn view(cx: &dyn Context, x: &Tensor, shape: &[usize], layout: impl FnOnce() -> Layout) -> Result<Tensor> {
     let len = element_count(shape)?;
-    let (layout, dtype) = (layout(), x.dtype());
+    let layout = layout();
     if len == x.len() && layout.is_dense() {
         return x.reshape(shape);
     }
-    cx.defer(&[x], shape, dtype, move |cpu, inputs, out| {
-        with_element!(dtype, T => layout.copy::<T>(cpu, inputs[0].of(), out.of_mut()));
-    })
+    cx.apply(Strided(layout), &[x], shape, x.dtype())
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Strided(pub Layout);
+
+impl Op for Strided {
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        with_element!(out.dtype, T => self.0.copy::<T>(cpu, inputs[0].of(), out.of()));
+        Ok(())
+    }
 }
 
 /// Along each axis, `sizes` elements from `begins` on, `steps` apart.
@@ -62,10 +72,56 @@ pub fn reverse(cx: &dyn Context, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
 pub fn transpose(cx: &dyn Context, x: &Tensor, order: &[usize]) -> Result<Tensor> {
     let is_permutation = order.len() == x.rank() && (0..x.rank()).all(|axis| order.contains(&axis));
     ensure!(is_permutation, InvalidArgument, "{order:?} does not reorder the axes of shape {:?}", x.shape());
-    let strides = dense_strides(x.shape());
-    let (shape, strides): (Shape, Strides) =
-        order.iter().map(|&axis| (x.shape()[axis], strides[axis])).unzip();
-    view(cx, x, &shape, || Layout::new(0, &shape, &strides))
+    let (shape, layout) = permuted(x.shape(), order);
+    view(cx, x, &shape, || layout)
+}
+
+fn permuted(shape: &[usize], order: &[usize]) -> (Shape, Layout) {
+    let strides = dense_strides(shape);
+    let (shape, strides): (Shape, Strides) = order.iter().map(|&axis| (shape[axis], strides[axis])).unzip();
+    let layout = Layout::new(0, &shape, &strides);
+    (shape, layout)
+}
+
+/// [`transpose`] for what may be a weight, which the next run will want in the same order. `order` must be valid.
+pub fn transpose_once(cx: &dyn Context, x: &Tensor, order: &[usize]) -> Result<Tensor> {
+    let shape: Shape = order.iter().map(|&axis| x.shape()[axis]).collect();
+    cx.derive(Transpose { from: x.shape().into(), order: order.into() }, x, &shape, x.dtype())
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Transpose {
+    from: Shape,
+    order: Shape,
+}
+
+impl Op for Transpose {
+    fn run(&self, work: Work) -> Result<()> {
+        Strided(permuted(&self.from, &self.order).1).run(work)
+    }
+
+    fn reversal(self: Arc<Self>) -> Option<Arc<dyn Undo>> {
+        Some(self)
+    }
+}
+
+impl Undo for Transpose {
+    fn undo(&self, form: &Buffer, source: &mut Buffer) {
+        let mut back: Shape = (0..self.order.len()).collect();
+        back.sort_by_key(|&axis| self.order[axis]);
+        let (_, layout) = permuted(&permuted(&self.from, &self.order).0, &back);
+        with_element!(form.dtype(), T => layout.read::<T, T>(form.of(), 0, source.of_mut(), |x| x));
+    }
+}
+
+/// The elements of a weight from number `first` on, as many as fill `shape`. They are kept with it.
+pub fn stretch_once(cx: &dyn Context, x: &Tensor, first: usize, shape: &[usize]) -> Result<Tensor> {
+    let len = element_count(shape)?;
+    ensure!(first + len <= x.len(), Shape, "shape {:?} has no part of shape {shape:?} at {first}", x.shape());
+    if len == x.len() {
+        return x.reshape(shape);
+    }
+    cx.derive(Strided(Layout::new(first as isize, &[len], &[1])), x, shape, x.dtype())
 }
 
 pub fn broadcast(cx: &dyn Context, x: &Tensor, shape: &[usize]) -> Result<Tensor> {

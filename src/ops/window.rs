@@ -4,7 +4,7 @@ use fearless_simd::dispatch;
 
 use super::prelude::*;
 use crate::kernels::window::{Axis, Window};
-use crate::tensor::{Buffer, element_count};
+use crate::tensor::element_count;
 
 /// What becomes of a last window that fits only in part.
 #[derive(Clone, Copy)]
@@ -100,31 +100,27 @@ pub(super) fn gradient(
     float(cx, dy)
 }
 
-/// Runs a window backwards, into zeros of the input's `shape`. `add` is called for each tap off the padding,
-/// with the numbers of the output pixel and of the tap, and the input pixel to add to.
+/// Runs a window backwards, into zeros. `add` is called for each tap off the padding, with the numbers of the
+/// window's output pixel and of the tap, and the pixel to add to.
 pub(super) fn spread(
-    cx: &dyn Context,
-    inputs: &[&Tensor],
-    shape: &[usize],
-    window: Window,
-    add: impl Fn(&[&[f32]], usize, usize, &mut [f32]) + Send + Sync + 'static,
-) -> Result<Tensor> {
-    let channels = shape[shape.len() - 1];
-    cx.defer(inputs, shape, DType::F32, move |cpu, inputs, out| {
-        let inputs: Vec<_> = inputs.iter().copied().map(Buffer::of).collect();
-        let (pixels, image_len) = (window.output_pixels(), window.input_pixels() * channels);
-        let cost = (pixels * window.tap_count()).saturating_mul(channels / 4 + 10);
-        cpu.threads.for_rows(out.of_mut::<f32>(), image_len, cost, |first, out| {
-            out.fill(0.0);
-            if pixels == 0 {
-                return;
-            }
-            let numbers = first * pixels..(first + out.len() / image_len) * pixels;
-            dispatch!(cpu.level, _simd => for (number, pixel) in numbers.zip(window.pixels_from(first * pixels)) {
-                window.for_taps(pixel, |tap, at| {
-                    add(&inputs, number, tap, &mut out[at * channels - first * image_len..][..channels]);
-                });
+    Work { cpu, out, .. }: Work,
+    window: &Window,
+    add: impl Fn(usize, usize, &mut [f32]) + Sync,
+) -> Result<()> {
+    let channels = out.shape[out.shape.len() - 1];
+    let (pixels, image_len) = (window.output_pixels(), window.input_pixels() * channels);
+    let cost = (pixels * window.tap_count()).saturating_mul(channels / 4 + 10);
+    cpu.threads.for_rows(out.of::<f32>(), image_len, cost, |first, out| {
+        out.fill(0.0);
+        if pixels == 0 {
+            return;
+        }
+        let numbers = first * pixels..(first + out.len() / image_len) * pixels;
+        dispatch!(cpu.level, _simd => for (number, pixel) in numbers.zip(window.pixels_from(first * pixels)) {
+            window.for_taps(pixel, |tap, at| {
+                add(number, tap, &mut out[at * channels - first * image_len..][..channels]);
             });
         });
-    })
+    });
+    Ok(())
 }

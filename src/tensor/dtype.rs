@@ -1,6 +1,6 @@
 use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 /// Element types, in the order in which they promote. TF.js makes only five of them; models have the rest.
 pub enum DType {
     /// One byte, 0 or 1.

@@ -1,15 +1,19 @@
 //! What a tensor is: a shape over typed, pooled storage that may not have been computed yet.
 
 mod dtype;
+mod identity;
 mod pool;
 mod value;
+mod weights;
 
 use std::sync::Arc;
 
 pub use dtype::DType;
 pub(crate) use dtype::{with_element, with_number, with_primitive, with_type};
-pub use pool::{Buffer, Charge, Pool, Usage};
-pub use value::{DerivedKey, Value};
+pub use identity::{Identity, Real};
+pub use pool::{Buffer, Charge, Pool, Usage, return_freed_weights};
+pub use value::Value;
+pub use weights::{Holding, Recipe, Undo};
 
 use crate::error::{Result, bail, ensure};
 

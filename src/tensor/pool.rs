@@ -1,8 +1,8 @@
 //! Typed buffers, and the bounded pool that they return to.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use bytemuck::Pod;
 use parking_lot::Mutex;
@@ -42,6 +42,19 @@ impl Usage {
     pub fn headroom(&self) -> usize {
         let records = self.live_buffers.saturating_sub(FREE_RECORDS) * RECORD_BYTES;
         self.limit.saturating_sub(self.live_bytes + self.charged_bytes + records)
+    }
+
+    fn add_buffer(&mut self, bytes: usize) -> Result<()> {
+        self.admit(bytes)?;
+        self.live_buffers += 1;
+        self.live_bytes += bytes;
+        self.peak_bytes = self.peak_bytes.max(self.live_bytes);
+        Ok(())
+    }
+
+    fn remove_buffer(&mut self, bytes: usize) {
+        self.live_buffers -= 1;
+        self.live_bytes -= bytes;
     }
 
     fn admit(&self, bytes: usize) -> Result<()> {
@@ -143,8 +156,10 @@ impl Pool {
     pub fn return_to_system(&self) {
         if self.usage().pooled_bytes > 0 {
             self.trim();
+            HAS_FREED_WEIGHTS.store(false, Relaxed);
             release_free_pages();
         }
+        return_freed_weights();
     }
 
     /// A buffer of `len` elements, which hold whatever was there before.
@@ -152,31 +167,30 @@ impl Pool {
         let bytes = len.saturating_mul(dtype.size());
         let reused = self.reserve(bytes)?;
         // From here on, dropping the buffer undoes the reservation.
-        let mut buffer = Buffer { block: Box::default(), start: 0, bytes, dtype, pool: self.clone() };
-        let fresh = || bytemuck::allocation::try_zeroed_slice_box(bytes + ALIGNMENT).ok();
+        let mut buffer = Buffer { block: Box::default(), start: 0, bytes, dtype, pool: Some(self.clone()) };
         let after_trim = || {
             self.trim();
-            fresh()
+            fresh_block(bytes)
         };
-        let Some(block) = reused.or_else(fresh).or_else(after_trim) else {
+        let Some(block) = reused.or_else(|| fresh_block(bytes)).or_else(after_trim) else {
             bail!(OutOfMemory, "the system refused {bytes} bytes; {}", leak_hint(&self.usage()));
         };
-        buffer.start = block.as_ptr().addr().wrapping_neg() % ALIGNMENT;
-        buffer.block = block;
-        if cfg!(test) {
-            // All ones is a NaN, which exposes a kernel that leaves part of its output unwritten.
-            buffer.of_mut::<u8>().fill(0xff);
-        }
+        buffer.set_block(block);
         Ok(buffer)
+    }
+
+    /// Counts a buffer from elsewhere as one of this pool's.
+    pub fn claim(&self, bytes: usize) -> Result<Claim> {
+        let state = &mut *self.state.lock();
+        state.usage.add_buffer(bytes)?;
+        state.shrink_to(state.usage.headroom());
+        Ok(Claim { bytes, state: self.state.clone() })
     }
 
     fn reserve(&self, bytes: usize) -> Result<Option<Box<[u8]>>> {
         let state = &mut *self.state.lock();
-        state.usage.admit(bytes)?;
+        state.usage.add_buffer(bytes)?;
         self.own_peak.fetch_max(self.own_bytes.fetch_add(bytes, Relaxed) + bytes, Relaxed);
-        state.usage.live_buffers += 1;
-        state.usage.live_bytes += bytes;
-        state.usage.peak_bytes = state.usage.peak_bytes.max(state.usage.live_bytes);
         let reused = if bytes >= MIN_POOLED_BYTES { state.reuse(bytes + ALIGNMENT) } else { None };
         state.shrink_to(state.usage.headroom());
         Ok(reused)
@@ -185,8 +199,7 @@ impl Pool {
     fn release(&self, block: Box<[u8]>, bytes: usize) {
         let state = &mut *self.state.lock();
         self.own_bytes.fetch_sub(bytes, Relaxed);
-        state.usage.live_buffers -= 1;
-        state.usage.live_bytes -= bytes;
+        state.usage.remove_buffer(bytes);
         if (MIN_POOLED_BYTES..=USUAL_ROOM).contains(&block.len()) {
             state.usage.pooled_bytes += block.len();
             state.free.push(block);
@@ -196,6 +209,19 @@ impl Pool {
                 state.dropped_bytes += offered - state.usage.pooled_bytes;
             }
         }
+    }
+}
+
+fn fresh_block(bytes: usize) -> Option<Box<[u8]>> {
+    bytemuck::allocation::try_zeroed_slice_box(bytes + ALIGNMENT).ok()
+}
+
+static HAS_FREED_WEIGHTS: AtomicBool = AtomicBool::new(false);
+
+/// Has the allocator pass the pages of dropped weights on to the system.
+pub fn return_freed_weights() {
+    if HAS_FREED_WEIGHTS.swap(false, Relaxed) {
+        release_free_pages();
     }
 }
 
@@ -255,15 +281,47 @@ impl Drop for Charge {
     }
 }
 
+pub struct Claim {
+    bytes: usize,
+    state: Arc<Mutex<State>>,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.state.lock().usage.remove_buffer(self.bytes);
+    }
+}
+
 pub struct Buffer {
     block: Box<[u8]>,
     start: usize,
     bytes: usize,
     dtype: DType,
-    pool: Arc<Pool>,
+    pool: Option<Arc<Pool>>,
 }
 
 impl Buffer {
+    /// For a weight, which may outlive the pool of any one worker.
+    pub(super) fn unpooled(dtype: DType, len: usize) -> Result<Self> {
+        let bytes = len * dtype.size();
+        let Some(block) = fresh_block(bytes) else { bail!(OutOfMemory, "the system refused {bytes} bytes") };
+        let mut buffer = Self { block: Box::default(), start: 0, bytes, dtype, pool: None };
+        buffer.set_block(block);
+        Ok(buffer)
+    }
+
+    fn set_block(&mut self, block: Box<[u8]>) {
+        self.start = block.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+        self.block = block;
+        // All ones is a NaN, which exposes a kernel that leaves part of its output unwritten.
+        #[cfg(test)]
+        self.of_mut::<u8>().fill(0xff);
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.bytes / self.dtype.size()
+    }
+
     pub fn dtype(&self) -> DType {
         self.dtype
     }
@@ -279,7 +337,10 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.pool.release(std::mem::take(&mut self.block), self.bytes);
+        match &self.pool {
+            Some(pool) => pool.release(std::mem::take(&mut self.block), self.bytes),
+            None => HAS_FREED_WEIGHTS.store(true, Relaxed),
+        }
     }
 }
 

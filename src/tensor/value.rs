@@ -3,22 +3,16 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::{Buffer, DType};
+use super::DType;
+use super::identity::Identity;
+use super::pool::Buffer;
+use super::weights::Holding;
 use crate::error::{Result, bail};
 
-/// Tells apart the packed forms of one value: the algorithm's name, and every number that shaped the result.
-pub type DerivedKey<'a> = (&'static str, &'a [usize]);
-
+/// Another form of a value, such as its packed one, and the op that makes it.
 struct Derived {
-    name: &'static str,
-    numbers: Box<[usize]>,
+    key: Arc<dyn Identity>,
     form: Arc<Value>,
-}
-
-impl Derived {
-    fn key(&self) -> DerivedKey<'_> {
-        (self.name, &self.numbers)
-    }
 }
 
 /// Storage that is written once. Handles, queued ops and pending reads share it by reference count.
@@ -26,6 +20,8 @@ pub struct Value {
     dtype: DType,
     len: usize,
     contents: OnceLock<Result<Buffer>>,
+    /// For a weight of a model, which has no `contents` of its own.
+    weight: Option<Box<Holding>>,
     /// What every element is, where that is known without running anything.
     uniform: OnceLock<f64>,
     derived: Mutex<Vec<Derived>>,
@@ -37,10 +33,19 @@ pub struct Value {
 
 impl Value {
     pub fn pending(dtype: DType, len: usize) -> Arc<Self> {
+        Self::new(dtype, len, None)
+    }
+
+    pub fn of_weight(weight: Holding) -> Arc<Self> {
+        Self::new(weight.dtype(), weight.element_count(), Some(Box::new(weight)))
+    }
+
+    fn new(dtype: DType, len: usize, weight: Option<Box<Holding>>) -> Arc<Self> {
         Arc::new(Self {
             dtype,
             len,
             contents: OnceLock::new(),
+            weight,
             uniform: OnceLock::new(),
             derived: Mutex::default(),
             ticket: AtomicU64::new(0),
@@ -50,7 +55,7 @@ impl Value {
     }
 
     pub fn ready(buffer: Buffer) -> Arc<Self> {
-        let value = Self::pending(buffer.dtype(), buffer.of::<u8>().len() / buffer.dtype().size());
+        let value = Self::pending(buffer.dtype(), buffer.len());
         value.complete(Ok(buffer));
         value
     }
@@ -73,7 +78,16 @@ impl Value {
 
     /// Whether the op that computes this has ended, well or badly.
     pub fn is_ready(&self) -> bool {
-        self.contents.get().is_some()
+        self.contents.get().is_some() || self.weight.is_some()
+    }
+
+    pub fn weight(&self) -> Option<&Holding> {
+        self.weight.as_deref()
+    }
+
+    /// Whether it has been computed, without the cost of [`Self::buffer`] for a weight.
+    pub fn check(&self) -> Result<()> {
+        if self.weight.is_some() { Ok(()) } else { self.buffer().map(drop) }
     }
 
     pub fn complete(&self, result: Result<Buffer>) {
@@ -81,15 +95,21 @@ impl Value {
     }
 
     pub fn buffer(&self) -> Result<&Buffer> {
-        match self.contents.get() {
-            Some(contents) => contents.as_ref().map_err(Clone::clone),
-            None => bail!(Internal, "a tensor was read before it was computed"),
+        match (self.contents.get(), &self.weight) {
+            (Some(contents), _) => contents.as_ref().map_err(Clone::clone),
+            (None, Some(weight)) => weight.elements(),
+            (None, None) => bail!(Internal, "a tensor was read before it was computed"),
         }
+    }
+
+    /// The buffer, unless that has yet to be computed or is a weight's.
+    pub fn buffer_at_hand(&self) -> Option<&Buffer> {
+        self.contents.get()?.as_ref().ok()
     }
 
     /// Takes the buffer for reuse, unless something else can still read it.
     pub fn try_take(self: &mut Arc<Self>) -> Option<Buffer> {
-        let value = Arc::get_mut(self).filter(|value| value.buffer().is_ok())?;
+        let value = Arc::get_mut(self).filter(|value| value.buffer_at_hand().is_some())?;
         value.derived.get_mut().clear();
         value.contents.take()?.ok()
     }
@@ -103,16 +123,16 @@ impl Value {
     }
 
     /// A packed form of this value, unless making it has failed.
-    pub fn derived(&self, key: DerivedKey) -> Option<Arc<Self>> {
+    pub fn derived(&self, key: &dyn Identity) -> Option<Arc<Self>> {
         let mut forms = self.derived.lock();
         forms.retain(|known| !matches!(known.form.contents.get(), Some(Err(_))));
-        forms.iter().find(|known| known.key() == key).map(|known| known.form.clone())
+        forms.iter().find(|known| known.key.equals(key)).map(|known| known.form.clone())
     }
 
-    pub fn keep_derived(&self, key: DerivedKey, form: Arc<Self>) {
+    pub fn keep_derived(&self, key: Arc<dyn Identity>, form: Arc<Self>) {
         let mut forms = self.derived.lock();
-        forms.retain(|known| known.key() != key);
-        forms.push(Derived { name: key.0, numbers: key.1.into(), form });
+        forms.retain(|known| !known.key.equals(&*key));
+        forms.push(Derived { key, form });
     }
 
     /// For a value that leaves its queue: no other queue could compute those forms.
@@ -120,8 +140,11 @@ impl Value {
         self.derived.lock().retain(|known| known.form.is_ready());
     }
 
+    /// For a value that loses its handle. A weight's forms stay, for its model.
     pub fn take_derived(&self) -> impl Iterator<Item = Arc<Self>> + use<> {
-        std::mem::take(&mut *self.derived.lock()).into_iter().map(|known| known.form)
+        let forms =
+            if self.weight.is_some() { Vec::new() } else { std::mem::take(&mut *self.derived.lock()) };
+        forms.into_iter().map(|known| known.form)
     }
 
     pub fn ticket(&self) -> u64 {

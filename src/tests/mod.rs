@@ -9,7 +9,7 @@ mod windows;
 
 use fastrand::Rng;
 
-use crate::engine::Engine;
+use crate::engine::{Deferral, Engine};
 use crate::kernels::layout::dense_strides;
 use crate::kernels::{Cpu, simd_levels};
 use crate::ops::Context;
@@ -24,7 +24,8 @@ fn for_each_case(seeds: u64, case: impl Fn(&dyn Context, &mut Rng) -> (Tensor, A
     for (name, level) in simd_levels() {
         for seed in 0..seeds {
             let [(actual, expected), (shared, _)] = [1, 3].map(|threads| {
-                let engine = Engine::new(Cpu { level, threads: Threads::exactly(threads) });
+                let mut engine = Engine::new(Cpu { level, threads: Threads::exactly(threads) });
+                engine.set_deferral(Deferral::All);
                 let (actual, expected) = case(&engine, &mut Rng::with_seed(seed));
                 (Array::read(&engine, &actual), expected)
             });

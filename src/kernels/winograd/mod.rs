@@ -26,7 +26,7 @@ const BLOCK_TILES: (usize, usize) = (18, 48);
 /// A panel is this many vectors wide.
 const VECTORS: usize = 2;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Winograd {
     /// The height and width of a tile of inputs, and of the outputs that it gives.
     tile: [usize; 2],

@@ -2,16 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use super::values::Files;
 use super::{MAX_OPSET, ops, proto, values};
 use crate::error::{Code, Error, Result, bail, ensure};
-use crate::model::Folder;
 use crate::model::graph::{Edge, Kernel, MAX_NODES, ModelGraph, Node, ROOT, sort};
-use crate::model::item::Item;
 use crate::model::lowering::{Attribute, Lowered, Site, constant, identity, refusal};
 use crate::model::strings::Strings;
-use crate::model::view::View;
 use crate::ops::Context;
-use crate::ops::view::transpose;
 use crate::tensor::{DType, Tensor};
 
 /// How deep calls, branches and loops may nest. A subgraph takes three of the protobuf's 100 levels.
@@ -21,7 +18,7 @@ pub type Attributes<'a> = BTreeMap<&'a str, &'a proto::Attribute>;
 
 pub struct Builder<'a> {
     cx: &'a dyn Context,
-    folder: &'a Folder,
+    files: Files<'a>,
     opset: i64,
     functions: HashMap<[&'a str; 3], &'a proto::Function>,
     pub strings: Strings,
@@ -96,12 +93,12 @@ fn uses(node: &proto::Node) -> Vec<&str> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(cx: &'a dyn Context, model: &'a proto::Model, folder: &'a Folder) -> Self {
+    pub fn new(cx: &'a dyn Context, model: &'a proto::Model, files: Files<'a>) -> Self {
         let functions =
             model.functions.iter().map(|each| ([&each.domain[..], &each.name, &each.overload], each));
         Self {
             cx,
-            folder,
+            files,
             opset: standard_opset(&model.opsets).unwrap_or(MAX_OPSET),
             functions: functions.collect(),
             strings: Strings::default(),
@@ -274,12 +271,7 @@ impl<'a> Builder<'a> {
         let is_control = super::control::OPS.split(' ').any(|op| op == def.op);
         let node = match (is_standard(&def.domain), ops::find(&def.op)) {
             (true, _) if is_control => self.lower_control(body, name, site, inputs, attributes)?,
-            (true, Some(lower)) => {
-                if let (Some(order), Some(&Some(filter))) = (ops::filter_order(&def.op), inputs.get(1)) {
-                    self.store_in_order(filter, order)?;
-                }
-                self.add(body, name, &def.op, inputs, lower(site))?
-            }
+            (true, Some(lower)) => self.add(body, name, &def.op, inputs, lower(site))?,
             (is_standard, _) => {
                 let op = if is_standard { def.op.clone() } else { format!("{}.{}", def.domain, def.op) };
                 self.problems.insert(op.clone());
@@ -332,7 +324,7 @@ impl<'a> Builder<'a> {
     fn read(&mut self, tensor: &proto::Tensor) -> Result<Tensor> {
         let dtype =
             values::dtype(tensor.dtype.into()).map_err(|lacking| Error::new(Code::Unsupported, lacking))?;
-        let value = values::tensor(self.cx, &mut self.strings, self.folder, tensor, dtype);
+        let value = values::tensor(self.cx, &mut self.strings, &mut self.files, tensor, dtype);
         value.map_err(|error| error.in_op(&format!("tensor '{}'", tensor.name)))
     }
 
@@ -345,19 +337,6 @@ impl<'a> Builder<'a> {
             }
             other => other.map(Some),
         }
-    }
-
-    /// Keeps a constant only in the order that its op wants, not in the file's as well.
-    fn store_in_order(&mut self, edge: Edge, order: ops::Order) -> Result<()> {
-        if let Kernel::Constant(Item::Tensor(view)) = &mut self.graph.nodes[edge.node].kernel
-            && view.order().is_sorted()
-        {
-            let order = order(view.rank());
-            let moved = transpose(self.cx, view.stored(), &order)?;
-            self.cx.read(&moved)?;
-            *view = View::new(moved, &order);
-        }
-        Ok(())
     }
 
     pub fn add(

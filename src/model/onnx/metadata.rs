@@ -11,10 +11,10 @@ use crate::error::{Result, ensure};
 use crate::model::call::{Call, size};
 use crate::model::graph::{Edge, Kernel, ModelGraph, ROOT};
 use crate::model::item::Item;
-use crate::model::plan::settle;
+use crate::model::schedule::settle;
 use crate::model::strings::Strings;
 use crate::model::{Port, Signature};
-use crate::ops::{Context, Device, Node};
+use crate::ops::{Context, Device, Instruction};
 use crate::tensor::{Buffer, Charge, DType, Shape, Tensor, Value, element_count};
 
 /// Shapes, axes and scales are computed. Anything longer is taken for data.
@@ -23,7 +23,7 @@ const MAX_COMPUTED: usize = 256;
 const MAX_TABLE: usize = 1 << 18;
 const MAX_OPS: usize = 50_000;
 /// They read their second input only to check that it is in range.
-const INDEXING_OPS: [&str; 5] = ["Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"];
+const INDEXING_OPS: [&str; 4] = ["GatherElements", "GatherND", "ScatterElements", "ScatterND"];
 
 /// The size of each open axis in a walk, from its number and whether it is a batch.
 type Sizing = fn(usize, bool) -> usize;
@@ -62,12 +62,13 @@ impl Context for Sketch<'_> {
         self.real.charge(charge, bytes)
     }
 
-    fn submit(&self, node: Node) -> Result<Tensor> {
+    fn submit(&self, instruction: Instruction) -> Result<Tensor> {
         ensure!(self.ops.replace(self.ops.get() + 1) < MAX_OPS, OutOfMemory, "too long to sketch");
-        if element_count(&node.shape)? > MAX_COMPUTED || node.inputs.iter().any(|x| !x.value().is_ready()) {
-            return blank(&node.shape, node.dtype);
+        let is_known = instruction.inputs.iter().all(|x| x.value().is_ready());
+        if element_count(&instruction.shape)? > MAX_COMPUTED || !is_known {
+            return blank(&instruction.shape, instruction.dtype);
         }
-        let output = self.real.submit(node)?;
+        let output = self.real.submit(instruction)?;
         self.real.read(&output)?;
         Ok(output)
     }
@@ -77,8 +78,12 @@ impl Context for Sketch<'_> {
         tensor.value().buffer()
     }
 
-    fn is_guest(&self) -> bool {
-        false
+    fn submit_once(&self, instruction: Instruction) -> Result<Tensor> {
+        self.submit(instruction)
+    }
+
+    fn confirm(&self, _: &Tensor) -> Result<()> {
+        Ok(())
     }
 }
 

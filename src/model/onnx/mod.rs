@@ -4,6 +4,7 @@ mod build;
 mod control;
 mod metadata;
 pub(super) mod ops;
+mod outline;
 mod proto;
 mod values;
 
@@ -11,10 +12,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use build::Builder;
-use prost::bytes::Bytes;
+use values::Files;
 
 use super::lowering::refuse_problems;
-use super::{Dialect, Folder, Port, Program, Signature, wire};
+use super::{Dialect, Folder, ModelFile, Port, Program, Signature, wire};
 use crate::error::{Result, bail, ensure};
 use crate::ops::Context;
 
@@ -26,7 +27,8 @@ pub fn op_names() -> Vec<&'static str> {
 }
 
 /// External data comes from `folder`.
-pub fn load(cx: &dyn Context, file: Bytes, folder: &Folder) -> Result<Arc<Program>> {
+pub fn load(cx: &dyn Context, mut own: ModelFile, folder: &Folder) -> Result<Arc<Program>> {
+    let file = own.scan(|source, len| outline::read(source, len))?;
     ensure!(
         file.get(4..8) != Some(b"ORTM"),
         Unsupported,
@@ -45,7 +47,7 @@ pub fn load(cx: &dyn Context, file: Bytes, folder: &Folder) -> Result<Arc<Progra
     let initialized: HashSet<_> = graph.constant_names().collect();
     let inputs: Vec<_> = graph.inputs.iter().filter(|input| !initialized.contains(&input.name[..])).collect();
 
-    let mut builder = Builder::new(cx, &model, folder);
+    let mut builder = Builder::new(cx, &model, Files { own, folder });
     let results = builder.build_root(graph, &inputs)?;
     let declared: Vec<_> = graph.outputs.iter().map(|output| builder.port_type(output)).collect();
     refuse_problems(&builder.problems)?;

@@ -141,6 +141,9 @@ pub struct Tensor {
     pub external: Vec<Property>,
     #[prost(bool, tag = 14)]
     pub is_external: bool,
+    /// Not in the standard. The offset and length in the file of raw bytes that its outline has left there.
+    #[prost(uint64, repeated, tag = 268435456)]
+    pub raw_extent: Vec<u64>,
 }
 
 #[derive(Message)]

@@ -3,10 +3,10 @@
 use bytemuck::cast_slice;
 
 use super::proto;
-use crate::error::{Code, Error, Result, ensure};
-use crate::model::Folder;
+use crate::error::{Code, Error, Result, bail, ensure};
 use crate::model::call::sizes;
-use crate::model::lowering::{Attribute, Site, narrowed, tensor_from_bytes};
+use crate::model::files::{Folder, ModelFile};
+use crate::model::lowering::{Attribute, Site, narrowed, read_tensor, tensor_from_bytes};
 use crate::model::strings::Strings;
 use crate::ops::Context;
 use crate::tensor::{DType, Tensor, element_count};
@@ -34,10 +34,17 @@ pub fn type_attribute(site: &Site, name: &str) -> Option<DType> {
     dtype(site.maybe_int(name)?).map_err(|lacking| site.require(false, || lacking)).ok()
 }
 
+/// Where a model's tensors are.
+pub struct Files<'a> {
+    pub own: ModelFile,
+    /// For external data.
+    pub folder: &'a Folder,
+}
+
 pub fn tensor(
     cx: &dyn Context,
     strings: &mut Strings,
-    folder: &Folder,
+    files: &mut Files,
     tensor: &proto::Tensor,
     dtype: DType,
 ) -> Result<Tensor> {
@@ -49,7 +56,11 @@ pub fn tensor(
             ensure!(count == element_count(&shape)?, Model, "{count} strings do not fit shape {shape:?}");
             strings.tensor(cx, &shape, &tensor.strings)
         }
-        _ if tensor.is_external => external(cx, folder, tensor, &shape, dtype),
+        _ if tensor.is_external => external(cx, files.folder, tensor, &shape, dtype),
+        _ if !tensor.raw_extent.is_empty() => {
+            let &[.., offset, len] = &tensor.raw_extent[..] else { bail!(Model, "its data is corrupt") };
+            stretch_of(cx, &mut files.own, offset, len, &shape, dtype)
+        }
         _ if !tensor.raw.is_empty() => tensor_from_bytes(cx, &shape, dtype, &tensor.raw),
         DType::F32 => tensor_from_bytes(cx, &shape, dtype, cast_slice(&tensor.floats)),
         DType::F64 => tensor_from_bytes(cx, &shape, dtype, cast_slice(&tensor.doubles)),
@@ -86,7 +97,19 @@ fn external(
     let Some(location) = property("location") else {
         return Err(Error::new(Code::Model, "its external data has no location"));
     };
-    tensor_from_bytes(cx, shape, dtype, &folder.open(location)?.read(offset, needed)?)
+    stretch_of(cx, &mut folder.open(location)?, offset, needed, shape, dtype)
+}
+
+fn stretch_of(
+    cx: &dyn Context,
+    file: &mut ModelFile,
+    offset: u64,
+    len: u64,
+    shape: &[usize],
+    dtype: DType,
+) -> Result<Tensor> {
+    file.check_range(offset, len)?;
+    read_tensor(cx, shape, dtype, len, |out| file.read_into(offset, out))
 }
 
 /// Tensors and graphs are left to the builder.

@@ -85,7 +85,7 @@ impl Bundle {
             "variable '{name}' has {} bytes for a {dtype} tensor of shape {shape:?}",
             entry.size
         );
-        cx.build(&shape, dtype, |out: &mut [u8]| {
+        cx.build_weight(&shape, dtype, |out| {
             file.read_into(entry.offset, out)?;
             let is_valid = masked(CRC.checksum(out)) == entry.checksum
                 && (dtype != DType::Bool || out.iter().all(|&byte| byte <= 1));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::build::{Builder, Mode, node_name};
 use super::{INIT_SIGNATURE, Source, ops, proto, state};
@@ -11,8 +11,10 @@ use crate::error::{Result, bail};
 use crate::model::graph::{Edge, Kernel, ModelGraph};
 use crate::model::item::{Contents, Item, Resource};
 use crate::model::strings::Strings;
-use crate::model::{Dialect, MAX_SET_UP_TIME, Pause, Program, Request, Signature};
+use crate::model::{Dialect, Pause, Program, Request, Run, Signature};
 
+/// Loading cannot be aborted, so a loop in what restores the variables gets this long.
+const MAX_SET_UP_TIME: Duration = Duration::from_secs(30);
 const INIT_COLLECTIONS: [&str; 2] = ["saved_model_main_op", "legacy_init_op"];
 
 type Resources = HashSet<*const Resource>;
@@ -110,7 +112,7 @@ impl Source<'_> {
 fn run_writers(engine: &Engine, graph: ModelGraph, strings: Strings, targets: &Resources) -> Result<Strings> {
     let fetches = writers(&graph, targets).into_iter().map(Edge::done).collect();
     let program = Program::new(graph, Signature::default(), Dialect::Exact, Arc::new(strings))?;
-    let mut run = program.start(engine.guest(None), &Request { fetches, ..Request::default() }, 0)?;
+    let mut run = Run::start(&program, engine.guest(None), &Request { fetches, ..Request::default() }, 0)?;
     match run.advance(Some(Instant::now() + MAX_SET_UP_TIME))? {
         Pause::Done(_) => Ok(run.strings),
         _ => bail!(Model, "the op that sets up the variables still loops after {MAX_SET_UP_TIME:?}"),

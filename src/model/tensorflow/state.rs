@@ -20,6 +20,7 @@ use crate::ops::compare::{Comparison, compare, select};
 use crate::ops::create::fill;
 use crate::ops::elementwise::binary;
 use crate::ops::gather::{gather, gather_nd, take};
+use crate::ops::lookup::{find_rows, string_numbers};
 use crate::tensor::{DType, Tensor};
 
 pub const READERS: &str = "VarHandleOp VariableV2 Variable HashTable HashTableV2 MutableHashTableV2 RestoreV2 \
@@ -199,12 +200,12 @@ fn table(c: &Call) -> Result<(Arc<HashMap<i64, i32>>, Tensor)> {
 
 fn assign(c: &Call, change: Option<Binary>, is_loading: bool) -> Result<Tensor> {
     let (cx, mut value) = (c.cx, c.tensor(1)?);
-    cx.read(&value)?;
+    cx.confirm(&value)?;
     // Held throughout, so that of two runs that add at once, neither is lost.
     let mut contents = resource(c)?.contents.lock();
     if let (Some(change), Some(Contents::Variable(old))) = (change, &*contents) {
         value = cast(cx, &binary(cx, change, old, &value)?, old.dtype())?;
-        cx.read(&value)?;
+        cx.confirm(&value)?;
     }
     let outlives_run = value.dtype() == DType::String && contents.is_some() && !is_loading;
     ensure!(!outlives_run, Unsupported, "a string variable cannot change after loading");
@@ -214,11 +215,7 @@ fn assign(c: &Call, change: Option<Binary>, is_loading: bool) -> Result<Tensor> 
 
 /// Strings are looked up by their numbers.
 fn keys(c: &Call, keys: &Tensor) -> Result<Tensor> {
-    if keys.dtype() == DType::String {
-        crate::ops::cast::map(c.cx, keys, DType::I64, |number: u32| i64::from(number))
-    } else {
-        cast(c.cx, keys, DType::I64)
-    }
+    if keys.dtype() == DType::String { string_numbers(c.cx, keys) } else { cast(c.cx, keys, DType::I64) }
 }
 
 pub(super) fn import(c: &Call, listed: &Tensor, values: &Tensor) -> Result<()> {
@@ -232,7 +229,7 @@ pub(super) fn import(c: &Call, listed: &Tensor, values: &Tensor) -> Result<()> {
     );
     crate::model::item::List::check_len(listed.len() / 4)?;
     let rows = Arc::new(c.cx.read(&numbers)?.of::<i64>().iter().copied().zip(0..).collect());
-    c.cx.read(values)?;
+    c.cx.confirm(values)?;
     let mut contents = resource.contents.lock();
     ensure!(contents.is_none(), Unsupported, "the table '{}' cannot change after loading", resource.name);
     *contents = Some(Contents::Table { rows, values: values.reshape(&[values.len()])? });
@@ -241,9 +238,7 @@ pub(super) fn import(c: &Call, listed: &Tensor, values: &Tensor) -> Result<()> {
 
 fn find(c: &Call) -> Result<Tensor> {
     let (cx, (rows, values)) = (c.cx, table(c)?);
-    let found = crate::ops::cast::map(cx, &keys(c, &c.tensor(1)?)?, DType::I32, move |key: i64| {
-        *rows.get(&key).unwrap_or(&-1)
-    })?;
+    let found = find_rows(cx, &keys(c, &c.tensor(1)?)?, rows)?;
     let is_missing = compare(cx, Comparison::Less, &found, &fill(cx, &[], DType::I32, 0.0)?)?;
     select(cx, &is_missing, &c.tensor(2)?, &take(cx, &values, &found, 0, 0)?)
 }

@@ -87,7 +87,7 @@ pub fn tensor(
         DType::U64 => cast_slice(&tensor.unsigned_longs).to_vec(),
         DType::U8 | DType::I8 | DType::I16 | DType::U16 | DType::I32 => narrowed(&tensor.ints, dtype),
     };
-    cx.build(&shape, dtype, |out: &mut [u8]| {
+    cx.build_weight(&shape, dtype, |out| {
         let fits = listed.len() <= out.len() && listed.len() % dtype.size() == 0;
         ensure!(fits, Model, "a constant has more values than its shape {shape:?}");
         let (start, rest) = out.split_at_mut(listed.len());

@@ -16,8 +16,6 @@ mod sequence;
 
 use std::sync::LazyLock;
 
-pub use network::{Order, filter_order};
-
 use crate::model::lowering::{self, Entry, Index, Lowered, Site};
 
 const TABLES: [&[Entry]; 12] = [

@@ -49,13 +49,6 @@ pub const OPS: &[Entry] = &[
     }),
 ];
 
-pub type Order = fn(usize) -> Shape;
-
-/// The order in which an op wants its second input.
-pub fn filter_order(op: &str) -> Option<Order> {
-    matches!(op, "Conv" | "ConvTranspose").then_some(window_first)
-}
-
 /// `[outputs, inputs, ..window]` as `[..window, inputs, outputs]`.
 fn window_first(rank: usize) -> Shape {
     (2..rank).chain((0..rank.min(2)).rev()).collect()

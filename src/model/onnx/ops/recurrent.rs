@@ -8,7 +8,7 @@ use crate::ops::concat::stack;
 use crate::ops::create::fill;
 use crate::ops::elementwise::clamp;
 use crate::ops::matmul::matmul;
-use crate::ops::view::slice;
+use crate::ops::view::stretch_once;
 
 pub const OPS: &[Entry] = &[("RNN GRU LSTM", |s| {
     let layer = Layer::of(s);
@@ -166,14 +166,8 @@ impl Layer {
 
 /// Some rows of a stack of matrices. They are kept with it, so that they are packed once.
 fn rows(cx: &dyn Context, all: &Tensor, first: usize, count: usize) -> Result<Tensor> {
-    let [matrices, height, width] = all.dims("the weights")?;
-    let table = all.reshape(&[matrices * height, width])?;
-    if first == 0 && count == matrices * height {
-        return Ok(table);
-    }
-    cx.derive(all, ("rows", &[first, count, width]), &[count, width], || {
-        slice(cx, &table, &[first as isize, 0], &[count, width])
-    })
+    let [_, _, width] = all.dims("the weights")?;
+    stretch_once(cx, all, first * width, &[count, width])
 }
 
 /// One gate's share of the last axis.

@@ -8,7 +8,7 @@ use crate::model::view::{align, channels_last};
 use crate::ops::compare::select;
 use crate::ops::elementwise::clamp;
 use crate::ops::resample::{Interpolation, cubic, triangle};
-use crate::ops::resize::{sample, tap};
+use crate::ops::resize::sample;
 
 pub const OPS: &[Entry] = &[("Resize Upsample", |s| {
     let resize = Resize::of(s);
@@ -189,10 +189,7 @@ impl Resize {
             && !changes(&batch)
             && !changes(&channels)
         {
-            let find = move |axis: usize, index: usize| {
-                let stretch = [rows, columns][axis];
-                tap(locate(stretch, index), stretch.input)
-            };
+            let find = |axis: usize, index: usize| locate([rows, columns][axis], index);
             return x.map_in(cx, &channels_last(4), |x| {
                 sample(cx, x, [rows.output, columns.output], matches!(mode, Mode::Linear), find)
             });

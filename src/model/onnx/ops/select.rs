@@ -3,7 +3,7 @@
 use super::prelude::*;
 use crate::model::common::movement::{gather_nd, int_tensor, one_hot};
 use crate::ops::cast::integers;
-use crate::ops::gather::{gather, locate_elements, take};
+use crate::ops::gather::{checked, gather, locate_elements, take};
 use crate::ops::nms::Suppression;
 use crate::ops::reduce::Reduction;
 use crate::ops::scatter::{scatter_rows, scatter_update};
@@ -14,12 +14,12 @@ pub const OPS: &[Entry] = &[
         let axis = s.int("axis", 0);
         op(move |cx, c| {
             let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
-            let indices = from_start(cx, &c.tensor(1)?, &[x.shape()[axis]])?;
+            let indices = checked(cx, &c.tensor(1)?, x.shape()[axis], true)?;
             if indices.rank() > 1 {
-                return Ok(gather(cx, &x.plain(cx)?, &indices, axis, 0)?.into());
+                return Ok(take(cx, &x.plain(cx)?, &indices, axis, 0)?.into());
             }
             let picked = x.map(|stored| {
-                gather(cx, stored, &indices.reshape(&[indices.len()])?, x.stored_axis(axis), 0)
+                take(cx, stored, &indices.reshape(&[indices.len()])?, x.stored_axis(axis), 0)
             })?;
             if indices.rank() == 0 { picked.squeezed(&[axis]) } else { Ok(picked) }
         })

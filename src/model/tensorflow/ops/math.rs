@@ -21,7 +21,7 @@ pub const OPS: &[Entry] = &[
     ("Inv Rint Square", |s| {
         unary_op(s.variant(&[("Inv", Unary::Reciprocal), ("Rint", Unary::Round), ("", Unary::Square)]))
     }),
-    ("Erfc", |_| map(|cx, x| crate::ops::cast::map(cx, &cast(cx, x, DType::F64)?, DType::F64, libm::erfc))),
+    ("Erfc", |_| map(crate::ops::elementwise::erfc)),
     ("Sign", |_| map(sign)),
     ("Softsign", |_| map(softsign)),
     ("Relu", |_| clamp_op(0.0, f64::INFINITY)),

@@ -228,7 +228,9 @@ fn bitcast(s: &Site) -> Lowered {
         let mut shape = Shape::from(x.shape());
         shape.truncate(x.rank().saturating_sub(usize::from(to.size() > from.size())));
         shape.extend((to.size() < from.size()).then(|| from.size() / to.size()));
-        crate::model::lowering::tensor_from_bytes(cx, &shape, to, cx.read(&x)?.of())
+        let fits = crate::tensor::element_count(&shape)? * to.size() == x.value().bytes();
+        ensure!(fits, Model, "a {from} tensor of shape {:?} is not made of whole {to} values", x.shape());
+        cx.constant::<u8>(&shape, to, cx.read(&x)?.of())
     };
     op(reinterpret).typed([to])
 }

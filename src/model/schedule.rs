@@ -1,9 +1,8 @@
-//! The steps that give some values from some others: pruned, in order, and with constants folded.
+//! The nodes that give some values from some others: pruned, in order, and with constants folded.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::Program;
 use super::call::Call;
 use super::edit::guards;
 use super::graph::{Edge, Flow, Kernel, Kind, ModelGraph, Node, ROOT, sort};
@@ -12,7 +11,8 @@ use super::strings::Strings;
 use crate::engine::Engine;
 use crate::error::{Result, ensure};
 use crate::ops::cast::cast;
-use crate::tensor::DType;
+use crate::ops::{Context, MIN_WEIGHT_BYTES};
+use crate::tensor::{DType, Tensor, Value};
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Request {
@@ -25,49 +25,102 @@ pub struct Request {
 #[derive(Clone)]
 pub enum Operand {
     Constant(Item),
-    Feed(usize),
     Slot(usize),
 }
 
+/// A node, and where its values come from and go.
 #[derive(Default)]
-pub struct Step {
+pub struct Visit {
     pub node: usize,
     pub inputs: Vec<Operand>,
     pub after: Vec<Operand>,
     /// Outputs that something uses, and their slots.
     pub stores: Vec<(usize, usize)>,
-    /// The slots that no later step reads. Fusion and in-place reuse depend on their being emptied.
+    /// The slots that no later visit reads. Fusion and in-place reuse depend on their being emptied.
     pub releases: Vec<usize>,
     /// Those of them that its scopes read, and which therefore last until it ends.
     pub late_releases: Vec<usize>,
-    /// Outputs that a feed replaces unless they are dead, and those feeds.
+    /// Outputs that a feed replaces unless they are dead, and the slots of those feeds.
     pub overrides: Vec<(usize, usize)>,
-    /// Outputs that are fetched, and their places among the results.
+    /// Outputs that are fetched, and their slots.
     pub captures: Vec<(usize, usize)>,
     pub is_hooked: bool,
+    /// Whether its ops could be recorded, for all that is known without its inputs.
+    pub is_recordable: bool,
 }
 
+impl Operand {
+    pub fn fetch(&self, read: impl FnOnce(usize) -> Result<Item>) -> Result<Item> {
+        match self {
+            Self::Constant(item) => Ok(item.clone()),
+            Self::Slot(slot) => read(*slot),
+        }
+    }
+}
+
+impl Visit {
+    /// `None` if the node is dead: it is on a side of a switch that was not taken.
+    pub fn arguments(
+        &self,
+        node: &Node,
+        mut read: impl FnMut(usize) -> Result<Item>,
+    ) -> Result<Option<Vec<Item>>> {
+        let mut args = Vec::with_capacity(self.inputs.len());
+        for input in &self.inputs {
+            args.push(input.fetch(&mut read)?);
+        }
+        let mut is_dead = !node.is(Kind::Merge) && args.iter().any(Item::is_dead);
+        for awaited in &self.after {
+            is_dead |= awaited.fetch(&mut read)?.is_dead();
+        }
+        Ok((!is_dead).then_some(args))
+    }
+
+    /// A node that is dead has no outputs.
+    pub fn store(&self, outputs: Option<Vec<Item>>, mut write: impl FnMut(usize, Item)) {
+        let outputs = outputs.filter(|all| all.is_empty() || !all.iter().all(Item::is_dead));
+        let item = |output: usize| match &outputs {
+            Some(all) => all.get(output).cloned().unwrap_or_default(),
+            None => Item::Dead,
+        };
+        for &(output, slot) in &self.stores {
+            write(slot, item(output));
+        }
+        for &(output, slot) in self.captures.iter().filter(|(output, _)| !item(*output).is_dead()) {
+            write(slot, item(output));
+        }
+    }
+}
+
+/// The visits of one scope.
 #[derive(Default)]
-pub struct Block {
-    pub steps: Vec<Step>,
+pub struct Route {
+    pub visits: Vec<Visit>,
     pub results: Vec<Operand>,
     /// The slots that last until the results are taken.
     pub releases: Vec<usize>,
 }
 
-pub struct Plan {
+pub struct Schedule {
     pub request: Request,
-    /// One for each scope. The root's results are the fetches that no step captures.
-    pub blocks: Vec<Block>,
+    /// One for each scope. The root's results are the fetches that no visit captures.
+    pub routes: Vec<Route>,
+    /// The first slots are the feeds, and the next the fetches.
     pub slot_count: usize,
     pub strings: Arc<Strings>,
 }
 
-impl Plan {
-    pub fn new(engine: &Engine, program: &Program, request: &Request, max_image_pixels: u64) -> Result<Self> {
-        let graph = &program.graph;
+impl Schedule {
+    pub fn new(
+        engine: &Engine,
+        graph: &ModelGraph,
+        strings: &Arc<Strings>,
+        request: &Request,
+        max_image_pixels: u64,
+    ) -> Result<Self> {
+        let has_switches = graph.nodes.iter().any(|node| node.is(Kind::Switch));
         // A value in a branch made of switches must die with that branch, so its node has to run.
-        let guarded = if program.has_switches { guards(graph)? } else { Vec::new() };
+        let guarded = if has_switches { guards(graph)? } else { Vec::new() };
         let is_guarded = |edge: Edge| {
             guarded.get(edge.node).is_some_and(|guards| !guards.is_empty())
                 || graph.nodes[edge.node].is(Kind::Switch)
@@ -76,51 +129,79 @@ impl Plan {
             matches!(graph.nodes[edge.node].kernel, Kernel::Input) && request.hooks.contains(&edge.node)
         };
         let fed = request.feeds.iter().copied().zip(0..);
-        let mut planner = Planner {
+        let mut scheduling = Scheduling {
             graph,
             operands: fed
                 .filter(|&(edge, _)| !is_guarded(edge) && !is_hooked_input(edge))
-                .map(|(edge, at)| (edge, Operand::Feed(at)))
+                .map(|(edge, at)| (edge, Operand::Slot(at)))
                 .collect(),
-            blocks: graph.scopes.iter().map(|_| Block::default()).collect(),
+            routes: graph.scopes.iter().map(|_| Route::default()).collect(),
             places: HashMap::new(),
+            early: HashSet::new(),
+            ports: request.feeds.len() + request.fetches.len(),
             slots: Vec::new(),
             last_reads: HashMap::new(),
         };
-        let mut strings = Strings::extending(&program.strings);
+        let mut strings = Strings::extending(strings);
         let mut call = Call { cx: engine, args: Vec::new(), strings: &mut strings, max_image_pixels };
-        for node in planner.needed(request)? {
-            planner.add(node, request, &mut call)?;
+        for node in scheduling.needed(request)? {
+            scheduling.add(node, request, &mut call)?;
         }
         drop(call);
-        let (blocks, slot_count) = planner.finish(request);
-        // By now only the steps hold constants, so the ones in between fuse away.
+        let (mut routes, slot_count) = scheduling.finish(request);
+        // By now only the visits hold constants, so the ones in between fuse away.
         engine.scheduler().flush();
-        let operands = blocks
-            .iter()
-            .flat_map(|block| block.steps.iter().flat_map(|step| &step.inputs).chain(&block.results));
-        for operand in operands {
-            if let Operand::Constant(Item::Tensor(view)) = operand {
-                view.stored().value().buffer()?;
+        let mut adopted = HashMap::new();
+        for Route { visits, results, .. } in &mut routes {
+            for operand in visits.iter_mut().flat_map(|visit| &mut visit.inputs).chain(results) {
+                if let Operand::Constant(Item::Tensor(view)) = operand {
+                    *view = view.map(|constant| as_weight(engine, constant, &mut adopted))?;
+                }
             }
         }
-        Ok(Self { request: request.clone(), blocks, slot_count, strings: Arc::new(strings) })
+        Ok(Self { request: request.clone(), routes, slot_count, strings: Arc::new(strings) })
     }
 }
 
-struct Planner<'a> {
+/// Moves a folded constant to the store of weights. `adopted` has those that have been, by their old addresses.
+fn as_weight(
+    cx: &dyn Context,
+    constant: &Tensor,
+    adopted: &mut HashMap<*const Value, Arc<Value>>,
+) -> Result<Tensor> {
+    let value = constant.value();
+    value.check()?;
+    if value.weight().is_some() || value.bytes() < MIN_WEIGHT_BYTES || value.uniform().is_some() {
+        return Ok(constant.clone());
+    }
+    if let Some(weight) = adopted.get(&Arc::as_ptr(value)) {
+        return Tensor::new(constant.shape().into(), weight.clone());
+    }
+    let weight = cx.build_weight(constant.shape(), constant.dtype(), |out| {
+        out.copy_from_slice(value.buffer()?.of());
+        Ok(())
+    })?;
+    adopted.insert(Arc::as_ptr(value), weight.value().clone());
+    Ok(weight)
+}
+
+struct Scheduling<'a> {
     graph: &'a ModelGraph,
     operands: HashMap<Edge, Operand>,
-    blocks: Vec<Block>,
-    /// Where each node's step is in its block.
+    routes: Vec<Route>,
+    /// Where each node's visit is in its route.
     places: HashMap<usize, usize>,
-    /// The scope of each slot.
+    /// The nodes that go first in their scope.
+    early: HashSet<usize>,
+    /// How many slots the feeds and fetches take. Those are never emptied.
+    ports: usize,
+    /// The scope of each other slot.
     slots: Vec<usize>,
-    /// For a slot and a scope, the last step there that reads it; `usize::MAX` for the scope's results.
+    /// For a slot and a scope, the last visit there that reads it; `usize::MAX` for the scope's results.
     last_reads: HashMap<[usize; 2], usize>,
 }
 
-impl Planner<'_> {
+impl Scheduling<'_> {
     fn needed(&self, request: &Request) -> Result<Vec<usize>> {
         let graph = self.graph;
         let is_computed = |edge: &Edge| !self.operands.contains_key(edge);
@@ -146,26 +227,39 @@ impl Planner<'_> {
             "input '{}' is missing in the feeds",
             node.name
         );
-        let own = |edges: &[Edge]| -> Vec<_> {
+        let own = |edges: &[Edge], first_slot: usize| -> Vec<_> {
             edges
                 .iter()
-                .zip(0..)
+                .zip(first_slot..)
                 .filter(|(edge, _)| edge.node == number)
                 .map(|(edge, at)| (edge.output, at))
                 .collect()
         };
-        let (overrides, is_hooked) = (own(&request.feeds), request.hooks.binary_search(&number).is_ok());
+        let (overrides, is_hooked) = (own(&request.feeds, 0), request.hooks.binary_search(&number).is_ok());
         if let Some(outputs) = (overrides.is_empty() && !is_hooked).then(|| self.fold(node, call)).flatten() {
             let edges = (0..).map(|output| Edge { node: number, output });
             self.operands.extend(edges.zip(outputs.into_iter().map(Operand::Constant)));
             self.operands.insert(Edge::done(number), Operand::Constant(Item::Nothing));
             return Ok(());
         }
-        self.places.insert(number, self.blocks[node.scope].steps.len());
-        let step =
-            Step { node: number, overrides, captures: own(&request.fetches), is_hooked, ..Step::default() };
-        self.blocks[node.scope].steps.push(step);
+        let is_plain = matches!(node.kernel, Kernel::Op(..)) && !node.is(Kind::Effect);
+        let is_recordable = is_plain && overrides.is_empty() && !is_hooked;
+        if !is_plain && !is_hooked && self.waits_for_no_op(node) {
+            self.early.insert(number);
+        }
+        let captures = own(&request.fetches, request.feeds.len());
+        let visit = Visit { node: number, overrides, captures, is_hooked, is_recordable, ..Visit::default() };
+        self.routes[node.scope].visits.push(visit);
         Ok(())
+    }
+
+    /// Such a node, as a loop's parameter or the read of a variable, would cut a segment in two if it came later.
+    fn waits_for_no_op(&self, node: &Node) -> bool {
+        let is_there = |edge: Edge| {
+            let is_outside = self.graph.nodes[edge.node].scope != node.scope;
+            self.operands.contains_key(&edge) || self.early.contains(&edge.node) || is_outside
+        };
+        node.scopes.is_empty() && node.edges().all(is_there)
     }
 
     /// `None` too if the op fails, since it may be in a branch that is never taken.
@@ -187,12 +281,16 @@ impl Planner<'_> {
         }
     }
 
-    /// Gives every step its operands, now that each has its place.
-    fn finish(mut self, request: &Request) -> (Vec<Block>, usize) {
+    /// Gives every visit its operands, now that each has its place.
+    fn finish(mut self, request: &Request) -> (Vec<Route>, usize) {
         let graph = self.graph;
-        for scope in 0..self.blocks.len() {
-            for place in 0..self.blocks[scope].steps.len() {
-                let number = self.blocks[scope].steps[place].node;
+        for Route { visits, .. } in &mut self.routes {
+            visits.sort_by_key(|visit| !self.early.contains(&visit.node));
+            self.places.extend(visits.iter().map(|visit| visit.node).zip(0..));
+        }
+        for scope in 0..self.routes.len() {
+            for place in 0..self.routes[scope].visits.len() {
+                let number = self.routes[scope].visits[place].node;
                 let node = &graph.nodes[number];
                 let mut operand = |edge: Option<Edge>| {
                     edge.map_or(Operand::Constant(Item::Nothing), |edge| self.operand(edge, scope, place))
@@ -201,45 +299,48 @@ impl Planner<'_> {
                 let after = node.after.iter().map(|&edge| operand(Some(edge))).collect();
                 for &inner in &node.scopes {
                     let results = graph.scopes[inner].results.iter();
-                    self.blocks[inner].results =
+                    self.routes[inner].results =
                         results.map(|&edge| self.operand(edge, inner, usize::MAX)).collect();
                 }
-                let step = &mut self.blocks[scope].steps[place];
-                (step.inputs, step.after) = (inputs, after);
+                let visit = &mut self.routes[scope].visits[place];
+                (visit.inputs, visit.after) = (inputs, after);
             }
         }
         let direct = |edge: &Edge| match self.operands.get(edge) {
-            Some(Operand::Slot(_)) | None => Operand::Constant(Item::Dead),
-            Some(operand) => operand.clone(),
+            Some(&Operand::Slot(slot)) if slot >= self.ports => Operand::Constant(Item::Dead),
+            operand => operand.cloned().unwrap_or(Operand::Constant(Item::Dead)),
         };
-        self.blocks[ROOT].results = request.fetches.iter().map(direct).collect();
-        (0..self.slots.len()).for_each(|slot| self.release(slot, self.slots[slot]));
-        (self.blocks, self.slots.len())
+        self.routes[ROOT].results = request.fetches.iter().map(direct).collect();
+        (0..self.slots.len()).for_each(|slot| self.release(self.ports + slot, self.slots[slot]));
+        (self.routes, self.ports + self.slots.len())
     }
 
     /// Empties a slot after its last read in a scope. A branch runs once, so that can be inside one, where an op
     /// then has a list to itself and need not copy it.
     fn release(&mut self, slot: usize, scope: usize) {
-        let Block { steps, releases, .. } = &mut self.blocks[scope];
-        let Some(step) = steps.get_mut(self.last_reads[&[slot, scope]]) else { return releases.push(slot) };
-        let node = &self.graph.nodes[step.node];
+        let Route { visits, releases, .. } = &mut self.routes[scope];
+        let Some(visit) = visits.get_mut(self.last_reads[&[slot, scope]]) else { return releases.push(slot) };
+        let node = &self.graph.nodes[visit.node];
         let reads = |&inner: &usize| self.last_reads.contains_key(&[slot, inner]);
         let readers: Vec<_> = node.scopes.iter().copied().filter(reads).collect();
-        if readers.is_empty() { &mut step.releases } else { &mut step.late_releases }.push(slot);
+        if readers.is_empty() { &mut visit.releases } else { &mut visit.late_releases }.push(slot);
         if matches!(node.kernel, Kernel::Control(Flow::Branch, _)) {
             readers.into_iter().for_each(|inner| self.release(slot, inner));
         }
     }
 
-    /// Where the step at `place` in `scope` finds a value.
+    /// Where the visit at `place` in `scope` finds a value.
     fn operand(&mut self, edge: Edge, mut scope: usize, mut place: usize) -> Operand {
         let home = self.graph.nodes[edge.node].scope;
         let operand = self.operands.entry(edge).or_insert_with(|| {
-            self.blocks[home].steps[self.places[&edge.node]].stores.push((edge.output, self.slots.len()));
+            let slot = self.ports + self.slots.len();
+            self.routes[home].visits[self.places[&edge.node]].stores.push((edge.output, slot));
             self.slots.push(home);
-            Operand::Slot(self.slots.len() - 1)
+            Operand::Slot(slot)
         });
-        while let Operand::Slot(slot) = *operand {
+        while let Operand::Slot(slot) = *operand
+            && slot >= self.ports
+        {
             let last = self.last_reads.entry([slot, scope]).or_default();
             *last = place.max(*last);
             let Some(owner) = self.graph.scopes[scope].owner.filter(|_| scope != home) else { break };

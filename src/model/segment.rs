@@ -1,0 +1,229 @@
+//! A stretch of a schedule, compiled for one set of shapes.
+//!
+//! Its nodes are translated to ops once, on stand-ins for their inputs. It ends before the first node that needs
+//! more than shapes: one that reads data, has an effect or a hook, or works on lists or strings.
+
+use std::sync::Arc;
+
+use super::call::Call;
+use super::graph::{Kernel, ModelGraph};
+use super::item::Item;
+use super::schedule::{Visit, settle};
+use super::strings::Strings;
+use super::view::View;
+use crate::engine::{Engine, Recorder, Recording};
+use crate::error::{Error, Result, bail, ensure};
+use crate::tensor::{DType, Shape, Tensor};
+
+/// What a slot of a run holds.
+#[derive(Clone, Default)]
+pub struct Held {
+    pub item: Item,
+    /// Whether it follows from constants and shapes alone. A later segment may then be compiled for its value.
+    pub is_known: bool,
+}
+
+impl From<Item> for Held {
+    fn from(item: Item) -> Self {
+        Self { item, is_known: false }
+    }
+}
+
+/// All that a segment knows about a slot that it reads or writes.
+enum Outline {
+    /// A tensor with any values.
+    Tensor {
+        dtype: DType,
+        shape: Shape,
+        order: Shape,
+    },
+    Known(Item),
+    /// A list or a resource, at which the segment has ended.
+    Other,
+}
+
+impl Outline {
+    fn of(item: &Item, is_known: bool) -> Self {
+        match item {
+            Item::List(_) | Item::Resource(_) => Self::Other,
+            Item::Tensor(view) if !is_known => Self::Tensor {
+                dtype: view.dtype(),
+                shape: view.stored().shape().into(),
+                order: view.order().into(),
+            },
+            _ => Self::Known(item.clone()),
+        }
+    }
+
+    fn fits(&self, Held { item, is_known }: &Held) -> bool {
+        match (self, item) {
+            (Self::Tensor { dtype, shape, order }, Item::Tensor(view)) => {
+                view.is_laid_out(*dtype, shape, order)
+            }
+            (Self::Known(Item::Tensor(known)), Item::Tensor(view)) => *is_known && are_equal(known, view),
+            (Self::Known(Item::Dead), Item::Dead) | (Self::Known(Item::Nothing), Item::Nothing) => true,
+            (Self::Other, Item::List(_) | Item::Resource(_)) => true,
+            _ => false,
+        }
+    }
+
+    fn own_bytes(&self) -> usize {
+        match self {
+            Self::Known(Item::Tensor(view)) if view.stored().value().weight().is_none() => {
+                size_of::<Self>() + view.stored().value().bytes()
+            }
+            _ => size_of::<Self>(),
+        }
+    }
+}
+
+fn are_equal(a: &View, b: &View) -> bool {
+    let values = [a, b].map(|view| view.stored().value());
+    // To look at a weight would bring back its dropped elements.
+    let bytes = values.map(|value| value.buffer_at_hand().map(|buffer| buffer.of::<u8>()));
+    let have_equal_values = Arc::ptr_eq(values[0], values[1]) || (bytes[0].is_some() && bytes[0] == bytes[1]);
+    b.is_laid_out(a.dtype(), a.stored().shape(), a.order()) && have_equal_values
+}
+
+pub struct Segment {
+    /// How many visits it stands for. It is 0 if the very first needs more than shapes.
+    pub visits: usize,
+    inputs: Vec<(usize, Outline)>,
+    outputs: Vec<(usize, Outline)>,
+    /// The slots that hold something when it starts, and that nothing reads after it.
+    releases: Vec<usize>,
+    pub recording: Recording,
+}
+
+impl Segment {
+    /// Compiles as many of the `visits` as it can, for what the `slots` hold now.
+    pub fn compile(
+        engine: &Engine,
+        strings: &mut Strings,
+        graph: &ModelGraph,
+        visits: &[Visit],
+        slots: &[Held],
+    ) -> Self {
+        let recorder = Recorder::new(engine);
+        let mut tracer = Tracer::new(&recorder, slots);
+        let mut call = Call { cx: &recorder, args: Vec::new(), strings, max_image_pixels: 0 };
+        let recordable = visits.iter().take_while(|visit| visit.is_recordable);
+        // Whatever has gone wrong happens again when the node gets real values, unless it was the lack of those.
+        let count = recordable.take_while(|visit| tracer.trace(visit, graph, &mut call).is_ok()).count();
+        drop(call);
+
+        let Tracer { inputs, mut written, mut seen, .. } = tracer;
+        let mut releases = Vec::new();
+        for &slot in visits[..count].iter().flat_map(|visit| &visit.releases) {
+            seen[slot] = None;
+            if !matches!(slots[slot].item, Item::Nothing) {
+                releases.push(slot);
+            }
+        }
+        written.retain(|&slot| seen[slot].is_some());
+        let items = || written.iter().filter_map(|&slot| Some((slot, seen[slot].as_ref()?)));
+        let outputs =
+            items().map(|(slot, item)| (slot, Outline::of(item, stand_in(item).is_none()))).collect();
+        let recording = recorder.finish(items().filter_map(|(_, item)| stand_in(item)));
+        Self { visits: count, inputs, outputs, releases, recording }
+    }
+
+    pub fn fits(&self, slots: &[Held]) -> bool {
+        self.inputs.iter().all(|(slot, outline)| outline.fits(&slots[*slot]))
+    }
+
+    pub fn own_bytes(&self) -> usize {
+        let outlines = self.inputs.iter().chain(&self.outputs).map(|(_, outline)| outline.own_bytes());
+        size_of::<Self>() + outlines.sum::<usize>() + self.recording.own_bytes()
+    }
+
+    /// Does to `slots`, which it [`Self::fits`], what its visits would.
+    pub fn run(&self, engine: &Engine, graph: &ModelGraph, slots: &mut [Held]) -> Result<()> {
+        if self.visits == 0 {
+            return Ok(());
+        }
+        let arguments =
+            self.inputs.iter().filter_map(|(slot, outline)| match (outline, &slots[*slot].item) {
+                (Outline::Tensor { .. }, Item::Tensor(view)) => Some(view.stored().value().clone()),
+                _ => None,
+            });
+        let arguments = arguments.collect();
+        self.releases.iter().for_each(|&slot| slots[slot] = Held::default());
+
+        let explain = |error: Error, node: usize| error.in_op(&graph.nodes[node].describe());
+        let mut results = self.recording.run(engine, arguments, explain)?.into_iter();
+        for (slot, outline) in &self.outputs {
+            slots[*slot] = match outline {
+                Outline::Tensor { shape, order, .. } => {
+                    let stored = Tensor::new(shape.clone(), results.next().expect("one for each stand-in"))?;
+                    Item::Tensor(View::new(stored, order)).into()
+                }
+                Outline::Known(item) => Held { item: item.clone(), is_known: true },
+                Outline::Other => unreachable!("a node that gives a list is not recorded"),
+            };
+        }
+        Ok(())
+    }
+}
+
+fn stand_in(item: &Item) -> Option<&Tensor> {
+    let Item::Tensor(view) = item else { return None };
+    Some(view.stored()).filter(|stored| !stored.value().is_ready())
+}
+
+fn has_strings(item: &Item) -> bool {
+    matches!(item, Item::Tensor(view) if view.dtype() == DType::String)
+}
+
+/// Makes visits as a run would, on slots of its own.
+struct Tracer<'a> {
+    recorder: &'a Recorder<'a>,
+    real: &'a [Held],
+    seen: Vec<Option<Item>>,
+    inputs: Vec<(usize, Outline)>,
+    written: Vec<usize>,
+}
+
+impl<'a> Tracer<'a> {
+    fn new(recorder: &'a Recorder<'a>, real: &'a [Held]) -> Self {
+        Self { recorder, real, seen: vec![None; real.len()], inputs: Vec::new(), written: Vec::new() }
+    }
+
+    fn read(&mut self, slot: usize) -> Result<Item> {
+        if let Some(item) = &self.seen[slot] {
+            return Ok(item.clone());
+        }
+        let Held { item, is_known } = &self.real[slot];
+        self.inputs.push((slot, Outline::of(item, *is_known)));
+        let item = match &self.inputs[self.inputs.len() - 1].1 {
+            Outline::Tensor { dtype, shape, order } => {
+                View::new(self.recorder.argument(shape, *dtype)?, order).into()
+            }
+            Outline::Known(item) => item.clone(),
+            Outline::Other => bail!(Unsupported, "a list or a resource cannot be recorded"),
+        };
+        Ok(self.seen[slot].insert(item).clone())
+    }
+
+    fn trace(&mut self, visit: &Visit, graph: &ModelGraph, call: &mut Call) -> Result<()> {
+        let node = &graph.nodes[visit.node];
+        let Kernel::Op(_, translate) = &node.kernel else { unreachable!("only ops are recordable") };
+        self.recorder.label(visit.node);
+        let mut outputs = None;
+        if let Some(args) = visit.arguments(node, |slot| self.read(slot))? {
+            // The numbers that stand for strings hold only within one run.
+            ensure!(!args.iter().any(has_strings), Unsupported, "strings cannot be recorded");
+            call.args = args;
+            let items = translate(call).and_then(|items| settle(call, node, items))?;
+            let is_plain =
+                |item: &Item| !matches!(item, Item::List(_) | Item::Resource(_)) && !has_strings(item);
+            ensure!(items.iter().all(is_plain), Unsupported, "only tensors of numbers can be recorded");
+            outputs = Some(items);
+        }
+        visit.store(outputs, |slot, item| {
+            self.seen[slot] = Some(item);
+            self.written.push(slot);
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! The segments that have been compiled for a schedule. Those used least recently make room for new ones.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::segment::{Held, Segment};
+
+/// About a hundred lengths of a small transformer.
+pub const MAX_BYTES: usize = 8 << 20;
+/// They are searched one by one, and a loop whose shapes grow would add one at every turn.
+const MAX_PER_START: usize = 128;
+
+/// Where a segment starts, and the settings that it is compiled for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Start {
+    pub scope: usize,
+    pub visit: usize,
+    pub lanes: usize,
+    pub fuses: bool,
+}
+
+struct Cached {
+    segment: Arc<Segment>,
+    bytes: usize,
+    last_use: u64,
+}
+
+#[derive(Default)]
+pub struct SegmentCache {
+    /// Most recently used last.
+    by_start: HashMap<Start, Vec<Cached>>,
+    bytes: usize,
+    clock: u64,
+    /// How many segments have been compiled.
+    pub misses: usize,
+}
+
+impl SegmentCache {
+    pub fn find(&mut self, start: Start, slots: &[Held]) -> Option<Arc<Segment>> {
+        let variants = self.by_start.get_mut(&start)?;
+        let at = variants.iter().rposition(|cached| cached.segment.fits(slots))?;
+        variants[at..].rotate_left(1);
+        let cached = variants.last_mut()?;
+        self.clock += 1;
+        cached.last_use = self.clock;
+        Some(cached.segment.clone())
+    }
+
+    pub fn insert(&mut self, start: Start, segment: &Arc<Segment>) {
+        self.misses += 1;
+        let bytes = segment.own_bytes();
+        if bytes > MAX_BYTES / 2 {
+            return;
+        }
+        self.clock += 1;
+        self.bytes += bytes;
+        let variants = self.by_start.entry(start).or_default();
+        variants.push(Cached { segment: segment.clone(), bytes, last_use: self.clock });
+        if variants.len() > MAX_PER_START {
+            self.bytes -= variants.remove(0).bytes;
+        }
+        while self.bytes > MAX_BYTES {
+            let lists = self.by_start.values_mut().filter(|variants| !variants.is_empty());
+            let oldest = lists.min_by_key(|variants| variants[0].last_use).expect("what takes bytes");
+            self.bytes -= oldest.remove(0).bytes;
+        }
+    }
+
+    /// In the order in which they were last used.
+    pub fn segments(&self) -> Vec<Arc<Segment>> {
+        let mut all: Vec<_> = self.by_start.values().flatten().collect();
+        all.sort_by_key(|cached| cached.last_use);
+        all.into_iter().map(|cached| cached.segment.clone()).collect()
+    }
+}
