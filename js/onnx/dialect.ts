@@ -2,12 +2,12 @@
 
 import { inspect } from 'node:util';
 import { Tensor } from 'onnxruntime-common';
-import { invalid, tenonError } from '../errors';
-import type { Crossing } from '../model/native';
-import type { Dialect } from '../model/runner';
-import { receiveTexts, STRING, sendTexts } from '../model/texts';
-import { NATIVE_DTYPES, type NumericArray } from '../native';
-import { runtime } from '../runtime';
+import { invalid, tenonError } from '../core/errors';
+import type { Crossing } from '../core/model/native';
+import type { Dialect } from '../core/model/runner';
+import { receiveTexts, STRING, sendTexts } from '../core/model/texts';
+import { NATIVE_DTYPES, type NumericArray } from '../core/native';
+import { runtime } from '../core/runtime';
 
 const ARRAYS = {
   bool: Uint8Array,

@@ -1,8 +1,8 @@
 // Results go into the tensors that the caller made for them.
 
 import type { Tensor } from 'onnxruntime-common';
-import { tenonError } from '../errors';
-import { nextTurn, Pacer } from '../pacing';
+import { tenonError } from '../core/errors';
+import { nextTurn, Pacer } from '../core/pacing';
 
 export interface Filling {
   name: string;

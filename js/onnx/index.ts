@@ -4,10 +4,10 @@ import { PROVIDERS } from './load';
 
 export type { OnnxValue, TypedTensor } from 'onnxruntime-common';
 export { env, Tensor } from 'onnxruntime-common';
-export { controls as tenon } from '../controls';
-export type { ErrorCode, TenonError } from '../errors';
-export type { ModelNode } from '../model/native';
-export type { Hook, HookInfo } from '../model/runner';
+export { controls as tenon } from '../core/controls';
+export type { ErrorCode, TenonError } from '../core/errors';
+export type { ModelNode } from '../core/model/native';
+export type { Hook, HookInfo } from '../core/model/runner';
 export { InferenceSession } from './session';
 
 export function listSupportedBackends(): { name: string; bundled: boolean }[] {

@@ -5,10 +5,10 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { inspect, types } from 'node:util';
 import type { InferenceSession } from 'onnxruntime-common';
-import { invalid, tenonError } from '../errors';
-import { runJob } from '../jobs';
-import type { NativeModel } from '../model/native';
-import { runtime } from '../runtime';
+import { invalid, tenonError } from '../core/errors';
+import { runJob } from '../core/jobs';
+import type { NativeModel } from '../core/model/native';
+import { runtime } from '../core/runtime';
 import { bytesOf } from './dialect';
 
 type Options = InferenceSession.SessionOptions;

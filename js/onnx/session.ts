@@ -1,9 +1,9 @@
 import { inspect } from 'node:util';
 import type { InferenceSession as Ort, Tensor } from 'onnxruntime-common';
-import { invalid, tenonError, withoutPasswords } from '../errors';
-import { Cancellation } from '../model/cancellation';
-import type { ModelNode, NativeModel, Port } from '../model/native';
-import { type Feeds, type Hook, Runner, type RunOptions } from '../model/runner';
+import { invalid, tenonError, withoutPasswords } from '../core/errors';
+import { Cancellation } from '../core/model/cancellation';
+import type { ModelNode, NativeModel, Port } from '../core/model/native';
+import { type Feeds, type Hook, Runner, type RunOptions } from '../core/model/runner';
 import { expectTensor, isTensor, onnxDialect } from './dialect';
 import { fillAll } from './fill';
 import { load } from './load';

@@ -1,0 +1,36 @@
+import { type TensorInfo, util } from '@tensorflow/tfjs';
+import type { TenonBackend } from '../backend';
+import { tenonError } from '../../core/errors';
+
+export type Inputs = Record<string, TensorInfo>;
+
+/** Lowers one TF.js kernel to native ops. What it makes and does not return is disposed for it. */
+export type Kernel<Attrs = never> = (
+  backend: TenonBackend,
+  inputs: Inputs,
+  attrs: Attrs,
+) => TensorInfo | TensorInfo[];
+
+export type Kernels = Record<string, Kernel>;
+
+/** The same kernel under each of several names. */
+export function family<Attrs>(names: string, kernel: (name: string) => Kernel<Attrs>): Kernels {
+  return Object.fromEntries(names.split(/\s+/).map((name) => [name, kernel(name)]));
+}
+
+/** tfjs-node stores each size, offset and axis as an integer, which drops its fraction and makes NaN 0. */
+export function whole(value: number): number {
+  return Math.trunc(value) || 0;
+}
+
+export function axisOf(x: TensorInfo, axis: number): number {
+  return util.parseAxisParam(whole(axis), x.shape)[0];
+}
+
+/** V8 ends the process when its heap runs out, so what lives there has a limit of its own. */
+const MAX_ARRAY_LENGTH = 2 ** 22;
+
+export function checkArrayLength(length: number, what: string): void {
+  if (length <= MAX_ARRAY_LENGTH) return;
+  throw tenonError('ERR_TENON_OUT_OF_MEMORY', `${length} ${what} are above the limit of ${MAX_ARRAY_LENGTH}`);
+}
