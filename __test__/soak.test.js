@@ -6,7 +6,7 @@ const { test } = require('node:test');
 const { ROOT, runNode } = require('./support/run_node');
 const { tempFolder } = require('./support/temp_folder');
 
-const MAIN = 'build/cli/main.js';
+const MAIN = 'dist/cli/main.js';
 const WORKLOAD = require.resolve('./support/planted_workload');
 const PLANTED = ['--workload', WORKLOAD, '--workers', '0', '--concurrency', '1'];
 

@@ -1,10 +1,10 @@
 import os from 'node:os';
 import { showStatus } from '../examples/status_line';
 import { measureSuite, type SuiteResult } from './measure';
-import { type Options, parseOptions, USAGE } from './options';
+import { type BenchOptions, parseOptions, USAGE } from './options';
 import { formatSuite } from './report';
 
-async function benchmark(options: Options): Promise<void> {
+async function benchmark(options: BenchOptions): Promise<void> {
   const suites: SuiteResult[] = [];
   for (const suite of options.suites) {
     const result = await measureSuite(suite, options, (workload) => showStatus(`${suite.name}: ${workload}`));
@@ -28,7 +28,7 @@ async function benchmark(options: Options): Promise<void> {
 }
 
 async function main(): Promise<void> {
-  let options: Options;
+  let options: BenchOptions;
   try {
     options = parseOptions(process.argv.slice(2));
   } catch (error) {

@@ -1,6 +1,6 @@
 import type { EngineName } from './engine';
 import { Contender } from './engine_process';
-import type { Options } from './options';
+import type { BenchOptions } from './options';
 import { geometricMean, mean, median } from './statistics';
 import { runsOn, type Sample, type Suite } from './suite';
 
@@ -33,7 +33,7 @@ const WARM_UP_TURNS = 4;
 
 export async function measureSuite(
   suite: Suite,
-  options: Options,
+  options: BenchOptions,
   onStart: (workload: string) => void,
 ): Promise<SuiteResult> {
   const engines = options.engines.filter((engine) => runsOn(suite, engine));
@@ -60,7 +60,7 @@ async function measureWorkload(
   suite: Suite,
   name: string,
   engines: EngineName[],
-  { rounds, seconds, tfjsNodeFolder, modelsFolder }: Options,
+  { rounds, seconds, tfjsNodeFolder, modelsFolder }: BenchOptions,
 ): Promise<WorkloadResult> {
   const measurements: ByEngine<Measurement> = {};
   const errors: ByEngine<string> = {};

@@ -2,9 +2,7 @@
 
 import assert from 'node:assert/strict';
 import os from 'node:os';
-import path from 'node:path';
 import type * as ort from 'onnxruntime-common';
-import { ROOT } from '../examples/files';
 import { type Engine, type EngineName, isTenon, type TenonControls } from './engine';
 
 export interface OnnxEngine extends Pick<Engine, 'description' | 'verify'> {
@@ -16,7 +14,7 @@ const THREADS = Number(process.env.TENON_THREADS) || os.availableParallelism();
 
 export function startOnnxEngine(name: EngineName): OnnxEngine {
   const library: typeof ort & { tenon?: TenonControls } = require(
-    isTenon(name) ? path.join(ROOT, 'onnx.js') : 'onnxruntime-node',
+    isTenon(name) ? 'tfjs-tenon/onnx' : 'onnxruntime-node',
   );
   const info = library.tenon?.info();
   return {

@@ -20,7 +20,7 @@ export const USAGE = `Usage: npm run bench -- [options]
 
 Separate several names with commas.`;
 
-export interface Options {
+export interface BenchOptions {
   /** Holding only the selected workloads. */
   suites: Suite[];
   engines: EngineName[];
@@ -33,7 +33,7 @@ export interface Options {
   help: boolean;
 }
 
-export function parseOptions(args: string[]): Options {
+export function parseOptions(args: string[]): BenchOptions {
   const { values } = parseArgs({
     args,
     options: {

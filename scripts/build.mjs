@@ -73,10 +73,10 @@ function installPackages() {
 
 /** @returns {void} */
 function compileTypeScript() {
-  run(process.execPath, [TSC, '-p', 'js']);
+  // The soak names types from packages that only the dev workspace installs.
+  run(process.execPath, [TSC, '-p', 'js', ...(packageOnly ? ['--noCheck'] : [])]);
   run(process.execPath, [path.join('scripts', 'bundle.mjs')]);
-  // The command's sources name types from dev/'s packages.
-  run(process.execPath, [TSC, '-p', '.', ...(packageOnly ? ['--noCheck'] : [])]);
+  if (!packageOnly) run(process.execPath, [TSC, '-p', '.']);
 }
 
 /** @returns {void} */

@@ -47,7 +47,10 @@ test('a git URL builds from source, in under 3 GB and without the packages of th
   const { packages } = require(noted);
   const isInstalled = (name) => `node_modules/${name}` in packages;
   assert.ok(isInstalled('typescript'));
-  assert.deepEqual(Object.keys(require('../../scripts/dev/package.json').devDependencies).filter(isInstalled), []);
+  assert.deepEqual(
+    Object.keys(require('../../scripts/dev/package.json').devDependencies).filter(isInstalled),
+    [],
+  );
   assertFindsFaces(app);
   assert.equal(app.doctor().status, 0);
 });

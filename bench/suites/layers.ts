@@ -1,6 +1,4 @@
-import path from 'node:path';
 import type { Rank } from '@tensorflow/tfjs';
-import { ROOT } from '../../examples/files';
 import type { TenonControls } from '../engine';
 import { median } from '../statistics';
 import type { Suite, Workload } from '../suite';
@@ -38,10 +36,10 @@ function convolution({ model, size, filter, stride = 1, pad = 'same' }: Layer, t
   return {
     name: `${model}-${size}px-${height}x${width}-${inputChannels}to${outputChannels}-t${threads}`,
     async prepare({ tf }) {
-      const { tenon }: { tenon: TenonControls } = require(ROOT);
-      const { addon }: { addon: { measureFmaPeak(threads: number): number } } = require(
-        path.join(ROOT, 'dist', 'native.js'),
-      );
+      const { tenon }: { tenon: TenonControls } = require('tfjs-tenon');
+      const {
+        addon,
+      }: { addon: { measureFmaPeak(threads: number): number } } = require('tfjs-tenon/dist/native');
       tenon.configure({ threads });
       const input = tf.randomUniform<Rank.R4>([1, size, size, inputChannels], -1, 1, 'float32', 1);
       const weights = tf.randomUniform<Rank.R4>(filter, -1, 1, 'float32', 2);

@@ -4,7 +4,7 @@ import * as tf from '@tensorflow/tfjs-node';
 
 export type Model = Awaited<ReturnType<typeof tf.node.loadSavedModel>>;
 
-export interface Plan {
+export interface CampaignPlan {
   trials: number;
   /** How many bits each trial flips. */
   flips: number;
@@ -25,7 +25,7 @@ export function topClass(model: Model, image: tf.Tensor): number {
   return scores.includes(Number.NaN) ? Number.NaN : scores.indexOf(Math.max(...scores));
 }
 
-function withFlippedBits(tensor: tf.Tensor, { flips, bit }: Plan, seed: number): tf.Tensor {
+function withFlippedBits(tensor: tf.Tensor, { flips, bit }: CampaignPlan, seed: number): tf.Tensor {
   const values = new Float32Array(tensor.dataSync());
   const words = new Uint32Array(values.buffer);
   const draws = tf.tidy(() => tf.randomUniformInt([flips], 0, 32 * words.length, seed).dataSync());
@@ -34,7 +34,7 @@ function withFlippedBits(tensor: tf.Tensor, { flips, bit }: Plan, seed: number):
 }
 
 /** The number of trials in which faults in this node changed the top class. */
-export function countChanges(model: Model, node: string, subjects: Subject[], plan: Plan): number {
+export function countChanges(model: Model, node: string, subjects: Subject[], plan: CampaignPlan): number {
   let changes = 0;
   for (let trial = 0; trial < plan.trials; trial++) {
     const { image, expected } = subjects[trial % subjects.length];

@@ -11,18 +11,18 @@ export interface Scan extends Content {
   annotated?: string;
 }
 
-export interface Output {
+export interface ScanOutput {
   result(file: string, scan: Scan): void;
   failure(file: string, error: NodeJS.ErrnoException): void;
 }
 
-export const jsonLines: Output = {
+export const jsonLines: ScanOutput = {
   result: (file, scan) => console.log(JSON.stringify({ file, ...scan })),
   failure: (file, error) => console.log(JSON.stringify({ file, error: reasonFor(error), code: error.code })),
 };
 
 /** Prints the heading, and then each row as soon as it is known. */
-export function table(files: string[], nameOf: (file: string) => string): Output {
+export function table(files: string[], nameOf: (file: string) => string): ScanOutput {
   const nameWidth = files.reduce((widest, file) => Math.max(widest, nameOf(file).length), 'Photo'.length);
   const print = (name: string, size: string, faces: string, nsfw: string, content: string) =>
     console.log(

@@ -1,9 +1,10 @@
 #!/usr/bin/env node
+
 // The `tfjs-tenon` command. It exits with 1 if a check fails, and with 2 if it cannot run.
 
+import { USAGE as DOCTOR_USAGE, runDoctor } from './doctor/command';
 import { runSoak } from './soak/command';
 import { USAGE as SOAK_USAGE } from './soak/options';
-import { USAGE as DOCTOR_USAGE, runDoctor } from './doctor/command';
 
 const COMMANDS = new Map([
   ['doctor', { run: runDoctor, usage: DOCTOR_USAGE }],

@@ -1,10 +1,16 @@
 // An op's arguments and outputs as plain numbers in one array. src/binding/args.rs describes the format.
 
-import type { DataType, TensorInfo } from '@tensorflow/tfjs';
 import { invalid, tenonError } from './errors';
 import { NATIVE_DTYPES } from './native';
 
-export type Argument = number | boolean | TensorInfo | Optional | readonly Argument[];
+/** A tensor as its front end knows it, by an id that `handleOf` can look up. */
+export interface TensorArgument {
+  dataId: object;
+  shape: number[];
+  dtype: string;
+}
+
+export type Argument = number | boolean | TensorArgument | Optional | readonly Argument[];
 
 /** Marks an argument that may be absent. */
 export class Optional {
@@ -20,7 +26,7 @@ export interface Output {
 
 const NUMBERS = new Map<string, number>(NATIVE_DTYPES.map((name, number) => [name, number]));
 
-export function dtypeNumber(dtype: DataType): number {
+export function dtypeNumber(dtype: string): number {
   const number = NUMBERS.get(dtype);
   if (number !== undefined && dtype !== 'string') return number;
   throw tenonError('ERR_TENON_DTYPE', `${dtype} tensors are not supported here`);
@@ -31,7 +37,7 @@ export class Frame {
   length = 0;
   #read = 0;
 
-  constructor(private readonly handleOf: (tensor: TensorInfo) => number) {}
+  constructor(private readonly handleOf: (tensor: TensorArgument) => number) {}
 
   write(args: readonly Argument[]): void {
     this.length = 0;
@@ -67,9 +73,9 @@ export class Frame {
       for (let index = 0; index < list.length; index++) this.#append(list[index]);
     } else if (argument instanceof Optional) {
       this.#append(argument.value == null ? [] : [argument.value]);
-    } else if ((argument as TensorInfo | undefined)?.dataId) {
-      this.#push(this.handleOf(argument as TensorInfo));
-      this.#append((argument as TensorInfo).shape);
+    } else if ((argument as TensorArgument | undefined)?.dataId) {
+      this.#push(this.handleOf(argument as TensorArgument));
+      this.#append((argument as TensorArgument).shape);
     } else {
       throw invalid(`Expected a number or a tensor, not ${String(argument)}`);
     }

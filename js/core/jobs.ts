@@ -1,6 +1,11 @@
 // Work on Tenon's background threads.
 
-import type { Job } from './native';
+export interface Job {
+  runNow(): void;
+  runLater(done: () => void): void;
+  fileLength(): number;
+  takeFile(out: Uint8Array): void;
+}
 
 /** Images and loads. Each takes working memory that no limit counts, so few run at once. */
 const MAX_RUNNING = 2;

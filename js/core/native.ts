@@ -1,7 +1,10 @@
 // The addon, as src/binding defines it.
 
+import type { Job } from './jobs';
 import { loadBinary } from './loader';
 import type { ModelSession } from './model/native';
+
+export type { Job };
 
 export type NumericArray = NodeJS.TypedArray;
 
@@ -71,13 +74,6 @@ export interface JpegRequest {
 export interface DecodedImage {
   handle: number;
   shape: number[];
-}
-
-export interface Job {
-  runNow(): void;
-  runLater(done: () => void): void;
-  fileLength(): number;
-  takeFile(out: Uint8Array): void;
 }
 
 /** An array that a method writes to must be the caller's own, and not shared with another thread. */

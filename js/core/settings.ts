@@ -21,7 +21,7 @@ export interface Settings {
   maxImagePixels: number;
 }
 
-interface Rule {
+interface SettingRule {
   variable: string;
   expected: string;
   accepts(value: unknown): boolean;
@@ -46,7 +46,7 @@ function parseBytes(text: string): number {
   return prefix ? Number(amount) * 1024 ** ('kmgt'.indexOf(prefix.toLowerCase()) + 1) : Number(text);
 }
 
-function switchRule(variable: string): Rule {
+function switchRule(variable: string): SettingRule {
   return {
     variable,
     expected: 'true or false',
@@ -55,7 +55,7 @@ function switchRule(variable: string): Rule {
   };
 }
 
-const RULES: Record<keyof Settings, Rule> = {
+const RULES: Record<keyof Settings, SettingRule> = {
   threads: {
     variable: 'TENON_THREADS',
     expected: `an integer from 1 to ${MAX_THREADS}`,

@@ -3,13 +3,21 @@
 import * as tf from '@tensorflow/tfjs';
 import { tenonError } from '../core/errors';
 import { type Argument, dtypeNumber, Frame, type Output } from '../core/frame';
-import type { Inputs, Kernel } from './kernels/types';
 import { NATIVE_DTYPES } from '../core/native';
 import { PART_BYTES } from '../core/pacing';
 import type { Runtime } from '../core/runtime';
 import { version } from '../core/version';
 
 export const BACKEND_NAME = 'tensorflow';
+
+export type Inputs = Record<string, tf.TensorInfo>;
+
+/** Lowers one TF.js kernel to native ops. What it makes and does not return is disposed for it. */
+export type Kernel<Attrs = never> = (
+  backend: TenonBackend,
+  inputs: Inputs,
+  attrs: Attrs,
+) => tf.TensorInfo | tf.TensorInfo[];
 
 type DataId = tf.TensorInfo['dataId'];
 type Values = tf.backend_util.BackendValues;
@@ -98,7 +106,7 @@ export class TenonBackend extends tf.KernelBackend {
 
   readonly #runtime: Runtime;
   readonly #data = new Map<DataId, Data>();
-  readonly #frame = new Frame((tensor) => this.handleOf(tensor));
+  readonly #frame = new Frame((tensor) => this.handleOf(tensor as tf.TensorInfo));
   /** What the running kernels have made so far. */
   readonly #made: tf.TensorInfo[] = [];
   #kernelDepth = 0;

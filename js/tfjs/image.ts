@@ -2,14 +2,14 @@
 
 import { inspect, types } from 'node:util';
 import * as tf from '@tensorflow/tfjs';
-import type { TenonBackend } from './backend';
-import { isInScope, mustReadAtOnce } from './backend';
 import { invalid, tenonError } from '../core/errors';
 import { dtypeNumber } from '../core/frame';
 import { runJob } from '../core/jobs';
 import { addon, type DecodedImage, type DecodeRequest, type Job } from '../core/native';
-import { currentBackend } from './register';
 import { runtime } from '../core/runtime';
+import type { TenonBackend } from './backend';
+import { isInScope, mustReadAtOnce } from './backend';
+import { currentBackend } from './register';
 
 export enum ImageType {
   JPEG = 'jpeg',

@@ -6,12 +6,12 @@ import './register';
 import { TFJS_NODE_VERSION } from '../core/version';
 
 export * from '@tensorflow/tfjs';
-export type { TenonBackend } from './backend';
 export type { ErrorCode, TenonError } from '../core/errors';
-export type { DecodeOptions } from './image';
-export { io } from './io/index';
 export type { ModelNode } from '../core/model/native';
 export type { Hook, HookInfo, RunOptions } from '../core/model/runner';
+export type { TenonBackend } from './backend';
+export type { DecodeOptions } from './image';
+export { io } from './io/index';
 export { node } from './node';
 export type { TFSavedModel } from './saved_model';
 export { type Info, type Settings, type Stats, tenon } from './tenon';

@@ -2,11 +2,11 @@
 
 import { inspect } from 'node:util';
 import * as tf from '@tensorflow/tfjs';
-import { BACKEND_NAME, isShape } from './backend';
 import { invalid, tenonError } from '../core/errors';
 import { NATIVE_DTYPES } from '../core/native';
-import { currentBackend } from './register';
 import { runtime } from '../core/runtime';
+import { BACKEND_NAME, isShape } from './backend';
+import { currentBackend } from './register';
 
 export function int64(values: ArrayLike<bigint | number> | bigint, shape?: number[]): tf.Tensor {
   const exact = (value: bigint | number): bigint => {

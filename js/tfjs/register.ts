@@ -1,11 +1,11 @@
 // Installs the backend on the application's TF.js.
 
 import * as tf from '@tensorflow/tfjs';
-import { BACKEND_NAME, TenonBackend } from './backend';
 import { tenonError } from '../core/errors';
+import { runtime } from '../core/runtime';
+import { BACKEND_NAME, TenonBackend } from './backend';
 import { registerKernels } from './kernels/index';
 import { refuseOldTfjs } from './old_tfjs';
-import { runtime } from '../core/runtime';
 
 const INSTALLED = Symbol.for('tfjs-tenon.installed');
 /** Above the CPU (1) and WebGL and WASM (2) backends. */

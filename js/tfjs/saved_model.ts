@@ -12,16 +12,16 @@ import type {
   Tensor,
 } from '@tensorflow/tfjs';
 import * as tf from '@tensorflow/tfjs';
-import { isInScope } from './backend';
 import { invalid, tenonError, withoutPasswords } from '../core/errors';
 import { runJob } from '../core/jobs';
 import { Cancellation } from '../core/model/cancellation';
-import { metaGraph, tensorInfo } from './model/meta_graph';
 import type { ModelNode, NativeModel, Port } from '../core/model/native';
 import { expectString, type Feeds, type Hook, Runner, type RunOptions } from '../core/model/runner';
+import { runtime } from '../core/runtime';
+import { isInScope } from './backend';
+import { metaGraph, tensorInfo } from './model/meta_graph';
 import { tfjsDialect } from './model/tfjs_dialect';
 import { currentBackend } from './register';
-import { runtime } from '../core/runtime';
 
 type Tensors = Tensor | Tensor[] | NamedTensorMap;
 

@@ -2,7 +2,7 @@
 
 import { controls, type EngineInfo } from '../core/controls';
 import { int64 } from './int64';
-import { NATIVE_KERNELS } from './kernels/index';
+import { BRIDGED_KERNELS, NATIVE_KERNELS } from './kernels/index';
 
 export type { Stats } from '../core/native';
 export type { Settings } from '../core/settings';
@@ -18,7 +18,7 @@ export const tenon = {
   ...controls,
 
   info(): Info {
-    return { ...controls.info(), nativeKernels: [...NATIVE_KERNELS], bridgedKernels: [] };
+    return { ...controls.info(), nativeKernels: [...NATIVE_KERNELS], bridgedKernels: [...BRIDGED_KERNELS] };
   },
 
   /** An exact int64 tensor, for a SavedModel. Its dtype reads `'int32'`, and its data is a `BigInt64Array`. */

@@ -1,22 +1,23 @@
 // `tfjs-tenon doctor`. It has to work when the binary does not, so it loads Tenon late.
 
-import path from 'node:path';
 import { parseArgs } from 'node:util';
-import { ROOT } from '../../../examples/files';
+import { findBinary } from '../../core/loader';
+import { platformName } from '../../core/platform';
+import { version } from '../../core/version';
+import { PACKAGE_ROOT } from '../package_files';
 import { findProject, type Installed, installedPackages } from './installed';
-import { selfTest, type Tenon } from './self_test';
+import { selfTest, type TenonModule } from './self_test';
 
 export const USAGE = `Usage: tfjs-tenon doctor
 
   Prints the platform, the SIMD level, the threads and this project's copies of TF.js, and runs a self-test.`;
 
-const fromDist = (name: string) => require(path.join(ROOT, 'dist', name));
 const show = (label: string, text: string): void => console.log(label.padEnd(10), text);
 const origin = ({ via }: Installed): string => via.join(' > ');
 
 /** Returns the problems. */
 function checkPackages(): string[] {
-  const packages = installedPackages(findProject(process.cwd()) ?? ROOT);
+  const packages = installedPackages(findProject(process.cwd()) ?? PACKAGE_ROOT);
   const cores = packages.filter(({ name }) => name === '@tensorflow/tfjs-core');
   for (const core of cores) show('TF.js', `${core.version}, from ${origin(core)}`);
   if (cores.length > 1) {
@@ -42,9 +43,8 @@ function checkPackages(): string[] {
 /** Returns the problems. */
 async function checkEngine(): Promise<string[]> {
   try {
-    const { findBinary }: typeof import('../../../dist/loader') = fromDist('loader');
     show('Binary', findBinary());
-    const tf: Tenon = fromDist('index');
+    const tf: TenonModule = require('../../tfjs/index');
     const { simd, availableSimd, threads } = tf.tenon.info();
     show('SIMD', `${simd} (of ${availableSimd.join(', ')})`);
     show('Threads', String(threads));
@@ -60,8 +60,6 @@ async function checkEngine(): Promise<string[]> {
 /** Resolves to the exit status. */
 export async function runDoctor(args: string[]): Promise<number> {
   parseArgs({ args, options: {} });
-  const { platformName }: typeof import('../../../dist/platform') = fromDist('platform');
-  const { version }: typeof import('../../../dist/version') = fromDist('version');
   const { bun, node } = process.versions;
   show('Tenon', version);
   show('Platform', `${platformName()}, ${bun ? `Bun ${bun}` : `Node ${node}`}`);

@@ -2,9 +2,9 @@
 
 import assert from 'node:assert/strict';
 
-export type Tenon = typeof import('../../../dist');
+export type TenonModule = typeof import('../../tfjs/index');
 
-function network(tf: Tenon) {
+function network(tf: TenonModule) {
   return tf.tidy(() => {
     const values = (...shape: number[]) => {
       const length = shape.reduce((size, side) => size * side);
@@ -19,7 +19,7 @@ function network(tf: Tenon) {
   });
 }
 
-async function checkArithmetic(tf: Tenon): Promise<void> {
+async function checkArithmetic(tf: TenonModule): Promise<void> {
   const run = async () => {
     const result = network(tf);
     return Array.from(await result.data().finally(() => result.dispose()));
@@ -33,7 +33,7 @@ async function checkArithmetic(tf: Tenon): Promise<void> {
   assert(error <= 1e-5 * Math.max(...expected.map(Math.abs)), `a small network is off by ${error}`);
 }
 
-async function checkImages(tf: Tenon): Promise<void> {
+async function checkImages(tf: TenonModule): Promise<void> {
   const samples = Int32Array.from({ length: 24 * 40 * 3 }, (_, index) => index % 251);
   const image = tf.tensor3d(samples, [24, 40, 3]);
   const decoded = await tf.node.decodeImageAsync(await tf.node.encodePng(image));
@@ -42,7 +42,7 @@ async function checkImages(tf: Tenon): Promise<void> {
 }
 
 /** Rejects with what went wrong. */
-export async function selfTest(tf: Tenon): Promise<void> {
+export async function selfTest(tf: TenonModule): Promise<void> {
   assert.equal(tf.getBackend(), 'tensorflow', `the backend is '${tf.getBackend()}'`);
   await checkArithmetic(tf);
   await checkImages(tf);

@@ -2,7 +2,7 @@
 
 import fs from 'node:fs';
 import path from 'node:path';
-import { showStatus } from '../../../examples/status_line';
+import { showStatus } from '../terminal';
 import { parseOptions } from './options';
 import { renderPage } from './page';
 import type { Report } from './protocol';

@@ -2,23 +2,18 @@
 
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Engine } from '../../../bench/engine';
-import type { Memory, Sample } from './protocol';
+import type { NativeEngine, TfjsNode } from '../engine';
+import type { Memory, Reading } from './protocol';
 
 const SAMPLE_MS = 1000;
 /** Tenon empties its pool after two idle seconds at most. */
 const POOL_PATIENCE_MS = 5000;
 
-interface Tenon {
-  stats(): { handles: number; liveBytes: number; pooledBytes: number };
-  flush(): void;
-}
-
 export class Gauges {
-  readonly #tf: Engine['tf'] & { tenon?: Tenon };
+  readonly #tf: TfjsNode;
   #slowestMs: number | null = null;
 
-  constructor({ tf }: Engine, onSample: (sample: Sample) => void) {
+  constructor({ tf }: NativeEngine, onSample: (sample: Reading) => void) {
     this.#tf = tf;
     const delays = monitorEventLoopDelay();
     delays.enable();

@@ -6,15 +6,15 @@ import { inspect } from 'node:util';
 import { Worker } from 'node:worker_threads';
 import { Gauges } from './gauges';
 import { hasHeapChecks } from './heap_checks';
-import type { Failure, Memory, Message, Plan } from './protocol';
+import type { Failure, Memory, Message, SoakPlan } from './protocol';
 import { Random } from './random';
-import { answerOf, startWorkload, type Workload } from './workload';
+import { answerOf, type SoakWorkload, startWorkload } from './workload';
 
 const MIN_ROUNDS = 4;
 const MAX_ROUND_SECONDS = 30;
 const SHOWN_CHARACTERS = 300;
 
-const plan: Plan = JSON.parse(process.argv[2]);
+const plan: SoakPlan = JSON.parse(process.argv[2]);
 const roundMs = 1000 * Math.min(plan.seconds / MIN_ROUNDS, MAX_ROUND_SECONDS);
 const firstAnswers = new Map<string, string>();
 
@@ -45,7 +45,7 @@ async function checkTensors(first: Memory, now: Memory): Promise<void> {
   await end({ cause: 'leak', detail: `Live tensors at rest grew from ${was} to ${is}` });
 }
 
-async function runJob(workload: Workload, gauges: Gauges, name: string): Promise<void> {
+async function runJob(workload: SoakWorkload, gauges: Gauges, name: string): Promise<void> {
   await checkAnswer(name, await gauges.time(() => answerOf(workload, name)));
   await nextTurn();
 }
@@ -62,7 +62,7 @@ async function runWorker(random: Random): Promise<void> {
   send({ type: 'workerEnded' });
 }
 
-async function runRound(workload: Workload, gauges: Gauges, round: number): Promise<void> {
+async function runRound(workload: SoakWorkload, gauges: Gauges, round: number): Promise<void> {
   const deadline = performance.now() + roundMs;
   const lanes = (kind: string, length: number, step: (random: Random) => Promise<void>) =>
     Array.from({ length }, async (_, lane) => {

@@ -2,9 +2,10 @@ import { randomInt } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
-import { packageFile } from '../../../examples/files';
-import { resolveUserPath } from '../../../examples/user_path';
-import type { Options } from './protocol';
+import { invalid } from '../../core/errors';
+import { findPackageFile } from '../package_files';
+import { resolveUserPath } from '../terminal';
+import type { SoakOptions } from './protocol';
 
 export const USAGE = `Usage: tfjs-tenon soak [options]
 
@@ -31,10 +32,6 @@ const UNIT_SECONDS: Record<string, number> = { '': 1, s: 1, m: 60, h: 3600 };
 /** Node's timers overflow after 24 days. */
 const MAX_HOURS = 500;
 
-function invalid(message: string): Error {
-  return Object.assign(new Error(message), { code: 'ERR_TENON_INVALID_ARGUMENT' });
-}
-
 function time(option: string, text: string): number {
   const [, amount, unit] = /^([\d.]+)([smh]?)$/.exec(text) ?? [];
   const seconds = Number(amount) * UNIT_SECONDS[unit];
@@ -54,12 +51,12 @@ function existing(typed: string, ...inside: string[]): string {
 }
 
 function builtInWorkload(): string {
-  const missing = BUILT_IN_LIBRARIES.filter((name) => !fs.existsSync(packageFile(name)));
+  const missing = BUILT_IN_LIBRARIES.filter((name) => !findPackageFile(name));
   if (missing.length === 0) return path.join(__dirname, 'photo_server.js');
   throw invalid(`The built-in workload lacks libraries. Run: npm install --no-save ${missing.join(' ')}`);
 }
 
-export function parseOptions(args: string[]): Options {
+export function parseOptions(args: string[]): SoakOptions {
   const text = { type: 'string' } as const;
   const { values } = parseArgs({
     args,

@@ -1,11 +1,11 @@
 // The report as one HTML page, with no script and nothing to fetch.
 
-import { MIB, type Report, type Sample } from './protocol';
+import { MIB, type Reading, type Report } from './protocol';
 import { clock, facts, verdict } from './summary';
 
 interface Plot {
   title: string;
-  value(point: Partial<Sample>): number | null | undefined;
+  value(point: Partial<Reading>): number | null | undefined;
 }
 
 const inMiB = (bytes?: number) => bytes && bytes / MIB;

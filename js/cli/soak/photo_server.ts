@@ -3,41 +3,26 @@
 import { createHash } from 'node:crypto';
 import path from 'node:path';
 import { isMainThread } from 'node:worker_threads';
-import { packageFile } from '../../../examples/files';
-import { loadFaceApi, loadNsfw } from '../../../examples/models';
-import { classifyContent, findFaces, withPhoto } from '../../../examples/photo';
+import { packageFile } from '../package_files';
+import { startModels, writeNsfwModel } from './photo_models';
 import { type Photo, readPhotos, writePhotos } from './photos';
-import type { Context, Workload } from './workload';
+import type { SoakWorkload, WorkloadContext } from './workload';
 
 const THUMBNAIL_WIDTH = 400;
 const PROFILER_INTERVAL_MICROS = 1000;
 
 /** A job for each photo. Only a corrupt photo may be refused, and the refusal is then its answer. */
-function jobsFor(verb: string, photos: Photo[], use: (bytes: Buffer) => Promise<unknown>): Workload['jobs'] {
+function jobsFor(
+  verb: string,
+  photos: Photo[],
+  use: (bytes: Buffer) => Promise<unknown>,
+): SoakWorkload['jobs'] {
   const job = ({ bytes, isCorrupt }: Photo) => (isCorrupt ? use(bytes).catch(() => 'refused') : use(bytes));
   return Object.fromEntries(photos.map((photo) => [`${verb} ${photo.name}`, () => job(photo)]));
 }
 
-async function startModels() {
-  const load = async () => ({
-    faceapi: await loadFaceApi(['ssdMobilenetv1']),
-    nsfw: await loadNsfw('InceptionV3'),
-  });
-  let models = await load();
-  return {
-    classify: (bytes: Buffer) =>
-      withPhoto(bytes, (image) =>
-        Promise.all([findFaces(models.faceapi, image), classifyContent(models.nsfw, image)]),
-      ),
-    async reload() {
-      models.nsfw.dispose();
-      models = await load();
-    },
-  };
-}
-
 async function startReader() {
-  const sharp: typeof import('sharp') = require('sharp');
+  const sharp: typeof import('sharp').default = require('sharp');
   const { createWorker, OEM }: typeof import('tesseract.js') = require('tesseract.js');
   const langPath = packageFile('@tesseract.js-data/eng', '4.0.0_best_int');
   const tesseract = await createWorker('eng', OEM.LSTM_ONLY, { langPath, cacheMethod: 'none' });
@@ -51,13 +36,17 @@ async function startReader() {
   };
 }
 
-export async function setUp({ tf, folder, seed }: Context): Promise<Workload> {
+export async function setUp({ tf, folder, seed }: WorkloadContext): Promise<SoakWorkload> {
   // On any backend, TF.js keeps the graphs of the last 100 layers models, disposed or not: 1.2 MiB each here.
   tf.env().set('TOPOLOGICAL_SORT_CACHE_MAX_ENTRIES', 1);
   const photoFolder = path.join(folder, 'photos');
-  if (isMainThread) await writePhotos(photoFolder, seed);
+  const nsfwFolder = path.join(folder, 'nsfw');
+  if (isMainThread) {
+    await writePhotos(photoFolder, seed);
+    writeNsfwModel(nsfwFolder);
+  }
   const photos = readPhotos(photoFolder);
-  const models = await startModels();
+  const models = await startModels(tf, nsfwFolder);
   const modelJobs = jobsFor('classify', photos, models.classify);
   // Workers are terminated in mid-job, which is a test for the engine and not for the other libraries.
   if (!isMainThread) return { jobs: modelJobs };

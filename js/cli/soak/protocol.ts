@@ -2,7 +2,7 @@
 
 export const MIB = 2 ** 20;
 
-export interface Options {
+export interface SoakOptions {
   seconds: number;
   warmUpSeconds: number;
   hangSeconds: number;
@@ -16,7 +16,7 @@ export interface Options {
   out: string;
 }
 
-export interface Plan extends Options {
+export interface SoakPlan extends SoakOptions {
   folder: string;
 }
 
@@ -29,7 +29,7 @@ export interface Memory {
   handles: number;
 }
 
-export interface Sample extends Memory {
+export interface Reading extends Memory {
   seconds: number;
   /** The slowest since the last sample, or null if no job ended. */
   latencyMs: number | null;
@@ -51,12 +51,12 @@ export type Message =
   | { type: 'started'; setting: Pick<Report, 'engine' | 'heapChecks'> }
   | { type: 'job'; name: string }
   | { type: 'workerEnded' }
-  | { type: 'sample'; sample: Sample }
+  | { type: 'sample'; sample: Reading }
   | { type: 'rest'; rest: Rest }
   | { type: 'ended'; failure?: Failure };
 
 export interface Report {
-  options: Options;
+  options: SoakOptions;
   engine: string;
   machine: string;
   heapChecks: boolean;
@@ -66,7 +66,7 @@ export interface Report {
   workersTerminated: number;
   resident?: { afterWarmUpMiB: number; atEndMiB: number; growthMiB: number };
   failure?: Failure;
-  samples: Sample[];
+  samples: Reading[];
   rests: Rest[];
   /** The end of what the process printed. */
   output: string;

@@ -5,9 +5,9 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
-import { median } from '../../../bench/statistics';
+import { median } from '../median';
 import { heapCheckEnvironment } from './heap_checks';
-import { type Failure, type Message, MIB, type Options, type Report, type Rest } from './protocol';
+import { type Failure, type Message, MIB, type Report, type Rest, type SoakOptions } from './protocol';
 
 /** Loading libraries and models may take far longer than any job. */
 const MIN_START_SECONDS = 120;
@@ -39,8 +39,7 @@ async function watchChild(report: Report, folder: string, onSample: () => void):
   const child = fork(path.join(__dirname, 'load.js'), [JSON.stringify({ ...options, folder })], {
     execPath: enginesNode && fs.existsSync(enginesNode) ? enginesNode : process.execPath,
     execArgv: ['--expose-gc'],
-    // An installed package's own folder may be read-only.
-    env: { ...process.env, ...heapCheckEnvironment(), TENON_CACHE_FOLDER: path.join(folder, 'cache') },
+    env: { ...process.env, ...heapCheckEnvironment() },
     stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
   });
   const stop = (failure: Failure) => {
@@ -78,7 +77,7 @@ async function watchChild(report: Report, folder: string, onSample: () => void):
   }
 }
 
-export async function soak(options: Options, onProgress: (report: Report) => void): Promise<Report> {
+export async function soak(options: SoakOptions, onProgress: (report: Report) => void): Promise<Report> {
   const report: Report = {
     options,
     engine: 'not started',

@@ -2,11 +2,11 @@
 
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { parentPort, workerData } from 'node:worker_threads';
-import type { Plan } from './protocol';
+import type { SoakPlan } from './protocol';
 import { Random } from './random';
 import { answerOf, startWorkload } from './workload';
 
-async function work({ plan, stream }: { plan: Plan; stream: string }): Promise<never> {
+async function work({ plan, stream }: { plan: SoakPlan; stream: string }): Promise<never> {
   const { workload } = await startWorkload(plan);
   const random = new Random(plan.seed, stream);
   for (;;) {

@@ -2,18 +2,18 @@
 
 import { pathToFileURL } from 'node:url';
 import { inspect } from 'node:util';
-import { type Engine, startEngine } from '../../../bench/engine';
-import type { Plan } from './protocol';
+import { type NativeEngine, startTenon, startTfjsNode, type TfjsNode } from '../engine';
+import type { SoakPlan } from './protocol';
 
-export interface Context {
+export interface WorkloadContext {
   /** The engine under test. `require('@tensorflow/tfjs-node')` gives the same. */
-  tf: Engine['tf'];
+  tf: TfjsNode;
   seed: number;
   /** A temporary folder that all threads share, removed afterwards. The main thread sets up first. */
   folder: string;
 }
 
-export interface Workload {
+export interface SoakWorkload {
   /** Each must give the same answer every time, on every thread. A worker may have fewer. */
   jobs: Record<string, () => unknown>;
   /** Called while no job runs. The place to dispose of models and load them again. */
@@ -21,20 +21,22 @@ export interface Workload {
   tearDown?(): unknown;
 }
 
-export async function startWorkload(plan: Plan): Promise<{ engine: Engine; workload: Workload }> {
-  const engine = await startEngine(plan.engine ? 'tfjs-node' : 'tenon', plan.engine);
+export async function startWorkload(
+  plan: SoakPlan,
+): Promise<{ engine: NativeEngine; workload: SoakWorkload }> {
+  const engine = plan.engine ? startTfjsNode(plan.engine) : startTenon();
   const exported = await import(pathToFileURL(plan.workload).href);
   const setUp = exported.setUp ?? exported.default?.setUp;
   if (typeof setUp !== 'function') throw new Error(`${plan.workload} exports no setUp function`);
-  const context: Context = { tf: engine.tf, seed: plan.seed, folder: plan.folder };
-  const workload: Workload = await setUp(context);
+  const context: WorkloadContext = { tf: engine.tf, seed: plan.seed, folder: plan.folder };
+  const workload: SoakWorkload = await setUp(context);
   if (Object.keys(workload?.jobs ?? {}).length === 0) throw new Error(`${plan.workload} has no jobs`);
   engine.verify();
   return { engine, workload };
 }
 
 /** Runs a job, and spells its answer out in full. Unlike JSON, this tells NaN from Infinity. */
-export async function answerOf(workload: Workload, job: string): Promise<string> {
+export async function answerOf(workload: SoakWorkload, job: string): Promise<string> {
   const everything = { depth: null, maxArrayLength: null, maxStringLength: null };
   try {
     return inspect(await workload.jobs[job](), { ...everything, breakLength: Infinity, compact: true });

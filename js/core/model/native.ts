@@ -1,6 +1,6 @@
 // The addon's models, as src/binding/models.rs and runs.rs define them.
 
-import type { Job } from '../native';
+import type { Job } from '../jobs';
 
 /** An input or an output, as the file declares it. */
 export interface Port {

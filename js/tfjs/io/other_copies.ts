@@ -2,9 +2,11 @@
 
 import * as tf from '@tensorflow/tfjs';
 import { withoutPasswords } from '../../core/errors';
-import { fromFileFetch } from '../lazy';
+import { standIns } from '../../core/stand_ins';
 
 type Io = typeof tf.io;
+
+const fromFileFetch = standIns<typeof import('./file_fetch')>(() => require('./file_fetch'));
 
 const CORE = /[\\/]@tensorflow[\\/]tfjs-core[\\/]dist[\\/]tf-core\.node\.js$/;
 

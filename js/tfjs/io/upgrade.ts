@@ -1,5 +1,7 @@
 import type { io } from '@tensorflow/tfjs';
-import { fromKeras3 } from '../lazy';
+import { standIns } from '../../core/stand_ins';
+
+const fromKeras3 = standIns<typeof import('./keras3/index')>(() => require('./keras3/index'));
 
 /** Rewrites a model that Keras 3 described as one that TF.js can read. Any other comes back as it is. */
 export function upgrade(artifacts: io.ModelArtifacts): io.ModelArtifacts {

@@ -1,9 +1,9 @@
 // Products, convolutions and pools. A fused kernel is its parts: the queue joins them again.
 
 import * as tf from '@tensorflow/tfjs';
-import type { TenonBackend } from '../backend';
 import { invalid } from '../../core/errors';
 import { type Argument, Optional } from '../../core/frame';
+import type { TenonBackend } from '../backend';
 import { type Activation, activate } from './elementwise';
 import { toChannelsFirst, toChannelsLast } from './movement';
 import type { Inputs, Kernel, Kernels } from './types';

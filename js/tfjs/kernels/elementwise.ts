@@ -1,7 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
-import type { TenonBackend } from '../backend';
 import { invalid } from '../../core/errors';
 import { dtypeNumber, Optional } from '../../core/frame';
+import type { TenonBackend } from '../backend';
 import { checkArrayLength, family, type Kernel, type Kernels, whole } from './types';
 
 const unary =

@@ -1,6 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
+import { standIns } from '../../core/stand_ins';
 import { BACKEND_NAME, type TenonBackend } from '../backend';
-import { fromRareKernels } from '../lazy';
 import { withComplex } from './complex';
 import { convolutionKernels } from './convolution';
 import { elementwiseKernels } from './elementwise';
@@ -12,7 +12,7 @@ import { family, type Inputs, type Kernel, type Kernels } from './types';
 
 const RARE = `Draw RaggedGather RaggedRange RaggedTensorToTensor SparseFillEmptyRows SparseReshape SparseSegmentMean
   SparseSegmentSum SparseToDense StaticRegexReplace StringNGrams StringSplit StringToHashBucketFast`;
-const rareKernel = fromRareKernels('rareKernel');
+const rareKernel = standIns<typeof import('./rare')>(() => require('./rare'))('rareKernel');
 
 const kernels: Kernels = withComplex({
   ...elementwiseKernels,
@@ -24,6 +24,13 @@ const kernels: Kernels = withComplex({
 });
 
 export const NATIVE_KERNELS: readonly string[] = Object.keys(kernels).sort();
+
+/** The kernels that are left to TF.js's JavaScript CPU backend. */
+export const BRIDGED_KERNELS: readonly string[] = [];
+
+export function kernelNamed(name: string): Kernel {
+  return withStrings(name, kernels[name]);
+}
 
 function register(kernelName: string, kernel: Kernel): void {
   const kernelFunc: tf.KernelFunc = ({ backend, inputs, attrs }) => {
@@ -40,5 +47,5 @@ function register(kernelName: string, kernel: Kernel): void {
 }
 
 export function registerKernels(): void {
-  for (const name of NATIVE_KERNELS) register(name, withStrings(name, kernels[name]));
+  for (const name of NATIVE_KERNELS) register(name, kernelNamed(name));
 }

@@ -1,9 +1,9 @@
 // Sparse and ragged kernels work out in JavaScript which rows go where, and move them natively.
 
 import type { TensorInfo } from '@tensorflow/tfjs';
-import { type TenonBackend, withoutInt64 } from '../backend';
 import { invalid, tenonError } from '../../core/errors';
 import { runtime } from '../../core/runtime';
+import { type TenonBackend, withoutInt64 } from '../backend';
 
 export const MAX_ELEMENTS = 2 ** 31 - 1;
 

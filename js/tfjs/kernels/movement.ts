@@ -1,8 +1,8 @@
 // Kernels that rearrange values without computing any.
 
 import * as tf from '@tensorflow/tfjs';
-import type { TenonBackend } from '../backend';
 import { dtypeNumber } from '../../core/frame';
+import type { TenonBackend } from '../backend';
 import { axisOf, checkArrayLength, type Kernels, whole } from './types';
 
 function split(backend: TenonBackend, x: tf.TensorInfo, axis: number, lengths: number[]): tf.TensorInfo[] {

@@ -1,9 +1,9 @@
 // Kernels on sparse tensors: a matrix of coordinates, a vector of values, and a dense shape.
 
 import * as tf from '@tensorflow/tfjs';
-import type { TenonBackend } from '../backend';
 import { invalid, tenonError } from '../../core/errors';
 import { dtypeNumber } from '../../core/frame';
+import type { TenonBackend } from '../backend';
 import { indexVector, newIndices, readIndices, splitsOf, takeRows } from './indices';
 import type { Kernel, Kernels } from './types';
 

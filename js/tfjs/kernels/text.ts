@@ -1,8 +1,8 @@
 // Kernels that look inside strings, which live in JavaScript.
 
 import * as tf from '@tensorflow/tfjs';
-import type { TenonBackend } from '../backend';
 import { invalid, tenonError } from '../../core/errors';
+import type { TenonBackend } from '../backend';
 import { indexVector, readIndices, splitsOf } from './indices';
 import { checkArrayLength, type Kernel, type Kernels } from './types';
 

@@ -1,15 +1,8 @@
 import { type TensorInfo, util } from '@tensorflow/tfjs';
-import type { TenonBackend } from '../backend';
 import { tenonError } from '../../core/errors';
+import type { Inputs, Kernel } from '../backend';
 
-export type Inputs = Record<string, TensorInfo>;
-
-/** Lowers one TF.js kernel to native ops. What it makes and does not return is disposed for it. */
-export type Kernel<Attrs = never> = (
-  backend: TenonBackend,
-  inputs: Inputs,
-  attrs: Attrs,
-) => TensorInfo | TensorInfo[];
+export type { Inputs, Kernel };
 
 export type Kernels = Record<string, Kernel>;
 

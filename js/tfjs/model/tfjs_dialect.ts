@@ -2,12 +2,12 @@
 
 import { inspect } from 'node:util';
 import * as tf from '@tensorflow/tfjs';
-import { isInScope } from '../backend';
 import { invalid, tenonError } from '../../core/errors';
 import { dtypeNumber } from '../../core/frame';
-import { currentBackend } from '../register';
 import type { Dialect } from '../../core/model/runner';
 import { receiveTexts, STRING, sendTexts } from '../../core/model/texts';
+import { isInScope } from '../backend';
+import { currentBackend } from '../register';
 
 export const tfjsDialect: Dialect<tf.Tensor> = {
   send(tensor, name, spent) {

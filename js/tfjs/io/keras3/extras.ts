@@ -7,7 +7,7 @@ import { registerMasked } from './masks';
 import type { Config } from './types';
 
 type Shapes = tf.Shape | tf.Shape[];
-type Tensors = tf.Tensor | tf.Tensor[];
+type LayerTensors = tf.Tensor | tf.Tensor[];
 
 const allShapes = (shapes: Shapes) => (Array.isArray(shapes[0]) ? shapes : [shapes]) as tf.Shape[];
 
@@ -30,7 +30,7 @@ class Keras3Function extends Configured {
   static className = 'Keras3Function';
   override supportsMasking = true;
 
-  override call(inputs: Tensors, { mask }: Config): tf.Tensor {
+  override call(inputs: LayerTensors, { mask }: Config): tf.Tensor {
     return tf.tidy(() => FUNCTIONS[this.settings.kind].apply([inputs].flat(), this.settings.settings, mask));
   }
 
@@ -40,7 +40,7 @@ class Keras3Function extends Configured {
     );
   }
 
-  override computeMask(_inputs: Tensors, mask?: Tensors): tf.Tensor {
+  override computeMask(_inputs: LayerTensors, mask?: LayerTensors): tf.Tensor {
     const keepsSteps = !['crop', 'pad', 'reduce', 'repeat', 'reshape'].includes(this.settings.kind);
     return (keepsSteps ? [mask].flat()[0] : null) as tf.Tensor;
   }
@@ -64,7 +64,7 @@ class Keras3Normalization extends Configured {
     this.built = true;
   }
 
-  override call(inputs: Tensors): tf.Tensor {
+  override call(inputs: LayerTensors): tf.Tensor {
     return tf.tidy(() => {
       const [mean, variance] = ['mean', 'variance'].map((name, at) => {
         const values = this.weights[at]?.read() ?? tf.tensor(this.settings[name]);
@@ -87,7 +87,7 @@ class Keras3CausalConv1D extends Configured {
     this.built = true;
   }
 
-  override call(inputs: Tensors): tf.Tensor {
+  override call(inputs: LayerTensors): tf.Tensor {
     const { kernelSize, strides, dilationRate } = this.settings;
     return tf.tidy(() => {
       const [kernel, bias] = this.weights.map((weight) => weight.read());
@@ -133,7 +133,7 @@ class Keras3GRUCell extends Configured {
     this.built = true;
   }
 
-  override call(inputs: Tensors): tf.Tensor[] {
+  override call(inputs: LayerTensors): tf.Tensor[] {
     return tf.tidy(() => {
       const [kernel, recurrentKernel, biases] = this.weights.map((weight) => weight.read());
       const [fresh, past] = [kernel, recurrentKernel].map((weights, side) => {

@@ -3,7 +3,7 @@
 import { serialization } from '@tensorflow/tfjs';
 import { activationName } from './activations';
 import { RECURRENT } from './masks';
-import { RULES, type Rule } from './rules';
+import { type LayerRule, RULES } from './rules';
 import type { Config, Description, Slot } from './types';
 
 export interface Findings {
@@ -13,7 +13,7 @@ export interface Findings {
   hasMasks: boolean;
 }
 
-interface Place {
+interface LayerPlace {
   name: string;
   owners: string[];
   /** The arguments of its call: constants, and null for each tensor. */
@@ -37,7 +37,7 @@ function dtypeOf(dtype: string | Description | undefined): string {
 }
 
 /** The settings in TF.js's terms, without those that do not matter. */
-function plainSettings({ class_name, config }: Description, rule: Rule, problems: Set<string>): Config {
+function plainSettings({ class_name, config }: Description, rule: LayerRule, problems: Set<string>): Config {
   const [allowed, settings]: [Set<string>, Config] = [new Set(words(rule.keys)), {}];
   const refuse = (what: string) => problems.add(`${class_name} (${what})`);
   for (const [key, stored] of Object.entries(config)) {
@@ -69,7 +69,7 @@ function plainSettings({ class_name, config }: Description, rule: Rule, problems
 
 export function convertLayer(
   layer: Description,
-  place: Place,
+  place: LayerPlace,
   findings: Findings,
   path = [place.name],
 ): Description {
@@ -101,14 +101,14 @@ export function convertLayer(
   return placed(converted, place, findings);
 }
 
-function placed({ class_name, config }: Description, place: Place, findings: Findings): Description {
+function placed({ class_name, config }: Description, place: LayerPlace, findings: Findings): Description {
   const named = { ...config, name: place.name };
   if (!findings.hasMasks || !RECURRENT.includes(class_name)) return { class_name, config: named };
   return { class_name: `Keras3Masked${class_name}`, config: { ...named, is_masked: place.isMasked } };
 }
 
 /** A layer that holds another. TF.js names the inner weights after the outer layer. */
-function convertWrapper(wrapper: Description, place: Place, findings: Findings): Description {
+function convertWrapper(wrapper: Description, place: LayerPlace, findings: Findings): Description {
   const { class_name, config } = wrapper;
   const keys = 'merge_mode return_sequences return_state go_backwards stateful';
   const { layer, backward_layer: backward, cell, ...rest } = config;

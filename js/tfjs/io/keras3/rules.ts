@@ -2,14 +2,14 @@
 
 import type { Config, Description } from './types';
 
-interface Context {
+interface LayerCall {
   /** The arguments of the layer's call: constants, and null for each tensor. */
   operands: unknown[];
   isMasked: boolean;
   refuse(what: string): void;
 }
 
-export interface Rule {
+export interface LayerRule {
   /** The settings that are honoured, with spaces between them. `*` means that none matters. */
   keys?: string;
   /** Settings that are accepted at one value only. Any other must be unset. */
@@ -18,10 +18,10 @@ export interface Rule {
   weights?(config: Config): string;
   /** Whether Keras leaves out masked time steps here, and TF.js would not. */
   ignoresMask?: boolean;
-  convert?(settings: Config, context: Context): Description | undefined;
+  convert?(settings: Config, context: LayerCall): Description | undefined;
 }
 
-const each = (names: string, rule: Rule | ((name: string) => Rule)): Record<string, Rule> =>
+const each = (names: string, rule: LayerRule | ((name: string) => LayerRule)): Record<string, LayerRule> =>
   Object.fromEntries(names.split(' ').map((name) => [name, typeof rule === 'function' ? rule(name) : rule]));
 
 const as = (class_name: string, config: Config): Description => ({ class_name, config });
@@ -42,7 +42,7 @@ function gruCell(settings: Config): Description {
   return as(settings.reset_after ? 'Keras3GRUCell' : 'GRUCell', settings);
 }
 
-const arithmetic = (op: string): Rule => ({
+const arithmetic = (op: string): LayerRule => ({
   convert(_, { operands, refuse }) {
     const isNumbers = (operand: unknown) => operand === null || typeof operand === 'number';
     if (!operands.every(isNumbers)) refuse('a constant that is not a number');
@@ -50,7 +50,7 @@ const arithmetic = (op: string): Rule => ({
   },
 });
 
-const globalPool = (name: string): Rule => {
+const globalPool = (name: string): LayerRule => {
   const [op, axes] = [name.includes('Max') ? 'max' : 'mean', [1, 2, 3].slice(0, Number(name.at(-2)))];
   return {
     keys: 'keepdims',
@@ -60,13 +60,13 @@ const globalPool = (name: string): Rule => {
   };
 };
 
-function resize(settings: Config, { refuse }: Context): Description {
+function resize(settings: Config, { refuse }: LayerCall): Description {
   if (!['nearest', 'bilinear'].includes(settings.interpolation))
     refuse(`interpolation = ${settings.interpolation}`);
   return call('resize', settings);
 }
 
-export const RULES: Record<string, Rule> = {
+export const RULES: Record<string, LayerRule> = {
   InputLayer: {
     keys: 'batch_shape batch_input_shape',
     convert: ({ batch_shape, ...rest }) => as('InputLayer', { batch_input_shape: batch_shape, ...rest }),
