@@ -1,9 +1,10 @@
 const assert = require('node:assert/strict');
-const { execFileSync, execSync } = require('node:child_process');
+const { execFileSync } = require('node:child_process');
 const fs = require('node:fs');
 const path = require('node:path');
 const { test } = require('node:test');
-const { ROOT, runNode } = require('../support/run_node');
+const { layOutPackage } = require('../support/app');
+const { runNode } = require('../support/run_node');
 const { tempFolder } = require('../support/temp_folder');
 
 const MAIN = 'dist/cli/main.js';
@@ -60,16 +61,7 @@ test('bad options are refused by name', () => {
 });
 
 test('the packed command names the libraries that it lacks, and runs a workload without them', (t) => {
-  const modules = path.join(tempFolder(t), 'node_modules');
-  fs.mkdirSync(path.join(modules, '@tensorflow'), { recursive: true });
-  const installed = path.join(modules, 'tfjs-tenon');
-  const listing = execSync('npm pack --dry-run --json --ignore-scripts', { cwd: ROOT, stdio: 'pipe' });
-  for (const file of JSON.parse(listing)[0].files) {
-    fs.cpSync(path.join(ROOT, file.path), path.join(installed, file.path));
-  }
-  for (const name of ['@tensorflow/tfjs', 'sharp']) {
-    fs.symlinkSync(path.join(ROOT, 'node_modules', name), path.join(modules, name), 'junction');
-  }
+  const installed = layOutPackage(t, ['@tensorflow/tfjs', 'sharp']);
   const main = path.join(installed, require('../../package.json').bin['tfjs-tenon']);
   assert.throws(
     () => execFileSync(process.execPath, [main, 'soak'], { stdio: 'pipe' }),

@@ -72,6 +72,22 @@ function pack(t, source = ROOT) {
   return `file:${destination.path(destination.run('npm', args, { cwd: source }).stdout.trim())}`;
 }
 
+/** Copies the files that would be packed into a new node_modules, beside links to `packages`. Gives their folder. */
+function layOutPackage(t, packages) {
+  const app = new App(t);
+  const installed = app.path('node_modules', 'tfjs-tenon');
+  const { stdout } = app.run('npm', ['pack', '--dry-run', '--json', '--ignore-scripts'], { cwd: ROOT });
+  // A list until npm 11, and by name from npm 12.
+  const [{ files }] = Object.values(JSON.parse(stdout));
+  for (const file of files) fs.cpSync(path.join(ROOT, file.path), path.join(installed, file.path));
+  for (const name of packages) {
+    const link = app.path('node_modules', name);
+    fs.mkdirSync(path.dirname(link), { recursive: true });
+    fs.symlinkSync(path.join(ROOT, 'node_modules', name), link, 'junction');
+  }
+  return installed;
+}
+
 /** The size of the files in a folder, at any depth. */
 function megabytesIn(folder) {
   const stats = fs
@@ -80,4 +96,4 @@ function megabytesIn(folder) {
   return stats.reduce((sum, entry) => sum + (entry.isFile() ? entry.size : 0), 0) / 1e6;
 }
 
-module.exports = { ALIAS, App, megabytesIn, pack };
+module.exports = { ALIAS, App, layOutPackage, megabytesIn, pack };

@@ -6,6 +6,8 @@ import type { ModelSession } from './model/native';
 
 export type { Job };
 
+export type PendingRead = Job;
+
 export type NumericArray = NodeJS.TypedArray;
 
 /** By their number in src/tensor/dtype.rs. */
@@ -85,8 +87,8 @@ export interface Session extends ModelSession {
   readPart(handle: number, start: number, end: number, out: NumericArray): void;
   isReady(handle: number): boolean;
   dispose(handle: number): void;
-  beginRead(handle: number): Job;
-  finishRead(job: Job): number;
+  beginRead(handle: number): PendingRead;
+  finishRead(read: PendingRead): number;
   decodeImage(request: DecodeRequest, bytes: Uint8Array): DecodedImage;
   beginDecode(request: DecodeRequest, bytes: Uint8Array): Job;
   finishDecode(job: Job): DecodedImage;
