@@ -111,7 +111,27 @@ async function assertLikeOnnxruntime(t, nodes, feeds, options) {
   for (let run = 0; run < 2; run++) assertOutputs(await session.run(feeds), expected);
 }
 
+/**
+ * Runs one node on `inputs`, which are by name and in the op's order, and may have gaps. Those after the first are
+ * fed, and then constants, which an engine may prepare differently. Each form runs twice.
+ */
+async function assertNodeGives(t, { op, opset, inputs, attributes }, expected) {
+  const names = Object.keys(inputs);
+  const given = names.filter((name) => inputs[name]);
+  for (const fed of [given, given.slice(0, 1)]) {
+    const operands = names.map((name) => (fed.includes(name) ? name : (inputs[name] ?? '')));
+    while (operands.at(-1) === '') operands.pop();
+    const feeds = Object.fromEntries(fed.map((name) => [name, inputs[name]]));
+    const nodes = [node(op, operands, Object.keys(expected), attributes)];
+    const session = await open(t, model(nodes, { opset, inputs: feeds, outputs: expected }));
+    for (let run = 0; run < 2; run++) {
+      assertOutputs(await session.run(feeds), expected, { absolute: 1e-5, relative: 1e-5 });
+    }
+  }
+}
+
 module.exports = {
+  assertNodeGives,
   assertLikeOnnxruntime,
   FLOAT,
   floats,
