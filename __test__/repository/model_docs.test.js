@@ -3,6 +3,7 @@ const fs = require('node:fs');
 const path = require('node:path');
 const { test } = require('node:test');
 const { addon } = require('../../dist/native');
+const { documentedCounts, readRightCases } = require('../support/onnx_node_record');
 
 const page = fs.readFileSync(path.join(__dirname, '../../docs/models.md'), 'utf8');
 
@@ -17,3 +18,7 @@ for (const [format, ops] of [
     assert.deepEqual(listed.split(', '), ops.toSorted());
   });
 }
+
+test("docs/models.md counts the listed ones of ONNX's node tests as right", () => {
+  assert.equal(documentedCounts().right, new Set(readRightCases()).size);
+});
