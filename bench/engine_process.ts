@@ -87,6 +87,18 @@ export class Contender {
   }
 }
 
+/** Has no process between its turns. Each turn starts one, and takes a single sample from it. */
+export class FreshContender {
+  constructor(private readonly assignment: Assignment) {}
+
+  async takeTurn(): Promise<Reply> {
+    const contender = new Contender(this.assignment);
+    return contender.takeTurn(0).finally(() => contender.stop());
+  }
+
+  async stop(): Promise<void> {}
+}
+
 /** A tfjs-node that was built by hand may need its own Node, or a wrapper that sets up its libraries. */
 function executableFor({ engine, tfjsNodeFolder }: Assignment): string {
   const own = engine === 'tfjs-node' && tfjsNodeFolder && path.join(tfjsNodeFolder, 'node');

@@ -1,5 +1,5 @@
 import type { EngineName } from './engine';
-import { Contender } from './engine_process';
+import { Contender, FreshContender } from './engine_process';
 import type { BenchOptions } from './options';
 import { geometricMean, mean, median } from './statistics';
 import { runsOn, type Sample, type Suite } from './suite';
@@ -64,14 +64,13 @@ async function measureWorkload(
 ): Promise<WorkloadResult> {
   const measurements: ByEngine<Measurement> = {};
   const errors: ByEngine<string> = {};
-  const contenders = engines.map((engine) => ({
-    engine,
-    child: new Contender(
-      { engine, suite: suite.name, workload: name, tfjsNodeFolder, modelsFolder },
-      suite.contention,
-    ),
-    samples: [] as Sample[],
-  }));
+  const contenders = engines.map((engine) => {
+    const assignment = { engine, suite: suite.name, workload: name, tfjsNodeFolder, modelsFolder };
+    const child = suite.freshProcesses
+      ? new FreshContender(assignment)
+      : new Contender(assignment, suite.contention);
+    return { engine, child, samples: [] as Sample[] };
+  });
   // Round 0 is the warm-up. The order rotates, so that drift in the machine's speed hits all engines alike.
   for (let round = 0; round <= rounds; round++) {
     for (let turn = 0; turn < contenders.length; turn++) {

@@ -6,6 +6,7 @@ import type * as ort from 'onnxruntime-common';
 import { type Engine, type EngineName, isTenon, type TenonControls } from './engine';
 
 export interface OnnxEngine extends Pick<Engine, 'description' | 'verify'> {
+  name: EngineName;
   Tensor: typeof ort.Tensor;
   open(file: string): Promise<ort.InferenceSession>;
 }
@@ -18,6 +19,7 @@ export function startOnnxEngine(name: EngineName): OnnxEngine {
   );
   const info = library.tenon?.info();
   return {
+    name,
     Tensor: library.Tensor,
     description: `${info ? `${info.version}, ${info.simd}` : library.env.versions.node}, ${THREADS} threads`,
     open: (file) => library.InferenceSession.create(file, { intraOpNumThreads: THREADS }),

@@ -6,6 +6,22 @@ export const PEAK_MEMORY: Figure = { key: 'peakMib', unit: 'peak MiB' };
 
 const MIB = 2 ** 20;
 const SETTLE_MS = 500;
+/** Tenon empties its pool after two idle seconds at most. */
+const IDLE_MS = 3000;
+
+/** The whole process's resident memory, once its garbage is collected and it has been idle for a while. */
+export async function mibAtRest(): Promise<number> {
+  globalThis.gc?.();
+  await setTimeout(IDLE_MS);
+  globalThis.gc?.();
+  await setTimeout(SETTLE_MS);
+  return process.memoryUsage.rss() / MIB;
+}
+
+/** The most resident memory that the whole process has had. */
+export function peakMibSoFar(): number {
+  return peakBytes() / MIB;
+}
 
 /** How far `work` raises resident memory. A second call would show less, by reusing what the allocator kept. */
 export async function peakMibDuring(work: () => Promise<unknown>): Promise<number> {

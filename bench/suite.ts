@@ -40,12 +40,29 @@ export interface Suite {
   needsModels?: boolean;
   /** Stalls are its harm, and a median would hide them. So a turn then gives one sample, its mean. */
   contention?: Contention;
+  /** Whether each turn starts a new process, which takes one sample. */
+  freshProcesses?: boolean;
   workloads: (Workload | OnnxWorkload)[];
 }
 
 export function runsOn({ engines }: Suite, engine: EngineName): boolean {
   const able: readonly EngineName[] = engines ?? TFJS_ENGINES;
   return able.includes(engine);
+}
+
+/** A workload of `from` under a new name. `adapt` gets the function that loads it, and gives the new probe. */
+export function derived(
+  from: Suite,
+  name: string,
+  prefix: string,
+  adapt: (load: () => Promise<Probe>) => Promise<Probe>,
+): Workload | OnnxWorkload {
+  const workload = from.workloads.find((workload) => workload.name === name);
+  if (!workload) throw new Error(`${from.name} has no workload ${name}`);
+  const renamed = { name: `${prefix}-${name}`, createFiles: workload.createFiles };
+  if ('prepare' in workload)
+    return { ...renamed, prepare: (...args) => adapt(() => workload.prepare(...args)) };
+  return { ...renamed, prepareOnnx: (...args) => adapt(() => workload.prepareOnnx(...args)) };
 }
 
 export const MILLISECONDS: Figure = { key: 'ms', unit: 'ms' };

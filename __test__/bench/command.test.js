@@ -47,6 +47,14 @@ test('a burst gives its throughput, latencies and memory', () => {
   assert.ok(Math.abs((perSecond * p99) / 1000 - 40) < 1e-6);
 });
 
+test('a cold start takes one sample in each turn, however long a turn is', () => {
+  const { status, stdout } = bench('--workload', 'cold-nsfw-mobilenet', '--seconds', '5', '--json');
+  assert.equal(status, 0);
+  const { samples, outcome } = JSON.parse(stdout).suites[0].workloads[0].measurements.tenon;
+  assert.equal(samples, 2);
+  assert.match(outcome, /^[A-Z][a-z]+$/);
+});
+
 test('Tenon under the name of tfjs-node is not measured as tfjs-node', () => {
   const { stdout } = bench('--workload', 'tiny-adds', '--engine', 'tfjs-node', '--tfjs-node', ROOT);
   assert.match(stdout, /tfjs-node failed: .* is Tenon, not the real one/);

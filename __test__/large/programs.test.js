@@ -1,12 +1,13 @@
 // The examples and benchmark suites that need the large models.
 
 const assert = require('node:assert/strict');
+const fs = require('node:fs');
 const path = require('node:path');
 const { test } = require('node:test');
 const sharp = require('sharp');
 const { runNode } = require('../support/run_node');
 const { tempFolder } = require('../support/temp_folder');
-const { MODELS } = require('./folders');
+const { MODELS, onnxFile } = require('./folders');
 
 function linesOf(program, ...args) {
   const { status, stdout, stderr } = runNode([`build/${program}/main.js`, ...args]);
@@ -74,5 +75,35 @@ test('the model benchmarks run, and the engines give the same answers', () => {
   for (const { measurements, ratios } of onnx) {
     assert.equal(measurements.tenon.outcome, measurements.onnxruntime.outcome);
     assert.deepEqual(Object.keys(ratios), ['onnxruntime']);
+  }
+});
+
+function measurementsOf(workload) {
+  const lines = linesOf(
+    'bench',
+    '--models',
+    MODELS,
+    '--workload',
+    workload,
+    '--rounds',
+    '1',
+    '--seconds',
+    '0',
+    '--json',
+  );
+  const { tenon, onnxruntime } = JSON.parse(lines.join('\n')).suites[0].workloads[0].measurements;
+  assert.equal(tenon.outcome, onnxruntime.outcome);
+  return [tenon, onnxruntime];
+}
+
+test("the engines agree on Silero VAD's scores over a stream", () => {
+  const [{ outcome }] = measurementsOf('silero-vad');
+  assert.match(outcome, /^mean score 0\.(?!000)/);
+});
+
+test('the resident memory that the benchmark reports holds the weights', () => {
+  const fileMib = fs.statSync(onnxFile('alexnet')).size / 2 ** 20;
+  for (const { medians } of measurementsOf('resident-onnx-alexnet')) {
+    assert(fileMib < medians.restMib && fileMib < medians.peakMib, JSON.stringify(medians));
   }
 });

@@ -3,7 +3,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { PEAK_MEMORY, peakMibDuring } from '../peak_memory';
 import { percentile } from '../statistics';
-import type { OnnxWorkload, Probe, Suite, Workload } from '../suite';
+import { derived, type OnnxWorkload, type Probe, type Suite, type Workload } from '../suite';
 import { onnxCnns, onnxSpeech, onnxText } from './onnx';
 import { photos } from './photos';
 
@@ -32,13 +32,7 @@ async function burstOf(count: number, request: Probe): Promise<Probe> {
 }
 
 function burst(from: Suite, name: string, count: number): Workload | OnnxWorkload {
-  const workload = from.workloads.find((workload) => workload.name === name);
-  if (!workload) throw new Error(`${from.name} has no workload ${name}`);
-  const label = `${count}-of-${name}`;
-  if ('prepare' in workload) {
-    return { name: label, prepare: async (...args) => burstOf(count, await workload.prepare(...args)) };
-  }
-  return { name: label, prepareOnnx: async (...args) => burstOf(count, await workload.prepareOnnx(...args)) };
+  return derived(from, name, `${count}-of`, async (load) => burstOf(count, await load()));
 }
 
 const FIGURES: Pick<Suite, 'figures' | 'compare'> = {

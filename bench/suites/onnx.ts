@@ -4,6 +4,9 @@ import type { OnnxEngine } from '../onnx_engine';
 import { largestAt } from '../statistics';
 import { MILLISECONDS, type OnnxWorkload, type Suite } from '../suite';
 
+export const onnxFile = (modelsFolder: string, name: string): string =>
+  path.join(modelsFolder, 'onnx', `${name}.onnx`);
+
 function onnxModel(
   name: string,
   file: string,
@@ -12,7 +15,7 @@ function onnxModel(
   return {
     name,
     async prepareOnnx(engine, modelsFolder) {
-      const session = await engine.open(path.join(modelsFolder, 'onnx', `${file}.onnx`));
+      const session = await engine.open(onnxFile(modelsFolder, file));
       const feeds = feedsFor(engine);
       return async () => {
         const start = performance.now();
@@ -27,25 +30,33 @@ function onnxModel(
   };
 }
 
-function cnn(name: string, side = 224): OnnxWorkload {
+export function cnn(name: string, side = 224): OnnxWorkload {
   return onnxModel(`onnx-${name}`, name, ({ Tensor }) => {
     const pixels = Float32Array.from({ length: 3 * side * side }, (_, index) => Math.sin(index / 37));
     return { image: new Tensor('float32', pixels, [1, 3, side, side]) };
   });
 }
 
+export function miniLmFeeds(
+  { Tensor }: OnnxEngine,
+  sentences: number,
+  tokens: number,
+): InferenceSession.FeedsType {
+  const filled = (value: (index: number) => number) => {
+    const values = BigInt64Array.from({ length: sentences * tokens }, (_, index) => BigInt(value(index)));
+    return new Tensor('int64', values, [sentences, tokens]);
+  };
+  return {
+    input_ids: filled((index) => 2000 + ((index * 7919) % 20000)),
+    attention_mask: filled(() => 1),
+    token_type_ids: filled(() => 0),
+  };
+}
+
 function miniLm(sentences: number, tokens: number): OnnxWorkload {
-  return onnxModel(`minilm-${sentences}x${tokens}`, 'minilm', ({ Tensor }) => {
-    const filled = (value: (index: number) => number) => {
-      const values = BigInt64Array.from({ length: sentences * tokens }, (_, index) => BigInt(value(index)));
-      return new Tensor('int64', values, [sentences, tokens]);
-    };
-    return {
-      input_ids: filled((index) => 2000 + ((index * 7919) % 20000)),
-      attention_mask: filled(() => 1),
-      token_type_ids: filled(() => 0),
-    };
-  });
+  return onnxModel(`minilm-${sentences}x${tokens}`, 'minilm', (engine) =>
+    miniLmFeeds(engine, sentences, tokens),
+  );
 }
 
 const whisperEncoder = onnxModel('whisper-tiny-encoder', 'whisper_encoder', ({ Tensor }) => {
@@ -53,7 +64,7 @@ const whisperEncoder = onnxModel('whisper-tiny-encoder', 'whisper_encoder', ({ T
   return { input_features: new Tensor('float32', spectrogram, [1, 80, 3000]) };
 });
 
-const AGAINST_ONNXRUNTIME: Omit<Suite, 'name' | 'title' | 'workloads'> = {
+export const AGAINST_ONNXRUNTIME: Omit<Suite, 'name' | 'title' | 'workloads'> = {
   figures: [MILLISECONDS],
   compare: 'ms',
   engines: ['tenon', 'onnxruntime'],
