@@ -1,6 +1,6 @@
 import type { EngineName } from './engine';
-import { Contender } from './engine_process';
-import type { Options } from './options';
+import { Contender, FreshContender } from './engine_process';
+import type { BenchOptions } from './options';
 import { geometricMean, mean, median } from './statistics';
 import { runsOn, type Sample, type Suite } from './suite';
 
@@ -33,7 +33,7 @@ const WARM_UP_TURNS = 4;
 
 export async function measureSuite(
   suite: Suite,
-  options: Options,
+  options: BenchOptions,
   onStart: (workload: string) => void,
 ): Promise<SuiteResult> {
   const engines = options.engines.filter((engine) => runsOn(suite, engine));
@@ -60,18 +60,17 @@ async function measureWorkload(
   suite: Suite,
   name: string,
   engines: EngineName[],
-  { rounds, seconds, tfjsNodeFolder, modelsFolder }: Options,
+  { rounds, seconds, tfjsNodeFolder, modelsFolder }: BenchOptions,
 ): Promise<WorkloadResult> {
   const measurements: ByEngine<Measurement> = {};
   const errors: ByEngine<string> = {};
-  const contenders = engines.map((engine) => ({
-    engine,
-    child: new Contender(
-      { engine, suite: suite.name, workload: name, tfjsNodeFolder, modelsFolder },
-      suite.contention,
-    ),
-    samples: [] as Sample[],
-  }));
+  const contenders = engines.map((engine) => {
+    const assignment = { engine, suite: suite.name, workload: name, tfjsNodeFolder, modelsFolder };
+    const child = suite.freshProcesses
+      ? new FreshContender(assignment)
+      : new Contender(assignment, suite.contention);
+    return { engine, child, samples: [] as Sample[] };
+  });
   // Round 0 is the warm-up. The order rotates, so that drift in the machine's speed hits all engines alike.
   for (let round = 0; round <= rounds; round++) {
     for (let turn = 0; turn < contenders.length; turn++) {

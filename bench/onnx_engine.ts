@@ -2,12 +2,11 @@
 
 import assert from 'node:assert/strict';
 import os from 'node:os';
-import path from 'node:path';
 import type * as ort from 'onnxruntime-common';
-import { ROOT } from '../examples/files';
 import { type Engine, type EngineName, isTenon, type TenonControls } from './engine';
 
 export interface OnnxEngine extends Pick<Engine, 'description' | 'verify'> {
+  name: EngineName;
   Tensor: typeof ort.Tensor;
   open(file: string): Promise<ort.InferenceSession>;
 }
@@ -16,10 +15,11 @@ const THREADS = Number(process.env.TENON_THREADS) || os.availableParallelism();
 
 export function startOnnxEngine(name: EngineName): OnnxEngine {
   const library: typeof ort & { tenon?: TenonControls } = require(
-    isTenon(name) ? path.join(ROOT, 'onnx.js') : 'onnxruntime-node',
+    isTenon(name) ? 'tfjs-tenon/onnx' : 'onnxruntime-node',
   );
   const info = library.tenon?.info();
   return {
+    name,
     Tensor: library.Tensor,
     description: `${info ? `${info.version}, ${info.simd}` : library.env.versions.node}, ${THREADS} threads`,
     open: (file) => library.InferenceSession.create(file, { intraOpNumThreads: THREADS }),

@@ -1,0 +1,83 @@
+// An op's arguments and outputs as plain numbers in one array. src/binding/args.rs describes the format.
+
+import { invalid, tenonError } from './errors';
+import { NATIVE_DTYPES } from './native';
+
+/** A tensor as its front end knows it, by an id that `handleOf` can look up. */
+export interface TensorArgument {
+  dataId: object;
+  shape: number[];
+  dtype: string;
+}
+
+export type Argument = number | boolean | TensorArgument | Optional | readonly Argument[];
+
+/** Marks an argument that may be absent. */
+export class Optional {
+  constructor(readonly value: Argument | null | undefined) {}
+}
+
+export interface Output {
+  handle: number;
+  /** In the native numbering. */
+  dtype: number;
+  shape: number[];
+}
+
+const NUMBERS = new Map<string, number>(NATIVE_DTYPES.map((name, number) => [name, number]));
+
+export function dtypeNumber(dtype: string): number {
+  const number = NUMBERS.get(dtype);
+  if (number !== undefined && dtype !== 'string') return number;
+  throw tenonError('ERR_TENON_DTYPE', `${dtype} tensors are not supported here`);
+}
+
+export class Frame {
+  numbers = new Float64Array(256);
+  length = 0;
+  #read = 0;
+
+  constructor(private readonly handleOf: (tensor: TensorArgument) => number) {}
+
+  write(args: readonly Argument[]): void {
+    this.length = 0;
+    this.#read = 0;
+    for (let index = 0; index < args.length; index++) this.#append(args[index]);
+  }
+
+  nextOutput(): Output {
+    const { numbers } = this;
+    const handle = numbers[this.#read++];
+    const dtype = numbers[this.#read++] | 0;
+    const shape: number[] = [];
+    // Sizes fit 31 bits. As small integers, they keep the shape the kind of array that TF.js is compiled for.
+    for (let rank = numbers[this.#read++]; rank > 0; rank--) shape.push(numbers[this.#read++] | 0);
+    return { handle, dtype, shape };
+  }
+
+  #push(number: number): void {
+    if (this.length === this.numbers.length) {
+      const larger = new Float64Array(2 * this.length);
+      larger.set(this.numbers);
+      this.numbers = larger;
+    }
+    this.numbers[this.length++] = number;
+  }
+
+  #append(argument: Argument): void {
+    if (typeof argument === 'number' || typeof argument === 'boolean') {
+      this.#push(Number(argument));
+    } else if (Array.isArray(argument) || ArrayBuffer.isView(argument)) {
+      const list = argument as readonly Argument[];
+      this.#push(list.length);
+      for (let index = 0; index < list.length; index++) this.#append(list[index]);
+    } else if (argument instanceof Optional) {
+      this.#append(argument.value == null ? [] : [argument.value]);
+    } else if ((argument as TensorArgument | undefined)?.dataId) {
+      this.#push(this.handleOf(argument as TensorArgument));
+      this.#append((argument as TensorArgument).shape);
+    } else {
+      throw invalid(`Expected a number or a tensor, not ${String(argument)}`);
+    }
+  }
+}

@@ -1,0 +1,117 @@
+// The addon, as src/binding defines it.
+
+import type { Job } from './jobs';
+import { loadBinary } from './loader';
+import type { ModelSession } from './model/native';
+
+export type { Job };
+
+export type PendingRead = Job;
+
+export type NumericArray = NodeJS.TypedArray;
+
+/** By their number in src/tensor/dtype.rs. */
+export const NATIVE_DTYPES = [
+  'bool',
+  'uint8',
+  'int8',
+  'int16',
+  'uint16',
+  'int32',
+  'uint32',
+  'int64',
+  'uint64',
+  'float16',
+  'float32',
+  'float64',
+  'complex64',
+  'string',
+] as const;
+
+export interface Stats {
+  /** Stored tensors that JavaScript can name. A reshape shares its input's handle. */
+  handles: number;
+  /** Bytes of computed tensors and their packed weights. */
+  liveBytes: number;
+  peakBytes: number;
+  /** Bytes released and kept for reuse. */
+  pooledBytes: number;
+  /** Ops that are waiting or running. */
+  queuedOps: number;
+}
+
+/** What became of the queued ops that have run. */
+export interface FusionCounts {
+  passes: number;
+  epilogueOps: number;
+  chainedOps: number;
+  foldedPads: number;
+  sampledOps: number;
+  reusedBuffers: number;
+  streamedLayers: number;
+}
+
+export interface DecodeRequest {
+  entry: 'image' | 'firstFrame' | 'still' | 'gif' | 'bmp';
+  channels: number;
+  autoOrient: boolean;
+  maxPixels: number;
+  ratio: number;
+  fancyUpscaling: boolean;
+  recoverTruncated: boolean;
+  acceptableFraction: number;
+}
+
+export interface JpegRequest {
+  quality: number;
+  progressive: boolean;
+  optimizeSize: boolean;
+  chromaDownsampling: boolean;
+  perCentimetre: boolean;
+  xDensity: number;
+  yDensity: number;
+  xmp: string;
+}
+
+export interface DecodedImage {
+  handle: number;
+  shape: number[];
+}
+
+/** An array that a method writes to must be the caller's own, and not shared with another thread. */
+export interface Session extends ModelSession {
+  configure(threads: number, simd: string, defer: boolean, memoryLimit: number, asyncReads: boolean): void;
+  write(dtype: number, length: number, data: NumericArray): number;
+  run(op: number, length: number, frame: Float64Array): void;
+  read(handle: number, out: NumericArray): void;
+  readPart(handle: number, start: number, end: number, out: NumericArray): void;
+  isReady(handle: number): boolean;
+  dispose(handle: number): void;
+  beginRead(handle: number): PendingRead;
+  finishRead(read: PendingRead): number;
+  decodeImage(request: DecodeRequest, bytes: Uint8Array): DecodedImage;
+  beginDecode(request: DecodeRequest, bytes: Uint8Array): Job;
+  finishDecode(job: Job): DecodedImage;
+  beginJpeg(handle: number, shape: number[], request: JpegRequest): Job;
+  beginPng(handle: number, shape: number[], compression: number): Job;
+  flush(): void;
+  start(): void;
+  trimIfIdle(): boolean;
+  headroom(): number;
+  stats(): Stats;
+  fusionCounts(): FusionCounts;
+}
+
+export interface Addon {
+  Session: new () => Session;
+  opNames(): string[];
+  savedModelOps(): string[];
+  onnxOps(): string[];
+  imageFormat(bytes: Uint8Array): string;
+  availableSimd(): string[];
+  availableThreads(): number;
+  /** GFLOP/s of bare multiply-adds. */
+  measureFmaPeak(threads: number): number;
+}
+
+export const addon: Addon = loadBinary();
