@@ -3,7 +3,7 @@
 #![no_main]
 
 use tenon::error::{Code, Result};
-use tenon::image::{self, DensityUnit, Entry, JpegEncoding, JpegOptions, Options};
+use tenon::image::{self, DensityUnit, DecodeMode, JpegEncoding, JpegOptions, Options};
 
 libfuzzer_sys::fuzz_target!(
     // libFuzzer's hook would abort at a codec's panic, which Tenon reports as a corrupt file.
@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(
 fn round_trip(file: &[u8], choices: usize) -> Result<()> {
     let flag = |bit: usize| choices >> bit & 1 == 1;
     let options = Options {
-        entry: [Entry::Image, Entry::FirstFrame, Entry::Gif, Entry::Still][choices & 3],
+        mode: [DecodeMode::Image, DecodeMode::FirstFrame, DecodeMode::Gif, DecodeMode::Still][choices & 3],
         channels: [0, 1, 3, 4][choices >> 2 & 3],
         auto_orient: flag(4),
         threads: tenon::parallel::Threads::new(1 + usize::from(!flag(15))),

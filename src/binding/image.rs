@@ -9,7 +9,7 @@ use super::jobs::Job;
 use super::{Session, arrays, entry};
 use crate::engine::Engine;
 use crate::error::{Code, Result, bail};
-use crate::image::{self, DensityUnit, Entry, Format, JpegEncoding, JpegOptions, memory};
+use crate::image::{self, DecodeMode, DensityUnit, Format, JpegEncoding, JpegOptions, memory};
 use crate::ops::Context;
 use crate::parallel::cores;
 use crate::tensor::{Buffer, Charge, DType, Tensor, Value, element_count};
@@ -28,12 +28,12 @@ pub struct DecodeRequest {
 
 impl DecodeRequest {
     fn options(&self, engine: &Engine) -> Result<image::Options> {
-        let entry = match self.entry.as_str() {
-            "image" => Entry::Image,
-            "firstFrame" => Entry::FirstFrame,
-            "still" => Entry::Still,
-            "gif" => Entry::Gif,
-            "bmp" => Entry::Bmp,
+        let mode = match self.entry.as_str() {
+            "image" => DecodeMode::Image,
+            "firstFrame" => DecodeMode::FirstFrame,
+            "still" => DecodeMode::Still,
+            "gif" => DecodeMode::Gif,
+            "bmp" => DecodeMode::Bmp,
             other => bail!(InvalidArgument, "there is no image decoder named '{other}'"),
         };
         let Self { auto_orient, fancy_upscaling, recover_truncated, acceptable_fraction, .. } = *self;
@@ -44,7 +44,7 @@ impl DecodeRequest {
             acceptable_fraction,
         };
         Ok(image::Options {
-            entry,
+            mode,
             channels: self.channels as usize,
             auto_orient,
             max_pixels: self.max_pixels as u64,

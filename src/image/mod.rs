@@ -23,7 +23,7 @@ mod webp;
 
 pub use encode::{DensityUnit, JpegEncoding, encode_jpeg, encode_png};
 pub use format::Format;
-pub use options::{Entry, JpegOptions, Options};
+pub use options::{DecodeMode, JpegOptions, Options};
 pub use png::decode_deep as decode_deep_png;
 
 use crate::error::{Result, ensure};
@@ -93,14 +93,14 @@ pub fn probe<'a>(bytes: &'a [u8], options: &Options) -> Result<Plan<'a>> {
     }
     let frames = image.size.frames;
     ensure!(
-        frames == 1 || options.entry != Entry::Still,
+        frames == 1 || options.mode != DecodeMode::Still,
         ImageFormat,
         "Got {frames} frames, but an animated {format} can only be decoded by decodeGif or decodeImage"
     );
-    let has_frame_axis = match options.entry {
-        Entry::Image => format == Format::Gif || frames > 1,
-        Entry::Gif => true,
-        Entry::FirstFrame | Entry::Still | Entry::Bmp => false,
+    let has_frame_axis = match options.mode {
+        DecodeMode::Image => format == Format::Gif || frames > 1,
+        DecodeMode::Gif => true,
+        DecodeMode::FirstFrame | DecodeMode::Still | DecodeMode::Bmp => false,
     };
     Ok(Plan { format, has_frame_axis, image })
 }

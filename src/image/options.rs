@@ -6,7 +6,7 @@ use crate::parallel::Threads;
 
 /// The function of `tf.node` that was called. They differ in the formats that they take and in rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Entry {
+pub enum DecodeMode {
     /// `decodeImage`: any format. A GIF or an animation has a frame axis.
     Image,
     /// `decodeImage` without `expandAnimations`.
@@ -21,7 +21,7 @@ pub enum Entry {
 
 #[derive(Clone)]
 pub struct Options {
-    pub entry: Entry,
+    pub mode: DecodeMode,
     /// 1, 3 or 4, or 0 for as many as the file has. A GIF always gives 3.
     pub channels: usize,
     pub auto_orient: bool,
@@ -61,14 +61,14 @@ impl Options {
             InvalidArgument,
             "`ratio` must be 1, 2, 4 or 8 but got {ratio}"
         );
-        match self.entry {
-            Entry::Bmp => {
+        match self.mode {
+            DecodeMode::Bmp => {
                 ensure!(format == Format::Bmp, ImageFormat, "decodeBmp got a {format} file: use decodeImage");
             }
-            Entry::Still | Entry::Gif => {
+            DecodeMode::Still | DecodeMode::Gif => {
                 ensure!(format != Format::Bmp, ImageFormat, "Got a BMP file: use decodeBmp or decodeImage");
             }
-            Entry::Image | Entry::FirstFrame => {}
+            DecodeMode::Image | DecodeMode::FirstFrame => {}
         }
         Ok(())
     }
@@ -78,7 +78,7 @@ impl Options {
     }
 
     pub(super) fn frames_of(&self, stored: usize) -> usize {
-        if self.entry == Entry::FirstFrame { stored.min(1) } else { stored }
+        if self.mode == DecodeMode::FirstFrame { stored.min(1) } else { stored }
     }
 
     /// Codecs call this before they allocate. Once it has passed, byte counts cannot overflow.

@@ -11,7 +11,7 @@ const WIDTH: usize = 53;
 
 fn options(channels: usize) -> Options {
     Options {
-        entry: Entry::Image,
+        mode: DecodeMode::Image,
         channels,
         auto_orient: false,
         max_pixels: 1 << 20,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::graph::{Edge, Kind, ModelGraph};
+use super::graph::{Edge, Kind, ModelGraph, OpClass};
 use crate::error::{Code, Error, Result, bail, ensure};
 use crate::tensor::DType;
 
@@ -99,8 +99,8 @@ fn edge_guards(graph: &ModelGraph, all: &[Guards], edge: Edge) -> Guards {
     if let (true, Some(&Some(mut predicate)), 0 | 1) =
         (node.is(Kind::Switch), node.inputs.get(1), edge.output)
     {
-        while let ("Identity", &[Some(inner)]) =
-            (&graph.nodes[predicate.node].op[..], &graph.nodes[predicate.node].inputs[..])
+        while let (OpClass::Identity, &[Some(inner)]) =
+            (graph.nodes[predicate.node].class, &graph.nodes[predicate.node].inputs[..])
         {
             predicate = inner;
         }

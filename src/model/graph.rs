@@ -61,6 +61,22 @@ pub enum Kind {
     Merge,
 }
 
+/// What a pass over the graph may need to know of a node's op.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OpClass {
+    Other,
+    /// Its output is its input.
+    Identity,
+    /// It gives its input's shape.
+    Shape,
+    /// It reads its second input only to check that it is in range, until it runs.
+    Indexing,
+    /// A TensorFlow 1 variable, which reads the handle that is its input.
+    Variable,
+    /// It may change the variable or table that is its first input.
+    Writer,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flow {
     /// Runs one of its scopes, once.
@@ -81,7 +97,9 @@ pub enum Kernel {
 #[derive(Clone)]
 pub struct Node {
     pub name: String,
+    /// As the file names it, for messages and for users to select by.
     pub op: String,
+    pub class: OpClass,
     pub scope: usize,
     pub inputs: Vec<Option<Edge>>,
     /// What it waits for besides its inputs, and dies with.
@@ -100,6 +118,7 @@ impl Node {
         Self {
             name,
             op: op.into(),
+            class: OpClass::Other,
             scope,
             inputs: Vec::new(),
             after: Vec::new(),

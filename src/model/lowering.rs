@@ -2,26 +2,34 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Debug;
+
 use std::sync::Arc;
 
 use super::call::Call;
-use super::graph::{Controller, Flow, Kernel, Kind, Next};
+use super::graph::{Controller, Flow, Kernel, Kind, Next, OpClass};
 use super::item::{Item, Outputs};
 use crate::error::{Code, Error, Result, bail, ensure};
 use crate::ops::Context;
 use crate::tensor::{DType, MAX_ELEMENTS, Shape, Tensor};
 
 /// The names of some ops, with spaces between them, and how to lower one.
-pub type Entry = (&'static str, fn(&Site) -> Lowered);
+pub type TableLine = (&'static str, fn(&Site) -> Lowered);
 
-pub fn names(tables: &[&'static [Entry]]) -> Vec<&'static str> {
+/// A table of the ops that have the names of an enum's variants. `$lower` gets the variant.
+macro_rules! same_names {
+    ($lower:ident($enum:ident::{$($variant:ident)*})) => {
+        &[$((stringify!($variant), |_| $lower($enum::$variant))),*]
+    };
+}
+pub(super) use same_names;
+
+pub fn names(tables: &[&'static [TableLine]]) -> Vec<&'static str> {
     tables.iter().copied().flatten().flat_map(|(names, _)| names.split_whitespace()).collect()
 }
 
 pub type Index = BTreeMap<&'static str, fn(&Site) -> Lowered>;
 
-pub fn index(tables: &[&'static [Entry]]) -> Index {
+pub fn index(tables: &[&'static [TableLine]]) -> Index {
     let entries = tables.iter().copied().flatten();
     entries.flat_map(|&(names, lower)| names.split_whitespace().map(move |name| (name, lower))).collect()
 }
@@ -39,6 +47,7 @@ pub enum Attribute {
 /// A node that is being lowered. What is wrong with it is noted, so that one error can list a whole model's.
 #[derive(Default)]
 pub struct Site<'a> {
+    /// For messages. What the op is, its line of a table knows.
     pub op: &'a str,
     pub attributes: BTreeMap<&'a str, Attribute>,
     pub inputs: Vec<Option<DType>>,
@@ -143,33 +152,25 @@ impl Site<'_> {
         self.require(chosen.is_some(), || format!("{name} = {text}"));
         chosen.unwrap_or(&options[0]).1
     }
-
-    /// What the op's name stands for, among several that one entry serves.
-    pub fn variant<T: Copy>(&self, options: &[(&str, T)]) -> T {
-        options.iter().find(|(part, _)| self.op.contains(part)).expect("an option for each name").1
-    }
-
-    /// The variant of an enum that has the op's name.
-    pub fn namesake<T: Copy + Debug>(&self, options: &[T]) -> Option<T> {
-        options.iter().copied().find(|option| format!("{option:?}") == self.op)
-    }
 }
 
 pub struct Lowered {
     pub kernel: Kernel,
     /// By default, the type of the first input.
     pub types: Option<Vec<Option<DType>>>,
+    pub class: OpClass,
 }
 
 pub fn op<R: Outputs>(
     compute: impl Fn(&dyn Context, &mut Call) -> Result<R> + Send + Sync + 'static,
 ) -> Lowered {
     let compute = move |call: &mut Call| compute(call.cx, call).map(R::into_items);
-    Lowered { kernel: Kernel::Op(Kind::Pure, Arc::new(compute)), types: None }
+    Lowered::new(Kernel::Op(Kind::Pure, Arc::new(compute)))
 }
 
 pub fn constant(value: Tensor) -> Lowered {
-    Lowered { types: Some(vec![Some(value.dtype())]), kernel: Kernel::Constant(value.into()) }
+    let dtype = value.dtype();
+    Lowered::new(Kernel::Constant(value.into())).typed([dtype])
 }
 
 pub fn identity() -> Lowered {
@@ -177,12 +178,12 @@ pub fn identity() -> Lowered {
 }
 
 pub fn parameter(index: usize, dtype: Option<DType>) -> Lowered {
-    Lowered { kernel: Kernel::Parameter(index), types: Some(vec![dtype]) }
+    Lowered::new(Kernel::Parameter(index)).typed([dtype])
 }
 
 /// A branch or a loop, which gets its types from its scopes.
 fn control(flow: Flow, start: impl Fn() -> Controller + Send + Sync + 'static) -> Lowered {
-    Lowered { kernel: Kernel::Control(flow, Arc::new(start)), types: Some(Vec::new()) }
+    Lowered::new(Kernel::Control(flow, Arc::new(start))).typed::<DType>([])
 }
 
 pub fn looping(start: impl Fn() -> Controller + Send + Sync + 'static) -> Lowered {
@@ -207,6 +208,14 @@ pub fn refusal(problem: String) -> Lowered {
 }
 
 impl Lowered {
+    pub fn new(kernel: Kernel) -> Self {
+        Self { kernel, types: None, class: OpClass::Other }
+    }
+
+    pub fn class(self, class: OpClass) -> Self {
+        Self { class, ..self }
+    }
+
     pub fn typed<T: Into<Option<DType>>>(self, types: impl IntoIterator<Item = T>) -> Self {
         Self { types: Some(types.into_iter().map(T::into).collect()), ..self }
     }

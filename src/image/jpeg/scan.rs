@@ -11,7 +11,7 @@ const FIRST_RESTART: u8 = 0xd0;
 
 /// A block of each MCU, which is the smallest group of blocks that has all components.
 #[derive(Clone, Copy)]
-struct Block<'a> {
+struct McuBlock<'a> {
     component: usize,
     /// The definitions of its DC and AC codes.
     tables: [&'a [u8]; 2],
@@ -20,7 +20,7 @@ struct Block<'a> {
 pub struct Scan<'a> {
     headers: Vec<Segment<'a>>,
     data: &'a [u8],
-    blocks: Vec<Block<'a>>,
+    blocks: Vec<McuBlock<'a>>,
     height: usize,
     mcu_height: usize,
     mcus_across: usize,
@@ -66,7 +66,7 @@ impl<'a> Scan<'a> {
             }
             let tables =
                 [(*tables[0].get(usize::from(chosen >> 4))?)?, (*tables[1].get(usize::from(chosen & 15))?)?];
-            blocks.extend(std::iter::repeat_n(Block { component, tables }, factors[0] * factors[1]));
+            blocks.extend(std::iter::repeat_n(McuBlock { component, tables }, factors[0] * factors[1]));
             finest = [finest[0].max(factors[0]), finest[1].max(factors[1])];
         }
         let [height, width] = [[height_high, height_low], [width_high, width_low]]

@@ -30,7 +30,7 @@ impl Span<'_> {
     }
 }
 
-pub struct Block<'a> {
+pub struct TileBlock<'a> {
     pub plan: &'a Winograd,
     pub window: &'a Window,
     pub input: &'a [f32],
@@ -42,7 +42,7 @@ pub struct Block<'a> {
     pub epilogue: &'a Epilogue<'a>,
 }
 
-impl Block<'_> {
+impl TileBlock<'_> {
     /// Returns whether all sums were finite.
     #[inline(always)]
     pub fn run<S: Simd>(&self, simd: S, spans: &mut [Span]) -> bool {

@@ -16,7 +16,7 @@ use super::epilogue::Epilogue;
 use super::gemm::MAX_RUNNING_DEPTH;
 use super::window::{Axis, Window};
 use super::{Cpu, program};
-use block::{Block, Span};
+use block::{Span, TileBlock};
 pub use outliers::channel_weights;
 
 /// A block's transformed inputs take about half of a 512 KB L2 cache.
@@ -128,7 +128,7 @@ impl Winograd {
         threads.threads.for_each(
             self.blocks(window, threads.threads.count(), out).into_iter(),
             |mut spans| {
-                let block = Block {
+                let block = TileBlock {
                     plan: self,
                     window,
                     input,

@@ -7,7 +7,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::block::{Block, Span, store_clipped};
+use super::block::{Span, TileBlock, store_clipped};
 use crate::kernels::window::Axis;
 use crate::kernels::{load, vector_starts};
 
@@ -24,7 +24,7 @@ pub fn channel_weights(filter: &[f32], columns: usize, out: &mut [f32]) {
     out.iter_mut().zip(energies).for_each(|(out, energy)| *out = (energy / largest) as f32);
 }
 
-impl Block<'_> {
+impl TileBlock<'_> {
     #[inline(always)]
     fn energy<S: Simd>(&self, simd: S, pixels: &[&[f32]]) -> f32 {
         let zero = S::f32s::splat(simd, 0.0);

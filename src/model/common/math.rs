@@ -6,21 +6,13 @@ use crate::model::call::{Call, size};
 use crate::model::lowering::{Lowered, Site, op};
 use crate::model::view::{View, align, plain_order};
 use crate::ops::cast::cast;
-use crate::ops::compare::{self, Comparison};
+use crate::ops::compare::{self, Comparison, Logic, Predicate};
 use crate::ops::create::fill;
 use crate::ops::elementwise::{binary, clamp, unary, with_scalar};
+use crate::ops::integer::{Bitwise, bitwise};
 use crate::ops::reduce::{self, Reduction};
 use crate::ops::{Context, matmul as products, normalize};
 use crate::tensor::{DType, Shape, Tensor};
-
-/// The functions that both formats name as Tenon does.
-pub const UNARY: [Unary; 29] = {
-    use Unary::*;
-    [
-        Abs, Acos, Acosh, Asin, Asinh, Atan, Atanh, Ceil, Cos, Cosh, Elu, Erf, Exp, Expm1, Floor, Log, Log1p,
-        Neg, Reciprocal, Round, Rsqrt, Selu, Sigmoid, Sin, Sinh, Softplus, Sqrt, Tan, Tanh,
-    ]
-};
 
 /// An elementwise op on one input.
 pub fn map(function: impl Fn(&dyn Context, &Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Lowered {
@@ -43,6 +35,18 @@ pub fn unary_op(function: Unary) -> Lowered {
 
 pub fn binary_op(function: Binary) -> Lowered {
     zip(move |cx, [a, b]| binary(cx, function, a, b))
+}
+
+pub fn logic_op(logic: Logic) -> Lowered {
+    zip(move |cx, [a, b]| compare::logical(cx, logic, a, b))
+}
+
+pub fn predicate_op(predicate: Predicate) -> Lowered {
+    map(move |cx, x| compare::test(cx, predicate, x)).typed([DType::Bool])
+}
+
+pub fn bitwise_op(kind: Bitwise) -> Lowered {
+    zip(move |cx, [a, b]| bitwise(cx, kind, a, b))
 }
 
 pub fn comparison_op(comparison: Comparison) -> Lowered {
@@ -230,4 +234,10 @@ pub fn normalize_channels(
     ensure!(fits, Shape, "the statistics do not suit shape {:?}", x.shape());
     let [mean, variance, scale, offset] = statistics;
     normalize::batch_norm(cx, x, [mean, variance], [Some(scale), Some(offset)], epsilon)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Distribution {
+    Uniform,
+    Normal,
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::values::Files;
-use super::{MAX_OPSET, ops, proto, values};
+use super::{control_op, ops, proto, values};
 use crate::error::{Code, Error, Result, bail, ensure};
 use crate::model::graph::{Edge, Kernel, MAX_NODES, ModelGraph, Node, ROOT, sort};
 use crate::model::lowering::{Attribute, Lowered, Site, constant, identity, refusal};
@@ -11,6 +11,8 @@ use crate::model::strings::Strings;
 use crate::ops::Context;
 use crate::tensor::{DType, Tensor};
 
+/// The last version of the standard whose ops are known to mean what they do here.
+const MAX_OPSET: i64 = 29;
 /// How deep calls, branches and loops may nest. A subgraph takes three of the protobuf's 100 levels.
 const MAX_DEPTH: usize = 30;
 
@@ -126,7 +128,7 @@ impl<'a> Builder<'a> {
             depth: 0,
         };
         for input in inputs {
-            let lowered = Lowered { kernel: Kernel::Input, types: Some(vec![self.port_type(input)]) };
+            let lowered = Lowered::new(Kernel::Input).typed([self.port_type(input)]);
             self.add_value(&mut body, &input.name, "Input", lowered)?;
         }
         let results = self.build_graph(body, graph)?;
@@ -268,11 +270,10 @@ impl<'a> Builder<'a> {
         inputs: Vec<Option<Edge>>,
         attributes: &Attributes<'a>,
     ) -> Result<usize> {
-        let is_control = super::control::OPS.split(' ').any(|op| op == def.op);
-        let node = match (is_standard(&def.domain), ops::find(&def.op)) {
-            (true, _) if is_control => self.lower_control(body, name, site, inputs, attributes)?,
-            (true, Some(lower)) => self.add(body, name, &def.op, inputs, lower(site))?,
-            (is_standard, _) => {
+        let node = match (is_standard(&def.domain), control_op::find(&def.op), ops::find(&def.op)) {
+            (true, Some(op), _) => self.lower_control(op, body, name, site, inputs, attributes)?,
+            (true, _, Some(lower)) => self.add(body, name, &def.op, inputs, lower(site))?,
+            (is_standard, ..) => {
                 let op = if is_standard { def.op.clone() } else { format!("{}.{}", def.domain, def.op) };
                 self.problems.insert(op.clone());
                 return self.add(body, name, &def.op, inputs, refusal(op));
@@ -349,7 +350,11 @@ impl<'a> Builder<'a> {
     ) -> Result<usize> {
         let types =
             lowered.types.unwrap_or_else(|| vec![inputs.first().and_then(|&edge| self.graph.dtype(edge?))]);
-        self.graph.add(Node { inputs, ..Node::new(name, op, body.scope, lowered.kernel, types) })
+        self.graph.add(Node {
+            inputs,
+            class: lowered.class,
+            ..Node::new(name, op, body.scope, lowered.kernel, types)
+        })
     }
 
     /// A node without inputs, named as its one output is.

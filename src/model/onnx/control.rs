@@ -3,6 +3,7 @@
 use std::mem::take;
 
 use super::build::{Attributes, Body, Builder};
+use super::control_op::ControlOp;
 use super::proto;
 use crate::error::{Result, bail, ensure};
 use crate::model::call::Call;
@@ -16,11 +17,10 @@ use crate::ops::concat::{concat, stack};
 use crate::ops::create::fill;
 use crate::tensor::{DType, Shape, Tensor};
 
-pub const OPS: &str = "If Loop Scan";
-
 impl<'a> Builder<'a> {
     pub fn lower_control(
         &mut self,
+        op: ControlOp,
         body: &Body<'a, '_>,
         name: String,
         site: &Site,
@@ -34,13 +34,13 @@ impl<'a> Builder<'a> {
                 None => bail!(Model, "node '{name}' has no {label}"),
             }
         };
-        let (lowered, graphs, parameters) = match site.op {
-            "If" => (
+        let (lowered, graphs, parameters) = match op {
+            ControlOp::If => (
                 branching(|c| Ok(usize::from(!c.flag(0)?))),
                 vec![subgraph("then_branch")?, subgraph("else_branch")?],
                 Vec::new(),
             ),
-            "Loop" => {
+            ControlOp::Loop => {
                 let (graph, carried) = (subgraph("body")?, site.inputs.get(2..).unwrap_or_default());
                 ensure!(
                     graph.outputs.len() > carried.len(),
@@ -51,7 +51,7 @@ impl<'a> Builder<'a> {
                 let parameters = [&[Some(DType::I64), Some(DType::Bool)], carried].concat();
                 (looping(move || repeat(count, logs.clone())), vec![graph], parameters)
             }
-            _ => {
+            ControlOp::Scan => {
                 site.require(site.opset >= 9, || "opset 8".into());
                 let (graph, scanned) = (subgraph("body")?, site.size("num_scan_inputs", 0));
                 let carried = site.inputs.len().saturating_sub(scanned);
@@ -75,7 +75,7 @@ impl<'a> Builder<'a> {
                 self.add_value(&mut inner, &input.name, "Input", parameter(index, dtype))?;
             }
             let results = self.build_graph(inner, graph)?;
-            let outputs = results.iter().skip(usize::from(site.op == "Loop"));
+            let outputs = results.iter().skip(usize::from(op == ControlOp::Loop));
             self.graph.nodes[owner].types = outputs.map(|&edge| self.graph.dtype(edge)).collect();
             self.graph.scopes[scope].results = results;
         }

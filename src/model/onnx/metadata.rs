@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use super::values::type_number;
 use crate::error::{Result, ensure};
 use crate::model::call::{Call, size};
-use crate::model::graph::{Edge, Kernel, ModelGraph, ROOT};
+use crate::model::graph::{Edge, Kernel, ModelGraph, OpClass, ROOT};
 use crate::model::item::Item;
 use crate::model::schedule::settle;
 use crate::model::strings::Strings;
@@ -22,8 +22,6 @@ const MAX_COMPUTED: usize = 256;
 /// Ops build tables of indices for themselves. These two bound the time that a walk adds to loading.
 const MAX_TABLE: usize = 1 << 18;
 const MAX_OPS: usize = 50_000;
-/// They read their second input only to check that it is in range.
-const INDEXING_OPS: [&str; 4] = ["GatherElements", "GatherND", "ScatterElements", "ScatterND"];
 
 /// The size of each open axis in a walk, from its number and whether it is a batch.
 type Sizing = fn(usize, bool) -> usize;
@@ -109,7 +107,7 @@ fn outputs_of(
             let input =
                 |edge: &Option<Edge>| edge.map_or(Some(Item::Nothing), |edge| known.get(&edge).cloned());
             call.args = node.inputs.iter().map(input).collect::<Option<_>>()?;
-            if INDEXING_OPS.contains(&&node.op[..]) && !call.view(1).ok()?.stored().value().is_ready() {
+            if node.class == OpClass::Indexing && !call.view(1).ok()?.stored().value().is_ready() {
                 let zeros = call.cx.build(&call.view(1).ok()?.shape(), DType::I32, |out: &mut [i32]| {
                     out.fill(0);
                     Ok(())
@@ -163,7 +161,7 @@ fn walk(
     let follows_shapes = sizes.is_empty() || signature.outputs.iter().any(|port| port.shape.is_none());
     let (sketch, mut strings) = (Sketch { real, ops: Cell::new(0) }, Strings::default());
     let mut call = Call { cx: &sketch, args: Vec::new(), strings: &mut strings, max_image_pixels: 0 };
-    for &node in order.iter().filter(|&&node| follows_shapes || graph.nodes[node].op != "Shape") {
+    for &node in order.iter().filter(|&&node| follows_shapes || graph.nodes[node].class != OpClass::Shape) {
         let outputs = outputs_of(&mut call, graph, node, &known).unwrap_or_default();
         known.extend((0..).map(|output| Edge { node, output }).zip(outputs));
     }

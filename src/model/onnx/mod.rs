@@ -2,6 +2,7 @@
 
 mod build;
 mod control;
+mod control_op;
 mod metadata;
 pub(super) mod ops;
 mod outline;
@@ -19,11 +20,8 @@ use super::{Dialect, Folder, ModelFile, Port, Program, Signature, wire};
 use crate::error::{Result, bail, ensure};
 use crate::ops::Context;
 
-/// The last version of the standard whose ops are known to mean what they do here.
-const MAX_OPSET: i64 = 29;
-
 pub fn op_names() -> Vec<&'static str> {
-    control::OPS.split_whitespace().chain(ops::names()).collect()
+    control_op::names().chain(ops::names()).collect()
 }
 
 /// External data comes from `folder`.

@@ -3,11 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::control::Frames;
-use super::{Source, attributes, ops, proto, values};
+use super::frame::Frames;
+use super::source::Source;
+use super::special::{self, ControlOp, Special};
+use super::{attributes, ops, proto, values};
 use crate::error::{Result, bail, ensure};
 use crate::model::Port;
-use crate::model::graph::{Edge, Kernel, Kind, MAX_NODES, ModelGraph, Node, ROOT, sort};
+use crate::model::graph::{Edge, Kernel, Kind, MAX_NODES, ModelGraph, Node, OpClass, ROOT, sort};
 use crate::model::item::Resource;
 use crate::model::lowering::{Lowered, Site, constant, identity, refusal};
 use crate::model::strings::Strings;
@@ -95,8 +97,17 @@ impl<'a> Body<'a> {
     }
 
     pub fn is_back_edge(&self, user: &proto::Node, reference: &str) -> bool {
+        if special::find(&user.op) != Some(Special::Control(ControlOp::Merge)) {
+            return false;
+        }
         let source = self.numbers.get(node_name(reference)).map(|&number| &self.nodes[number]);
-        user.op.ends_with("Merge") && source.is_some_and(|source| source.op.ends_with("NextIteration"))
+        source.and_then(|source| special::find(&source.op)).is_some_and(Special::closes_loop)
+    }
+
+    /// The place, also waiting for whatever this call of a function waits for.
+    pub fn with_waits(&self, mut place: Place) -> Place {
+        place.after.extend(&self.place.after);
+        place
     }
 
     pub fn edge(&self, reference: &str) -> Result<Edge> {
@@ -161,8 +172,7 @@ impl<'a> Builder<'a> {
         for output in 0..=last {
             let name = if output == 0 { name.into() } else { format!("{name}:{output}") };
             let lowered = match own().find(|port| index(port) == output) {
-                Some(port) => Lowered { kernel: Kernel::Input, types: None }
-                    .typed([values::dtype(port.type_number.into())]),
+                Some(port) => Lowered::new(Kernel::Input).typed([values::dtype(port.type_number.into())]),
                 None => refusal(format!("computing '{name}', whose node is fed,")),
             };
             self.add("Placeholder", Place { name, scope: ROOT, after: Vec::new() }, &[], lowered)?;
@@ -255,11 +265,16 @@ impl<'a> Builder<'a> {
         let site =
             Site { op: &def.op, attributes: values::attributes(def), inputs: types, ..Site::default() };
 
-        let built = match self.lower_control(body, def, &site, &inputs, &place)? {
-            Some(node) => Built::Node(node),
-            None if def.op == "RestoreV2" => self.lower_restore(&site, &inputs, &place)?,
-            None => {
-                let lowered = self.lower_op(def, &site, &mut inputs, &place)?;
+        let built = match special::find(&def.op) {
+            Some(Special::Control(control)) => {
+                Built::Node(self.lower_control(control, body, def, &site, &inputs, place)?)
+            }
+            _ if self.source.functions.contains_key(site.op) => {
+                Built::Node(self.call(&site, site.op, &inputs, body.with_waits(place))?)
+            }
+            Some(Special::Restore) => self.lower_restore(&site, &inputs, &place)?,
+            special => {
+                let lowered = self.lower_op(special, def, &site, &mut inputs, &place)?;
                 let inherited = if matches!(lowered.kernel, Kernel::Op(Kind::Effect, _)) {
                     &body.place.after[..]
                 } else {
@@ -278,24 +293,28 @@ impl<'a> Builder<'a> {
 
     fn lower_op(
         &mut self,
+        special: Option<Special>,
         def: &proto::Node,
         site: &Site,
         inputs: &mut Vec<Edge>,
         place: &Place,
     ) -> Result<Lowered> {
-        if site.op == "Const" {
+        if special == Some(Special::Constant) {
             site.ignore(&["value"]);
         }
         if let Some(asset) = self.source.assets.get(&place.name[..]) {
             return self.strings.tensor(self.cx, &[], [asset]).map(constant);
         }
-        if let Some(lowered) = self.lower_state(site, inputs, place)? {
-            return Ok(lowered);
+        if let Some(special @ Special::State(state)) = special {
+            let lowered = self.lower_state(state, site, inputs, place)?;
+            return Ok(if special.is_writer() { lowered.class(OpClass::Writer) } else { lowered });
         }
-        let lowered = match (site.op, def.attributes.get("value").and_then(|value| value.tensor.as_deref())) {
-            ("Placeholder" | "PlaceholderV2", _) => Lowered { kernel: Kernel::Input, types: None }
-                .typed([values::type_attribute(site, "dtype", None)]),
-            ("Const", Some(value)) => match values::dtype(value.dtype.into()) {
+        let lowered = match (special, def.attributes.get("value").and_then(|value| value.tensor.as_deref())) {
+            (Some(Special::Identity), _) => identity().class(OpClass::Identity),
+            (Some(Special::Placeholder), _) => {
+                Lowered::new(Kernel::Input).typed([values::type_attribute(site, "dtype", None)])
+            }
+            (Some(Special::Constant), Some(value)) => match values::dtype(value.dtype.into()) {
                 Some(dtype) => constant(
                     values::tensor(self.cx, self.strings, value, dtype)
                         .map_err(|error| error.in_op(&place.name))?,
@@ -305,13 +324,16 @@ impl<'a> Builder<'a> {
                     identity()
                 }
             },
-            (name, _) => ops::find(name).map(|lower| lower(site)).unwrap_or_else(|| {
-                self.problems.insert(name.into());
-                refusal(name.into())
-            }),
+            _ => ops::find(site.op).map_or_else(|| self.refuse(site.op), |lower| lower(site)),
         };
         let problem = site.problems.borrow().first().cloned();
         Ok(problem.map_or(lowered, refusal))
+    }
+
+    fn refuse(&mut self, op: &str) -> Lowered {
+        self.problems.insert(op.into());
+        let class = if special::sounds_like_writer(op) { OpClass::Writer } else { OpClass::Other };
+        refusal(op.into()).class(class)
     }
 
     pub fn add(
@@ -324,8 +346,8 @@ impl<'a> Builder<'a> {
         let types =
             lowered.types.unwrap_or_else(|| vec![inputs.first().and_then(|&edge| self.graph.dtype(edge))]);
         let inputs = inputs.iter().copied().map(Some).collect();
-        let node =
-            self.graph.add(Node { inputs, after, ..Node::new(name, op, scope, lowered.kernel, types) })?;
+        let node = Node::new(name, op, scope, lowered.kernel, types);
+        let node = self.graph.add(Node { inputs, after, class: lowered.class, ..node })?;
         self.matters.push(false);
         self.note_dependencies(node);
         Ok(node)

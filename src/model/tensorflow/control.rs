@@ -1,7 +1,9 @@
 //! Calls, branches and loops: TensorFlow 2's functional ones, and TensorFlow 1's, which are made of switches.
 
 use super::build::{Body, Builder, MAX_DEPTH, Place, node_name};
+use super::frame::{Frame, Frames};
 use super::proto;
+use super::special::{self, ControlOp, Special};
 use crate::error::{Result, bail, ensure};
 use crate::model::call::Call;
 use crate::model::common::movement::int_tensor;
@@ -10,65 +12,44 @@ use crate::model::item::Item;
 use crate::model::lowering::{Lowered, Site, branching, identity, looping, op, parameter};
 use crate::tensor::DType;
 
-pub const OPS: &str = "PartitionedCall StatefulPartitionedCall If StatelessIf Case StatelessCase While StatelessWhile \
-                       Switch RefSwitch Merge RefMerge Enter RefEnter Exit RefExit NextIteration LoopCond";
-
-/// A TensorFlow 1 loop. Its scope gives the values for the next turn and then those that exit; one set is dead.
-pub struct Frame<'a> {
-    name: String,
-    owner: usize,
-    scope: usize,
-    next_values: Vec<&'a str>,
-    exits: Vec<Edge>,
-}
-
-pub type Frames<'a> = Vec<Frame<'a>>;
-
 impl<'a> Builder<'a> {
-    /// `None` for any other op.
     pub fn lower_control(
         &mut self,
+        control: ControlOp,
         body: &mut Body<'a>,
         def: &'a proto::Node,
         site: &Site,
         inputs: &[Edge],
-        place: &Place,
-    ) -> Result<Option<usize>> {
-        let outer = Place { after: [&place.after[..], &body.place.after].concat(), ..place.clone() };
-        let node =
-            match site.op {
-                "PartitionedCall" | "StatefulPartitionedCall" => {
-                    self.call(site, &site.text("f", ""), inputs, outer)
-                }
-                "If" | "StatelessIf" => {
-                    let branches =
-                        ["then", "else"].map(|side| (side.into(), site.text(&format!("{side}_branch"), "")));
-                    self.branch(site, &branches, inputs, outer, |c, _| Ok(usize::from(!truth(c)?)))
-                }
-                "Case" | "StatelessCase" => {
-                    let functions = site.texts("branches").unwrap_or_default().into_iter().zip(0..);
-                    let branches: Vec<_> =
-                        functions.map(|(function, at)| (format!("branch{at}"), function)).collect();
-                    self.branch(site, &branches, inputs, outer, |c, count| {
-                        Ok((c.int(0)? as usize).min(count - 1))
-                    })
-                }
-                "While" | "StatelessWhile" => self.repeat(site, inputs, outer),
-                "Switch" | "RefSwitch" => {
-                    self.add(site.op, place.clone(), inputs, switch().typed([site.input(0); 2]))
-                }
-                "Merge" | "RefMerge" => self.merge(body, def, site, inputs, place.clone()),
-                "Enter" | "RefEnter" => self.enter(&mut body.frames, site, inputs, place.clone()),
-                "Exit" | "RefExit" => self.exit(&mut body.frames, site, inputs, place.clone()),
-                "NextIteration" | "LoopCond" => self.add(site.op, place.clone(), inputs, identity()),
-                name if self.source.function(name).is_ok() => self.call(site, name, inputs, outer),
-                _ => return Ok(None),
-            };
-        node.map(Some)
+        place: Place,
+    ) -> Result<usize> {
+        match control {
+            ControlOp::Call => self.call(site, &site.text("f", ""), inputs, body.with_waits(place)),
+            ControlOp::If => {
+                let branches =
+                    ["then", "else"].map(|side| (side.into(), site.text(&format!("{side}_branch"), "")));
+                let choose = |c: &Call, _| Ok(usize::from(!truth(c)?));
+                self.branch(site, &branches, inputs, body.with_waits(place), choose)
+            }
+            ControlOp::Case => {
+                let functions = site.texts("branches").unwrap_or_default().into_iter().zip(0..);
+                let branches: Vec<_> =
+                    functions.map(|(function, at)| (format!("branch{at}"), function)).collect();
+                let choose = |c: &Call, count: usize| Ok((c.int(0)? as usize).min(count - 1));
+                self.branch(site, &branches, inputs, body.with_waits(place), choose)
+            }
+            ControlOp::While => self.repeat(site, inputs, body.with_waits(place)),
+            ControlOp::Switch => self.add(site.op, place, inputs, switch().typed([site.input(0); 2])),
+            ControlOp::Merge => self.merge(body, def, site, inputs, place),
+            ControlOp::Enter => self.enter(&mut body.frames, site, inputs, place),
+            ControlOp::Exit => self.exit(&mut body.frames, site, inputs, place),
+            ControlOp::NextIteration | ControlOp::LoopCondition => {
+                self.add(site.op, place, inputs, identity())
+            }
+        }
     }
 
     /// The node itself remains as a name for the results.
-    fn call(&mut self, site: &Site, function: &str, inputs: &[Edge], place: Place) -> Result<usize> {
+    pub fn call(&mut self, site: &Site, function: &str, inputs: &[Edge], place: Place) -> Result<usize> {
         let (results, effects) = self.inline(function, inputs, place.clone())?;
         // Waiting for a value would keep it alive, and make the function copy a list that it changes.
         let wait = |edge: Edge| {
@@ -270,7 +251,8 @@ fn passes_through(function: &proto::Function, index: usize) -> bool {
     const MAX_IDENTITIES: usize = 4;
     let proto::Function { header, nodes, returns, .. } = function;
     let source = |reference: &&String| {
-        nodes.iter().find(|node| node.name == node_name(reference) && node.op == "Identity")?.inputs.first()
+        let is_identity = |node: &proto::Node| special::find(&node.op) == Some(Special::Identity);
+        nodes.iter().find(|node| node.name == node_name(reference) && is_identity(node))?.inputs.first()
     };
     let result = header.outputs.get(index).and_then(|output| returns.get(&output.name));
     let argument = header.inputs.get(index).map(|input| &input.name);

@@ -4,9 +4,13 @@ mod attributes;
 mod build;
 mod bundle;
 mod control;
+mod frame;
 pub(super) mod ops;
 mod proto;
+mod resource;
 mod set_up;
+mod source;
+mod special;
 mod state;
 mod values;
 mod vocabulary;
@@ -19,32 +23,28 @@ use build::{Builder, Mode, node_name};
 use bundle::Bundle;
 use parking_lot::Mutex;
 use prost::bytes::Bytes;
+pub use source::Resources;
+use source::{INIT_SIGNATURE, Source};
+use special::Special;
 
-use super::item::Resource;
 use super::lowering::refuse_problems;
 use super::strings::Strings;
 use super::{Dialect, Folder, Port, Program, Signature, wire};
 use crate::engine::Engine;
-use crate::error::{Code, Error, Result, bail, ensure};
+use crate::error::{Result, bail, ensure};
 
 const FILE: &str = "saved_model.pb";
-const INIT_SIGNATURE: &str = "__saved_model_init_op";
 /// Where TensorFlow 1 lists them.
 const ASSET_COLLECTION: &str = "saved_model_assets";
 
 pub fn op_names() -> Vec<&'static str> {
-    let special = ["Const Placeholder PlaceholderV2", control::OPS, state::READERS, state::WRITERS];
-    special.into_iter().flat_map(str::split_whitespace).chain(ops::names()).collect()
+    special::names().chain(ops::names()).collect()
 }
 
 pub struct MetaGraphInfo {
     pub tags: Vec<String>,
     pub signatures: BTreeMap<String, Signature>,
 }
-
-/// Variables and tables by name.
-#[derive(Default)]
-pub struct Resources(Mutex<HashMap<String, Arc<Resource>>>);
 
 /// The variables of the models that are loaded, so that signatures of one model share them.
 #[derive(Default)]
@@ -58,19 +58,6 @@ impl Loaded {
         known.insert(fingerprint, Arc::downgrade(&variables));
         variables
     }
-}
-
-/// All that lowering reads.
-pub struct Source<'a> {
-    folder: &'a Folder,
-    graph: &'a proto::Graph,
-    functions: HashMap<&'a str, &'a proto::Function>,
-    /// The nodes that stand for the paths of assets.
-    assets: HashMap<String, String>,
-    /// An error only matters if a variable is needed.
-    bundle: Arc<Result<Bundle>>,
-    variables: Arc<Resources>,
-    own_resources: Resources,
 }
 
 fn parse(folder: &Folder) -> Result<(Bytes, Vec<proto::MetaGraph>)> {
@@ -171,14 +158,7 @@ pub fn load(
     Ok((source.lower(engine, meta, signature)?, source.variables))
 }
 
-impl<'a> Source<'a> {
-    fn function(&self, name: &str) -> Result<&'a proto::Function> {
-        self.functions
-            .get(name)
-            .copied()
-            .ok_or_else(|| Error::new(Code::Model, format!("there is no function '{name}'")))
-    }
-
+impl Source<'_> {
     fn lower(&self, engine: &Engine, meta: &proto::MetaGraph, signature: Signature) -> Result<Arc<Program>> {
         let ports = || signature.inputs.iter().chain(&signature.outputs);
         if let Some(port) = ports().find(|port| port.name.is_empty()) {
@@ -210,7 +190,7 @@ impl<'a> Source<'a> {
         let outputs = public_signatures(meta).flat_map(|(_, signature)| signature.outputs.values());
         let mut pending: Vec<_> = outputs.filter_map(|output| Some((find(&output.name)?, true))).collect();
         while let Some((node, is_top_level)) = pending.pop() {
-            if state::is_writer(&node.op) {
+            if special::find(&node.op).is_some_and(Special::is_writer) {
                 return true;
             }
             if is_top_level {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::build::{Builder, Mode, node_name};
-use super::{INIT_SIGNATURE, Source, ops, proto, state};
+use super::source::{INIT_SIGNATURE, Source};
+use super::{ops, proto, state};
 use crate::engine::Engine;
 use crate::error::{Result, bail};
-use crate::model::graph::{Edge, Kernel, ModelGraph};
+use crate::model::graph::{Edge, Kernel, ModelGraph, OpClass};
 use crate::model::item::{Contents, Item, Resource};
 use crate::model::strings::Strings;
 use crate::model::{Dialect, Pause, Program, Request, Run, Signature};
@@ -34,7 +35,7 @@ fn is_empty(resource: &Resource) -> bool {
 /// The nodes that write to one of `targets`. For one inside a branch or a loop, that is the outermost of those.
 fn writers(graph: &ModelGraph, targets: &Resources) -> Vec<usize> {
     let writes = |&node: &usize| {
-        let Some(target) = state::target(graph, node).filter(|_| state::may_write(&graph.nodes[node].op))
+        let Some(target) = state::target(graph, node).filter(|_| graph.nodes[node].class == OpClass::Writer)
         else {
             return false;
         };

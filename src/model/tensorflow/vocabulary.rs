@@ -1,7 +1,7 @@
 //! A lookup table in a text file, with one entry on each line.
 
 use super::ops::parse_numbers;
-use super::state::{import, resource};
+use super::resource::{import, resource};
 use crate::error::{Result, bail, ensure};
 use crate::model::call::Call;
 use crate::model::files::Folder;

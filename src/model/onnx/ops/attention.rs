@@ -7,7 +7,7 @@ use crate::ops::compare::{Comparison, compare, select};
 use crate::ops::gather::gather;
 use crate::ops::reduce::Reduction;
 
-pub const OPS: &[Entry] = &[("Attention", attention), ("RotaryEmbedding", rotary)];
+pub const OPS: &[TableLine] = &[("Attention", attention), ("RotaryEmbedding", rotary)];
 
 /// `[batch, heads, steps, size]`, from that or from `[batch, steps, heads * size]`.
 fn by_head(cx: &dyn Context, x: &View, heads: usize) -> Result<View> {

@@ -7,18 +7,19 @@ use crate::model::common::equation::einsum;
 use crate::model::common::math::*;
 use crate::model::common::movement::unsqueeze;
 use crate::model::graph::Kind;
+use crate::model::lowering::same_names;
 use crate::model::view::plain_order;
 use crate::ops::compare::{self, Comparison, Logic, Predicate, select};
 use crate::ops::create::fill;
 use crate::ops::elementwise::clamp;
 use crate::ops::integer::{Bitwise, bitwise};
 
-pub const OPS: &[Entry] = &[
-    (
-        "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor Log Log1p Neg Reciprocal Round Sigmoid Sin Sinh \
-         Softplus Sqrt Tan Tanh",
-        |s| unary_op(s.namesake(&UNARY).expect("listed in both places")),
-    ),
+pub const UNARY_OPS: &[TableLine] = same_names!(unary_op(Unary::{
+    Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor Log Log1p Neg Reciprocal Round
+    Sigmoid Sin Sinh Softplus Sqrt Tan Tanh
+}));
+
+pub const OPS: &[TableLine] = &[
     ("Sign", |_| map(sign)),
     ("Softsign", |_| map(softsign)),
     ("Relu", |_| clamp_op(0.0, f64::INFINITY)),
@@ -59,53 +60,42 @@ pub const OPS: &[Entry] = &[
         ..11 => clamp_op(s.real("min", f32::MIN), s.real("max", f32::MAX)),
         _ => op(|cx, c| clip(cx, c.view(0)?, [c.optional(1, Call::view)?, c.optional(2, Call::view)?])),
     }),
-    ("Add Mul Sub", |s| {
-        binary_op(s.namesake(&[Binary::Add, Binary::Mul, Binary::Sub]).expect("listed in both places"))
-    }),
+    ("Add", |_| binary_op(Binary::Add)),
+    ("Mul", |_| binary_op(Binary::Mul)),
+    ("Sub", |_| binary_op(Binary::Sub)),
     ("Div", |s| {
         binary_op(if s.input(0).is_some_and(DType::is_integer) { Binary::TruncateDiv } else { Binary::Div })
     }),
     ("Mod", |s| binary_op(if s.flag("fmod", false) { Binary::TruncateMod } else { Binary::Mod })),
     ("Pow", |_| zip(power)),
-    ("Max Min Sum", |s| {
-        let function = s.variant(&[("Max", Binary::Maximum), ("Min", Binary::Minimum), ("", Binary::Add)]);
-        op(move |cx, c| combine_all(cx, function, &c.all_views()?))
-    }),
+    ("Max", |_| variadic(Binary::Maximum)),
+    ("Min", |_| variadic(Binary::Minimum)),
+    ("Sum", |_| variadic(Binary::Add)),
     ("Mean", |_| {
         op(|cx, c| {
             combine_all(cx, Binary::Add, &c.all_views()?)?
                 .map(|x| with_scalar(cx, Binary::Div, x, c.args.len() as f64))
         })
     }),
-    ("Equal Less LessOrEqual Greater GreaterOrEqual", |s| {
-        use Comparison::*;
-        comparison_op(s.variant(&[
-            ("LessOr", LessEqual),
-            ("GreaterOr", GreaterEqual),
-            ("Less", Less),
-            ("Greater", Greater),
-            ("", Equal),
-        ]))
-    }),
-    ("And Or", |s| {
-        let logic = s.variant(&[("And", Logic::And), ("Or", Logic::Or)]);
-        zip(move |cx, [a, b]| compare::logical(cx, logic, a, b))
-    }),
+    ("Equal", |_| comparison_op(Comparison::Equal)),
+    ("Less", |_| comparison_op(Comparison::Less)),
+    ("LessOrEqual", |_| comparison_op(Comparison::LessEqual)),
+    ("Greater", |_| comparison_op(Comparison::Greater)),
+    ("GreaterOrEqual", |_| comparison_op(Comparison::GreaterEqual)),
+    ("And", |_| logic_op(Logic::And)),
+    ("Or", |_| logic_op(Logic::Or)),
     ("Xor", |_| comparison_op(Comparison::NotEqual)),
-    ("Not IsNaN", |s| {
-        let predicate = s.variant(&[("Not", Predicate::IsZero), ("", Predicate::IsNan)]);
-        map(move |cx, x| compare::test(cx, predicate, x)).typed([DType::Bool])
-    }),
+    ("Not", |_| predicate_op(Predicate::IsZero)),
+    ("IsNaN", |_| predicate_op(Predicate::IsNan)),
     ("IsInf", |s| {
         let side = |name: &str, infinity: f64| if s.flag(name, true) { infinity } else { 0.0 };
         let (low, high) =
             (side("detect_negative", f64::NEG_INFINITY), side("detect_positive", f64::INFINITY));
         map(move |cx, x| compare::test(cx, Predicate::IsInf, &clamp(cx, x, low, high)?)).typed([DType::Bool])
     }),
-    ("BitwiseAnd BitwiseOr BitwiseXor", |s| {
-        let kind = s.variant(&[("And", Bitwise::And), ("Or", Bitwise::Or), ("Xor", Bitwise::Xor)]);
-        zip(move |cx, [a, b]| bitwise(cx, kind, a, b))
-    }),
+    ("BitwiseAnd", |_| bitwise_op(Bitwise::And)),
+    ("BitwiseOr", |_| bitwise_op(Bitwise::Or)),
+    ("BitwiseXor", |_| bitwise_op(Bitwise::Xor)),
     ("BitShift", shift),
     ("BitwiseNot", |_| map(invert_bits)),
     ("Where", |s| zip(|cx, [condition, a, b]| select(cx, condition, a, b)).typed([s.input(1)])),
@@ -142,8 +132,13 @@ pub const OPS: &[Entry] = &[
         s.ignore(&["stash_type"]);
         op(|_, c| range(c, false))
     }),
-    ("RandomNormal RandomNormalLike RandomUniform RandomUniformLike", random),
+    ("RandomNormal RandomNormalLike", |s| random(s, Distribution::Normal)),
+    ("RandomUniform RandomUniformLike", |s| random(s, Distribution::Uniform)),
 ];
+
+fn variadic(function: Binary) -> Lowered {
+    op(move |cx, c| combine_all(cx, function, &c.all_views()?))
+}
 
 /// A distance that is negative, or too large for the type, leaves only the sign of a right shift.
 fn shift(s: &Site) -> Lowered {
@@ -226,9 +221,9 @@ pub fn numpy_matmul(cx: &dyn Context, a: &View, b: &View) -> Result<View> {
     product.squeezed(&added.map(|(_, from_end)| product.rank() - from_end).collect::<Shape>())
 }
 
-fn random(s: &Site) -> Lowered {
+fn random(s: &Site, distribution: Distribution) -> Lowered {
     s.ignore(&["seed"]);
-    let (shape, is_normal) = (s.sizes("shape"), s.op.contains("Normal"));
+    let (shape, is_normal) = (s.sizes("shape"), distribution == Distribution::Normal);
     let shift = s.real(if is_normal { "mean" } else { "low" }, 0.0);
     let scale = if is_normal { s.real("scale", 1.0) } else { s.real("high", 1.0) - shift };
     let lowered = op(move |cx, c| {

@@ -4,14 +4,15 @@ use super::prelude::*;
 use crate::model::call::{size, sizes};
 use crate::model::common::math::axes_of;
 use crate::model::common::movement::*;
+use crate::model::graph::OpClass;
 use crate::model::lowering::{constant, identity};
 use crate::model::view::{channels_last, plain_order};
 use crate::ops::create::fill;
 use crate::ops::elementwise::broadcast_shapes;
 use crate::ops::view::{broadcast, tile};
 
-pub const OPS: &[Entry] = &[
-    ("Identity", |_| identity()),
+pub const OPS: &[TableLine] = &[
+    ("Identity", |_| identity().class(OpClass::Identity)),
     ("Constant", literal),
     ("ConstantOfShape", |s| {
         let value = s.tensor("value");
@@ -33,7 +34,7 @@ pub const OPS: &[Entry] = &[
             let span = Span::between(shape.len(), start, end, 1)?;
             int_vector(cx, &shape[span.begin as usize..][..span.len])
         });
-        lowered.typed([DType::I64])
+        lowered.typed([DType::I64]).class(OpClass::Shape)
     }),
     ("Size", |_| op(|cx, c| int_tensor(cx, &[], [c.view(0)?.stored().len()])).typed([DType::I64])),
     ("Reshape", |s| {
@@ -56,10 +57,8 @@ pub const OPS: &[Entry] = &[
             x.reshaped(cx, &[outer.iter().product(), inner.iter().product()])
         })
     }),
-    ("Squeeze Unsqueeze", |s| {
-        let (function, axes) = (if s.op == "Squeeze" { squeeze } else { unsqueeze }, int_list(s, "axes", 1));
-        op(move |_, c| function(c.view(0)?, &axes(c)?.unwrap_or_default()))
-    }),
+    ("Squeeze", |s| change_rank(s, squeeze)),
+    ("Unsqueeze", |s| change_rank(s, unsqueeze)),
     ("Transpose", |s| {
         let axes = s.sizes("perm");
         op(move |_, c| {
@@ -171,6 +170,11 @@ pub const OPS: &[Entry] = &[
         op(move |cx, c| reverse_sequences(cx, c.view(0)?, &c.sizes(1)?, batch_axis, time_axis))
     }),
 ];
+
+fn change_rank(s: &Site, function: fn(&View, &[i64]) -> Result<View>) -> Lowered {
+    let axes = int_list(s, "axes", 1);
+    op(move |_, c| function(c.view(0)?, &axes(c)?.unwrap_or_default()))
+}
 
 /// All of them by default.
 pub fn chosen_axes(x: &View, axes: Option<&[i64]>) -> Result<Shape> {

@@ -16,7 +16,7 @@ use crate::ops::pool::{pool, pool_argmax};
 use crate::ops::reduce::Reduction;
 use crate::ops::window::{Rounding, Sliding};
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("Conv", |s| {
         let conv = Convolution::of(s);
         op(move |cx, c| conv.apply(cx, c.view(0)?, c.view(1)?, c.optional(2, Call::tensor)?))
@@ -43,11 +43,13 @@ pub const OPS: &[Entry] = &[
             })
         })
     }),
-    ("GlobalAveragePool GlobalMaxPool", |s| {
-        let kind = s.variant(&[("Max", Reduction::Max), ("", Reduction::Mean)]);
-        op(move |cx, c| reduce(cx, kind, c.view(0)?, &(2..c.view(0)?.rank()).collect::<Shape>(), true))
-    }),
+    ("GlobalAveragePool", |_| global_pool(Reduction::Mean)),
+    ("GlobalMaxPool", |_| global_pool(Reduction::Max)),
 ];
+
+fn global_pool(kind: Reduction) -> Lowered {
+    op(move |cx, c| reduce(cx, kind, c.view(0)?, &(2..c.view(0)?.rank()).collect::<Shape>(), true))
+}
 
 /// `[outputs, inputs, ..window]` as `[..window, inputs, outputs]`.
 fn window_first(rank: usize) -> Shape {

@@ -9,7 +9,7 @@ use crate::ops::elementwise::clamp;
 use crate::ops::normalize::LocalResponse;
 use crate::ops::reduce::Reduction;
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("BatchNormalization", |s| {
         s.ignore(&["momentum", "is_test"]);
         s.require(!s.flag("training_mode", false), || "training_mode".into());
@@ -21,19 +21,8 @@ pub const OPS: &[Entry] = &[
         })
     }),
     ("InstanceNormalization GroupNormalization", groups),
-    ("LayerNormalization RMSNormalization", |s| {
-        let (axis, epsilon, centres) =
-            (s.int("axis", -1), s.real("epsilon", 1e-5), s.op.starts_with("Layer"));
-        let statistic = type_attribute(s, "stash_type").or(Some(DType::F32));
-        let lowered = op(move |cx, c| {
-            let x = c.view(0)?;
-            let [standard, mean, factor] =
-                standardize(cx, x, &(x.axis(axis)?..x.rank()).collect::<Shape>(), epsilon, centres)?;
-            let scaled = combine(cx, Binary::Mul, &standard, c.view(1)?)?;
-            Ok([if c.has(2) { combine(cx, Binary::Add, &scaled, c.view(2)?)? } else { scaled }, mean, factor])
-        });
-        lowered.typed([s.input(1), statistic, statistic])
-    }),
+    ("LayerNormalization", |s| layer(s, Centre::Mean)),
+    ("RMSNormalization", |s| layer(s, Centre::Zero)),
     ("MeanVarianceNormalization", |s| {
         let (axes, epsilon) = (s.ints("axes").unwrap_or_else(|| vec![0, 2, 3]), s.real("epsilon", 1e-9));
         op(move |cx, c| {
@@ -82,6 +71,26 @@ pub const OPS: &[Entry] = &[
         lowered.typed([s.input(0), mask])
     }),
 ];
+
+/// What a normalisation measures the spread from.
+#[derive(PartialEq)]
+enum Centre {
+    Mean,
+    Zero,
+}
+
+fn layer(s: &Site, centre: Centre) -> Lowered {
+    let (axis, epsilon, centres) = (s.int("axis", -1), s.real("epsilon", 1e-5), centre == Centre::Mean);
+    let statistic = type_attribute(s, "stash_type").or(Some(DType::F32));
+    let lowered = op(move |cx, c| {
+        let x = c.view(0)?;
+        let [standard, mean, factor] =
+            standardize(cx, x, &(x.axis(axis)?..x.rank()).collect::<Shape>(), epsilon, centres)?;
+        let scaled = combine(cx, Binary::Mul, &standard, c.view(1)?)?;
+        Ok([if c.has(2) { combine(cx, Binary::Add, &scaled, c.view(2)?)? } else { scaled }, mean, factor])
+    });
+    lowered.typed([s.input(1), statistic, statistic])
+}
 
 /// Along some axes: the values, less their mean if `centres`; that mean; and the mean of their squares.
 fn moments(cx: &dyn Context, x: &View, axes: &[usize], centres: bool) -> Result<[View; 3]> {

@@ -10,7 +10,7 @@ use crate::ops::create::fill;
 use crate::ops::elementwise::clamp;
 use crate::ops::reduce::Reduction;
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("QuantizeLinear", |s| {
         s.ignore(&["saturate"]);
         let (spread, dtype) = (spreader(s), s.input(2).or(output_type(s)).unwrap_or(DType::U8));

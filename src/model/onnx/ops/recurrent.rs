@@ -10,10 +10,16 @@ use crate::ops::elementwise::clamp;
 use crate::ops::matmul::matmul;
 use crate::ops::view::stretch_once;
 
-pub const OPS: &[Entry] = &[("RNN GRU LSTM", |s| {
-    let layer = Layer::of(s);
+pub const OPS: &[TableLine] = &[
+    ("RNN", |s| recurrent(s, Cell::Simple)),
+    ("GRU", |s| recurrent(s, Cell::Gated(s.flag("linear_before_reset", false)))),
+    ("LSTM", |s| recurrent(s, Cell::Memory)),
+];
+
+fn recurrent(s: &Site, cell: Cell) -> Lowered {
+    let layer = Layer::of(s, cell);
     op(move |cx, c| layer.run(cx, c)).typed([s.input(0); 3])
-})];
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Cell {
@@ -44,29 +50,22 @@ struct Pass<'a> {
 }
 
 impl Layer {
-    fn of(s: &Site) -> Self {
-        s.ignore(&["hidden_size"]);
+    fn of(s: &Site, cell: Cell) -> Self {
+        s.ignore(&["hidden_size", "linear_before_reset"]);
         s.require(!s.flag("input_forget", false), || "input_forget".into());
-        let cell = s.variant(&[
-            ("RNN", Cell::Simple),
-            ("GRU", Cell::Gated(s.flag("linear_before_reset", false))),
-            ("", Cell::Memory),
-        ]);
         let directions = s.choice::<&[_]>(
             "direction",
             &[("forward", &[false]), ("reverse", &[true]), ("bidirectional", &[false, true])],
         );
-        let defaults = s
-            .variant::<&[_]>(&[
-                ("RNN", &["Tanh"]),
-                ("GRU", &["Sigmoid", "Tanh"]),
-                ("", &["Sigmoid", "Tanh", "Tanh"]),
-            ])
-            .repeat(directions.len());
+        let defaults: &[_] = match cell {
+            Cell::Simple => &["Tanh"],
+            Cell::Gated(_) => &["Sigmoid", "Tanh"],
+            Cell::Memory => &["Sigmoid", "Tanh", "Tanh"],
+        };
         Self {
             cell,
             directions,
-            activations: Activation::all_of(s, &defaults),
+            activations: Activation::all_of(s, &defaults.repeat(directions.len())),
             bound: s.real("clip", f32::INFINITY),
             is_batch_major: s.flag("layout", false),
         }

@@ -14,12 +14,12 @@ use crate::ops::reduce::Reduction;
 use crate::ops::search::top_k;
 use crate::ops::view::reverse;
 
-pub const OPS: &[Entry] = &[
-    ("ReduceSum ReduceMean ReduceProd ReduceMax ReduceMin", |s| {
-        use Reduction::*;
-        let kind = s.variant(&[("Sum", Sum), ("Mean", Mean), ("Prod", Prod), ("Max", Max), ("Min", Min)]);
-        over_axes(s, move |cx, x, axes| reduce(cx, kind, x, axes, true))
-    }),
+pub const OPS: &[TableLine] = &[
+    ("ReduceSum", |s| reduction(s, Reduction::Sum)),
+    ("ReduceMean", |s| reduction(s, Reduction::Mean)),
+    ("ReduceProd", |s| reduction(s, Reduction::Prod)),
+    ("ReduceMax", |s| reduction(s, Reduction::Max)),
+    ("ReduceMin", |s| reduction(s, Reduction::Min)),
     ("ReduceL1", |s| over_axes(s, |cx, x, axes| sum_between(cx, [Some(Unary::Abs), None], x, axes))),
     ("ReduceL2", |s| {
         over_axes(s, |cx, x, axes| sum_between(cx, [Some(Unary::Square), Some(Unary::Sqrt)], x, axes))
@@ -43,48 +43,13 @@ pub const OPS: &[Entry] = &[
             combine(cx, Binary::Add, &rest, &top)
         })
     }),
-    ("ArgMax ArgMin", |s| {
-        let (largest, axis) = (s.op == "ArgMax", s.int("axis", 0));
-        let (keep, takes_last) = (s.flag("keepdims", true), s.flag("select_last_index", false));
-        let find = move |cx: &dyn Context, c: &mut Call| {
-            let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
-            let found = if takes_last {
-                let from_end = arg_extreme(
-                    cx,
-                    &x.map(|stored| reverse(cx, stored, &[x.stored_axis(axis)]))?,
-                    axis,
-                    largest,
-                )?;
-                from_end.map(|at| {
-                    binary(cx, Binary::Sub, &number_like(cx, at, x.shape()[axis] as f64 - 1.0)?, at)
-                })?
-            } else {
-                arg_extreme(cx, x, axis, largest)?
-            };
-            if keep { Ok(found) } else { found.squeezed(&[axis]) }
-        };
-        op(find).typed([DType::I64])
-    }),
-    ("CumSum CumProd", |s| cumulative(s, s.variant(&[("Sum", Reduction::Sum), ("", Reduction::Prod)]))),
-    ("Softmax LogSoftmax Hardmax", |s| {
-        let function = s.variant::<fn(&dyn Context, &View, usize) -> _>(&[
-            ("Log", log_softmax),
-            ("Soft", softmax),
-            ("", hardmax),
-        ]);
-        // They once worked on all the axes from the given one on.
-        let flattens = s.opset < 13;
-        let axis = s.int("axis", if flattens { 1 } else { -1 });
-        op(move |cx, c| {
-            let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
-            if !flattens || x.shape()[axis + 1..].iter().all(|&size| size == 1) {
-                return function(cx, x, axis);
-            }
-            let [outer, len, inner] = c.tensor(0)?.around(axis)?;
-            let rows = function(cx, &c.tensor(0)?.reshape(&[outer, len * inner])?.into(), 1)?;
-            Ok(rows.plain(cx)?.reshape(&x.shape())?.into())
-        })
-    }),
+    ("ArgMax", |s| place_of(s, Reduction::Max)),
+    ("ArgMin", |s| place_of(s, Reduction::Min)),
+    ("CumSum", |s| cumulative(s, Reduction::Sum)),
+    ("CumProd", |s| cumulative(s, Reduction::Prod)),
+    ("Softmax", |s| along_axis(s, softmax)),
+    ("LogSoftmax", |s| along_axis(s, log_softmax)),
+    ("Hardmax", |s| along_axis(s, hardmax)),
     ("TopK", |s| {
         s.ignore(&["sorted"]);
         let (axis, largest, k) = (s.int("axis", -1), s.flag("largest", true), s.size("k", 0));
@@ -101,8 +66,50 @@ pub const OPS: &[Entry] = &[
         };
         op(best).typed([s.input(0), Some(DType::I64)])
     }),
-    ("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", loss),
+    ("NegativeLogLikelihoodLoss", |s| loss(s, Scores::LogProbabilities)),
+    ("SoftmaxCrossEntropyLoss", |s| loss(s, Scores::Logits)),
 ];
+
+fn along_axis(s: &Site, function: fn(&dyn Context, &View, usize) -> Result<View>) -> Lowered {
+    // They once worked on all the axes from the given one on.
+    let flattens = s.opset < 13;
+    let axis = s.int("axis", if flattens { 1 } else { -1 });
+    op(move |cx, c| {
+        let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
+        if !flattens || x.shape()[axis + 1..].iter().all(|&size| size == 1) {
+            return function(cx, x, axis);
+        }
+        let [outer, len, inner] = c.tensor(0)?.around(axis)?;
+        let rows = function(cx, &c.tensor(0)?.reshape(&[outer, len * inner])?.into(), 1)?;
+        Ok(rows.plain(cx)?.reshape(&x.shape())?.into())
+    })
+}
+
+fn place_of(s: &Site, extreme: Reduction) -> Lowered {
+    let (largest, axis) = (extreme == Reduction::Max, s.int("axis", 0));
+    let (keep, takes_last) = (s.flag("keepdims", true), s.flag("select_last_index", false));
+    let find = move |cx: &dyn Context, c: &mut Call| {
+        let (x, axis) = (c.view(0)?, c.view(0)?.axis(axis)?);
+        let found = if takes_last {
+            let from_end = arg_extreme(
+                cx,
+                &x.map(|stored| reverse(cx, stored, &[x.stored_axis(axis)]))?,
+                axis,
+                largest,
+            )?;
+            from_end
+                .map(|at| binary(cx, Binary::Sub, &number_like(cx, at, x.shape()[axis] as f64 - 1.0)?, at))?
+        } else {
+            arg_extreme(cx, x, axis, largest)?
+        };
+        if keep { Ok(found) } else { found.squeezed(&[axis]) }
+    };
+    op(find).typed([DType::I64])
+}
+
+fn reduction(s: &Site, kind: Reduction) -> Lowered {
+    over_axes(s, move |cx, x, axes| reduce(cx, kind, x, axes, true))
+}
 
 /// `function` keeps the axes that it reduces.
 fn over_axes(
@@ -124,8 +131,14 @@ fn hardmax(cx: &dyn Context, x: &View, axis: usize) -> Result<View> {
     one_hot(cx, &winners, x.shape()[axis], axis as i64, [&cx.scalar(0.0)?, &cx.scalar(1.0)?])
 }
 
-fn loss(s: &Site) -> Lowered {
-    let (takes_logits, ignored) = (s.op.starts_with("Softmax"), s.maybe_int("ignore_index"));
+#[derive(PartialEq)]
+enum Scores {
+    Logits,
+    LogProbabilities,
+}
+
+fn loss(s: &Site, given: Scores) -> Lowered {
+    let (takes_logits, ignored) = (given == Scores::Logits, s.maybe_int("ignore_index"));
     let summary = s.choice("reduction", &[("mean", Some(true)), ("sum", Some(false)), ("none", None)]);
     let lowered = op(move |cx, c| {
         let classes = c.view(0)?.axis(1)?;

@@ -10,10 +10,22 @@ use crate::ops::elementwise::clamp;
 use crate::ops::resample::{Interpolation, cubic, triangle};
 use crate::ops::resize::sample;
 
-pub const OPS: &[Entry] = &[("Resize Upsample", |s| {
-    let resize = Resize::of(s);
+pub const OPS: &[TableLine] = &[
+    ("Resize", |s| resize(s, if s.opset < 11 { Rules::Old } else { Rules::New })),
+    ("Upsample", |s| resize(s, Rules::Old)),
+];
+
+/// Opset 11 changed the inputs, the coordinates and the rounding.
+#[derive(PartialEq)]
+enum Rules {
+    Old,
+    New,
+}
+
+fn resize(s: &Site, rules: Rules) -> Lowered {
+    let resize = Resize::of(s, rules);
     op(move |cx, c| resize.apply(cx, c.view(0)?, &resize.stretches(c)?))
-})];
+}
 
 /// What becomes of one axis.
 #[derive(Clone, Copy)]
@@ -85,9 +97,9 @@ struct Resize {
 }
 
 impl Resize {
-    fn of(s: &Site) -> Self {
+    fn of(s: &Site, rules: Rules) -> Self {
         use Coordinates::*;
-        let is_old = s.opset < 11 || s.op == "Upsample";
+        let is_old = rules == Rules::Old;
         let roundings: [(_, Rounding); 4] = [
             ("round_prefer_floor", |at, _| if is_tie(at) { at.floor() } else { at.round() }),
             ("round_prefer_ceil", |at, _| if is_tie(at) { at.ceil() } else { at.round() }),

@@ -9,7 +9,7 @@ use crate::ops::gather::take;
 use crate::ops::reduce::{Reduction, reduce};
 use crate::ops::resample::{cubic, triangle};
 
-pub const OPS: &[Entry] = &[("GridSample", grid_sample), ("RoiAlign", roi_align)];
+pub const OPS: &[TableLine] = &[("GridSample", grid_sample), ("RoiAlign", roi_align)];
 
 /// The number of a pixel in the whole batch, and its weight.
 type Term = (usize, f32);

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::model::common::movement::{gather_nd, int_tensor, one_hot};
+use crate::model::graph::OpClass;
 use crate::ops::cast::integers;
 use crate::ops::gather::{checked, gather, locate_elements, take};
 use crate::ops::nms::Suppression;
@@ -9,7 +10,7 @@ use crate::ops::reduce::Reduction;
 use crate::ops::scatter::{scatter_rows, scatter_update};
 use crate::ops::search::nonzero;
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("Gather", |s| {
         let axis = s.int("axis", 0);
         op(move |cx, c| {
@@ -27,23 +28,19 @@ pub const OPS: &[Entry] = &[
     ("GatherElements", |s| {
         let axis = s.int("axis", 0);
         op(move |cx, c| gather_elements(cx, &c.tensor(0)?, &c.tensor(1)?, c.view(0)?.axis(axis)?))
+            .class(OpClass::Indexing)
     }),
     ("GatherND", |s| {
         let batch_axes = s.size("batch_dims", 0);
         op(move |cx, c| gather_nd(cx, &c.tensor(0)?, &coordinates(c, batch_axes)?, batch_axes))
+            .class(OpClass::Indexing)
     }),
-    ("Scatter ScatterElements", |s| {
-        let (axis, combine) = (s.int("axis", 0), reduction(s));
-        op(move |cx, c| {
-            let (x, axis) = (c.tensor(0)?, c.view(0)?.axis(axis)?);
-            let places =
-                locate_elements(cx, &from_start(cx, &c.tensor(1)?, &[x.shape()[axis]])?, x.shape(), axis)?;
-            scatter_rows(cx, &x.reshape(&[x.len()])?, &places, &c.tensor(2)?, combine)?.reshape(x.shape())
-        })
-    }),
+    ("Scatter", scatter_elements),
+    ("ScatterElements", |s| scatter_elements(s).class(OpClass::Indexing)),
     ("ScatterND", |s| {
         let combine = reduction(s);
         op(move |cx, c| scatter_update(cx, &c.tensor(0)?, &coordinates(c, 0)?, &c.tensor(2)?, combine))
+            .class(OpClass::Indexing)
     }),
     ("OneHot", |s| {
         let axis = s.int("axis", -1);
@@ -75,6 +72,16 @@ pub const OPS: &[Entry] = &[
         op(move |cx, c| suppress(cx, c, is_centred)).typed([DType::I64])
     }),
 ];
+
+fn scatter_elements(s: &Site) -> Lowered {
+    let (axis, combine) = (s.int("axis", 0), reduction(s));
+    op(move |cx, c| {
+        let (x, axis) = (c.tensor(0)?, c.view(0)?.axis(axis)?);
+        let places =
+            locate_elements(cx, &from_start(cx, &c.tensor(1)?, &[x.shape()[axis]])?, x.shape(), axis)?;
+        scatter_rows(cx, &x.reshape(&[x.len()])?, &places, &c.tensor(2)?, combine)?.reshape(x.shape())
+    })
+}
 
 fn reduction(s: &Site) -> Option<Reduction> {
     use Reduction::{Max, Min, Prod, Sum};

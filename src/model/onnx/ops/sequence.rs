@@ -8,7 +8,7 @@ use crate::model::view::resolve_axis;
 use crate::ops::concat::{concat, stack};
 use crate::ops::create::fill;
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("SequenceEmpty", |s| {
         op(|_, _| Ok(List::default())).typed([type_attribute(s, "dtype").unwrap_or(DType::F32)])
     }),

@@ -8,18 +8,12 @@ use crate::ops::reduce::Reduction;
 
 type Pixel = [f32; 3];
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("RGBToHSV", |_| op(|_, c| recolour(c, to_hsv))),
     ("HSVToRGB", |_| op(|_, c| recolour(c, to_rgb))),
-    ("AdjustHue AdjustSaturation", |s| {
-        let adjust = s.variant::<fn(Pixel, f32) -> Pixel>(&[
-            ("Hue", |[hue, saturation, value], by| [hue + by, saturation, value]),
-            ("", |[hue, saturation, value], by| [hue, (saturation * by).clamp(0.0, 1.0), value]),
-        ]);
-        op(move |_, c| {
-            let by = c.real(1)? as f32;
-            recolour(c, |pixel| to_rgb(adjust(to_hsv(pixel), by)))
-        })
+    ("AdjustHue", |_| in_hsv(|[hue, saturation, value], by| [hue + by, saturation, value])),
+    ("AdjustSaturation", |_| {
+        in_hsv(|[hue, saturation, value], by| [hue, (saturation * by).clamp(0.0, 1.0), value])
     }),
     ("AdjustContrastv2", |_| {
         op(|cx, c| {
@@ -34,6 +28,13 @@ pub const OPS: &[Entry] = &[
         })
     }),
 ];
+
+fn in_hsv(adjust: fn(Pixel, f32) -> Pixel) -> Lowered {
+    op(move |_, c| {
+        let by = c.real(1)? as f32;
+        recolour(c, |pixel| to_rgb(adjust(to_hsv(pixel), by)))
+    })
+}
 
 fn recolour(c: &Call, convert: impl Fn(Pixel) -> Pixel) -> Result<Tensor> {
     let x = float(c.cx, &c.tensor(0)?)?;

@@ -1,7 +1,7 @@
 //! Decoding, resizing, and choosing boxes.
 
 use super::prelude::*;
-use crate::image::{self, JpegOptions};
+use crate::image::{self, DecodeMode, JpegOptions};
 use crate::kernels::math::Binary;
 use crate::model::common::movement::int_tensor;
 use crate::ops::cast::{cast, float};
@@ -12,8 +12,14 @@ use crate::ops::resample::{Filter, Interpolation, cubic, resample, triangle};
 use crate::ops::resize::{Resize, crop_and_resize, image_dims};
 use crate::ops::warp::{Border, transform};
 
-pub const OPS: &[Entry] = &[
-    ("DecodeImage DecodeJpeg DecodePng DecodeGif DecodeBmp", decode),
+pub const OPS: &[TableLine] = &[
+    ("DecodeImage", |s| {
+        let expands = s.flag("expand_animations", true);
+        decode(s, if expands { DecodeMode::Image } else { DecodeMode::FirstFrame })
+    }),
+    ("DecodeJpeg DecodePng", |s| decode(s, DecodeMode::Still)),
+    ("DecodeGif", |s| decode(s, DecodeMode::Gif)),
+    ("DecodeBmp", |s| decode(s, DecodeMode::Bmp)),
     ("EncodePng", |s| {
         let compression = s.int("compression", -1).clamp(-1, 9) as i32;
         let encode = move |cx: &dyn Context, c: &mut Call| {
@@ -27,10 +33,9 @@ pub const OPS: &[Entry] = &[
         s.require(s.input(0) != Some(DType::U16), || "uint16".into());
         op(encode).typed([DType::String])
     }),
-    ("ResizeBilinear ResizeNearestNeighbor", |s| {
-        let rule = resize_rule(s);
-        let dtype = if rule.interpolate { Some(DType::F32) } else { s.input(0) };
-        op(move |cx, c| rule.apply(cx, &c.tensor(0)?, exactly(&c.sizes(1)?)?)).typed([dtype])
+    ("ResizeBilinear", |s| resize(resize_rule(s)).typed([DType::F32])),
+    ("ResizeNearestNeighbor", |s| {
+        resize(Resize { interpolate: false, ..resize_rule(s) }).typed([s.input(0)])
     }),
     ("ResizeBilinearGrad", |s| {
         let rule = resize_rule(s);
@@ -67,7 +72,9 @@ pub const OPS: &[Entry] = &[
             transform(cx, [&c.tensor(0)?, &c.tensor(1)?], exactly(&c.sizes(2)?)?, interpolate, border, fill)
         })
     }),
-    ("NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5", suppress),
+    ("NonMaxSuppressionV2 NonMaxSuppressionV3", |s| suppress(s, Chosen::Indices)),
+    ("NonMaxSuppressionV4", |s| suppress(s, Chosen::WithCount)),
+    ("NonMaxSuppressionV5", |s| suppress(s, Chosen::WithScoresAndCount)),
     ("CombinedNonMaxSuppression", |s| {
         let flags = [s.flag("pad_per_class", false), s.flag("clip_boxes", true)];
         op(move |cx, c| suppress_classes(cx, c, flags)).typed([
@@ -79,10 +86,8 @@ pub const OPS: &[Entry] = &[
     }),
 ];
 
-fn decode(s: &Site) -> Lowered {
-    use image::Entry::{Bmp, FirstFrame, Gif, Image, Still};
-    let any = if s.flag("expand_animations", true) { Image } else { FirstFrame };
-    let entry = s.variant(&[("Image", any), ("Gif", Gif), ("Bmp", Bmp), ("", Still)]);
+fn decode(s: &Site, mode: DecodeMode) -> Lowered {
+    s.ignore(&["expand_animations"]);
     let (channels, dtype) = (s.size("channels", 0), type_attribute(s, "dtype", Some(DType::U8)));
     s.require(matches!(dtype, Some(DType::U8 | DType::U16 | DType::F32)), || "its dtype".into());
     let jpeg = JpegOptions {
@@ -96,7 +101,7 @@ fn decode(s: &Site) -> Lowered {
         let (file, options) = (
             c.text(0)?,
             image::Options {
-                entry,
+                mode,
                 channels,
                 auto_orient: false,
                 max_pixels: c.max_image_pixels,
@@ -130,10 +135,13 @@ fn decode(s: &Site) -> Lowered {
     lowered.typed([dtype])
 }
 
+fn resize(rule: Resize) -> Lowered {
+    op(move |cx, c| rule.apply(cx, &c.tensor(0)?, exactly(&c.sizes(1)?)?))
+}
+
 fn resize_rule(s: &Site) -> Resize {
-    let interpolate = !s.op.contains("Nearest");
     Resize {
-        interpolate,
+        interpolate: true,
         align_corners: s.flag("align_corners", false),
         half_pixel_centers: s.flag("half_pixel_centers", false),
     }
@@ -219,8 +227,16 @@ fn scale_and_translate(s: &Site) -> Lowered {
     })
 }
 
-fn suppress(s: &Site) -> Lowered {
-    let (pads, has_scores) = (s.flag("pad_to_max_output_size", false), s.op.ends_with('5'));
+/// What a suppression gives of the boxes that remain.
+#[derive(PartialEq)]
+enum Chosen {
+    Indices,
+    WithCount,
+    WithScoresAndCount,
+}
+
+fn suppress(s: &Site, outputs: Chosen) -> Lowered {
+    let (pads, has_scores) = (s.flag("pad_to_max_output_size", false), outputs == Chosen::WithScoresAndCount);
     let lowered = op(move |cx, c| {
         let (max_boxes, min_score) = (c.size(2)?, c.optional(4, Call::real)?.unwrap_or(f64::NEG_INFINITY));
         let rule = Suppression {
@@ -235,9 +251,11 @@ fn suppress(s: &Site) -> Lowered {
         padded.chain([int_tensor(cx, &[], [count])]).collect::<Result<Vec<_>>>()
     });
     let int = Some(DType::I32);
-    lowered.typed(
-        s.variant::<&[_]>(&[("V5", &[int, s.input(1), int]), ("V4", &[int, int]), ("", &[int])]).to_vec(),
-    )
+    lowered.typed(match outputs {
+        Chosen::Indices => vec![int],
+        Chosen::WithCount => vec![int, int],
+        Chosen::WithScoresAndCount => vec![int, s.input(1), int],
+    })
 }
 
 /// The best boxes of each image over all classes: their corners, scores and classes, padded, and their count.

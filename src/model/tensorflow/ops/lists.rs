@@ -7,7 +7,7 @@ use crate::model::item::{Item, List};
 use crate::ops::concat::{concat, stack};
 use crate::ops::create::fill;
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("EmptyTensorList", |_| making(|_, c| reserve(c, 0, 0))),
     ("TensorListReserve", |_| making(|_, c| reserve(c, 0, c.size(1)?))),
     ("TensorListFromTensor", |_| {

@@ -5,22 +5,26 @@ use crate::kernels::math::{Binary, Unary};
 use crate::model::common::equation::einsum;
 use crate::model::common::math::*;
 use crate::model::common::movement::{narrow, pad};
+use crate::model::lowering::same_names;
 use crate::ops::cast::cast;
 use crate::ops::compare::{self, Comparison, Logic, Predicate, select};
 use crate::ops::elementwise::{binary, broadcast_shapes, unary, with_scalar};
-use crate::ops::integer::{Bitwise, bitwise};
+use crate::ops::integer::Bitwise;
 use crate::ops::reduce::Reduction;
 use crate::ops::{complex, create};
 
-pub const OPS: &[Entry] = &[
-    (
-        "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Expm1 Floor Log Log1p Neg Reciprocal Round \
-         Rsqrt Selu Sigmoid Sin Sinh Softplus Sqrt Tan Tanh",
-        |s| unary_op(s.namesake(&UNARY).expect("listed in both places")),
-    ),
-    ("Inv Rint Square", |s| {
-        unary_op(s.variant(&[("Inv", Unary::Reciprocal), ("Rint", Unary::Round), ("", Unary::Square)]))
-    }),
+pub const UNARY_OPS: &[TableLine] = same_names!(unary_op(Unary::{
+    Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Expm1 Floor Log Log1p Neg Reciprocal Round
+    Rsqrt Selu Sigmoid Sin Sinh Softplus Sqrt Square Tan Tanh
+}));
+
+pub const BINARY_OPS: &[TableLine] = same_names!(binary_op(Binary::{
+    Atan2 EluGrad FloorDiv Maximum Minimum Mul Pow SquaredDifference Sub TruncateDiv TruncateMod
+}));
+
+pub const OPS: &[TableLine] = &[
+    ("Inv", |_| unary_op(Unary::Reciprocal)),
+    ("Rint", |_| unary_op(Unary::Round)),
     ("Erfc", |_| map(crate::ops::elementwise::erfc)),
     ("Sign", |_| map(sign)),
     ("Softsign", |_| map(softsign)),
@@ -40,23 +44,6 @@ pub const OPS: &[Entry] = &[
         s.require(!(s.flag("Truncate", false) && loses_bits), || "Truncate".into());
         cast_op(dtype)
     }),
-    ("Atan2 EluGrad Maximum Minimum Mul Pow SquaredDifference Sub FloorDiv TruncateDiv TruncateMod", |s| {
-        use Binary::*;
-        let all = [
-            Atan2,
-            EluGrad,
-            Maximum,
-            Minimum,
-            Mul,
-            Pow,
-            SquaredDifference,
-            Sub,
-            FloorDiv,
-            TruncateDiv,
-            TruncateMod,
-        ];
-        binary_op(s.namesake(&all).expect("listed in both places"))
-    }),
     ("Add AddV2", |s| {
         if s.input(0) == Some(DType::String) {
             super::text::join(String::new())
@@ -64,32 +51,33 @@ pub const OPS: &[Entry] = &[
             binary_op(Binary::Add)
         }
     }),
-    ("FloorMod Mod", |s| binary_op(s.variant(&[("Floor", Binary::Mod), ("", Binary::TruncateMod)]))),
+    ("FloorMod", |_| binary_op(Binary::Mod)),
+    ("Mod", |_| binary_op(Binary::TruncateMod)),
     ("Div RealDiv", |s| {
         binary_op(if s.input(0).is_some_and(DType::is_integer) { Binary::TruncateDiv } else { Binary::Div })
     }),
-    ("DivNoNan MulNoNan Xdivy Xlogy", zero_where_zero),
+    ("DivNoNan", |_| zero_where_zero(1, Binary::Div, None)),
+    ("MulNoNan", |_| zero_where_zero(1, Binary::Mul, None)),
+    ("Xdivy", |_| zero_where_zero(0, Binary::Div, None)),
+    ("Xlogy", |_| zero_where_zero(0, Binary::Mul, Some(Unary::Log))),
     ("AddN", |_| op(|cx, c| combine_all(cx, Binary::Add, &c.all_views()?))),
-    ("Equal NotEqual", equality),
-    ("Less LessEqual Greater GreaterEqual", |s| {
-        use Comparison::*;
-        comparison_op(s.namesake(&[Less, LessEqual, Greater, GreaterEqual]).expect("listed in both places"))
-    }),
-    ("LogicalAnd LogicalOr", |s| {
-        let logic = s.variant(&[("And", Logic::And), ("Or", Logic::Or)]);
-        zip(move |cx, [a, b]| compare::logical(cx, logic, a, b))
-    }),
-    ("IsFinite IsInf IsNan LogicalNot", |s| {
-        use Predicate::*;
-        let predicate = s.namesake(&[IsFinite, IsInf, IsNan]).unwrap_or(IsZero);
-        map(move |cx, x| compare::test(cx, predicate, x)).typed([DType::Bool])
-    }),
-    ("BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift", |s| {
-        use Bitwise::*;
-        let kind =
-            s.variant(&[("And", And), ("Or", Or), ("Xor", Xor), ("Left", ShiftLeft), ("Right", ShiftRight)]);
-        zip(move |cx, [a, b]| bitwise(cx, kind, a, b))
-    }),
+    ("Equal", |s| equality(s, Comparison::Equal)),
+    ("NotEqual", |s| equality(s, Comparison::NotEqual)),
+    ("Less", |_| comparison_op(Comparison::Less)),
+    ("LessEqual", |_| comparison_op(Comparison::LessEqual)),
+    ("Greater", |_| comparison_op(Comparison::Greater)),
+    ("GreaterEqual", |_| comparison_op(Comparison::GreaterEqual)),
+    ("LogicalAnd", |_| logic_op(Logic::And)),
+    ("LogicalOr", |_| logic_op(Logic::Or)),
+    ("IsFinite", |_| predicate_op(Predicate::IsFinite)),
+    ("IsInf", |_| predicate_op(Predicate::IsInf)),
+    ("IsNan", |_| predicate_op(Predicate::IsNan)),
+    ("LogicalNot", |_| predicate_op(Predicate::IsZero)),
+    ("BitwiseAnd", |_| bitwise_op(Bitwise::And)),
+    ("BitwiseOr", |_| bitwise_op(Bitwise::Or)),
+    ("BitwiseXor", |_| bitwise_op(Bitwise::Xor)),
+    ("LeftShift", |_| bitwise_op(Bitwise::ShiftLeft)),
+    ("RightShift", |_| bitwise_op(Bitwise::ShiftRight)),
     ("Invert", |_| map(invert_bits)),
     ("SelectV2", |s| zip(|cx, [condition, a, b]| select(cx, condition, a, b)).typed([s.input(1)])),
     ("Select", |s| {
@@ -102,12 +90,13 @@ pub const OPS: &[Entry] = &[
         };
         op(choose).typed([s.input(1)])
     }),
-    ("All Any Max Mean Min Prod Sum", |s| {
-        use Reduction::*;
-        let kind = s.namesake(&[All, Any, Max, Mean, Min, Prod, Sum]).expect("listed in both places");
-        let keep = s.flag("keep_dims", false);
-        op(move |cx, c| reduce(cx, kind, c.view(0)?, &axes_of(c.view(0)?, &c.ints(1)?)?, keep))
-    }),
+    ("All", |s| reduction(s, Reduction::All)),
+    ("Any", |s| reduction(s, Reduction::Any)),
+    ("Max", |s| reduction(s, Reduction::Max)),
+    ("Mean", |s| reduction(s, Reduction::Mean)),
+    ("Min", |s| reduction(s, Reduction::Min)),
+    ("Prod", |s| reduction(s, Reduction::Prod)),
+    ("Sum", |s| reduction(s, Reduction::Sum)),
     ("EuclideanNorm", |s| {
         let keep = s.flag("keep_dims", false);
         op(move |cx, c| {
@@ -119,26 +108,14 @@ pub const OPS: &[Entry] = &[
             })
         })
     }),
-    ("ArgMax ArgMin", |s| {
-        let largest = s.op == "ArgMax";
-        let find = move |cx: &dyn Context, c: &mut Call| {
-            let axis = c.view(0)?.axis(c.int(1)?)?;
-            arg_extreme(cx, c.view(0)?, axis, largest)?.squeezed(&[axis])
-        };
-        op(find).typed(index_type(s, "output_type", DType::I64))
-    }),
-    ("Cumsum Cumprod", |s| cumulative(s, s.variant(&[("sum", Reduction::Sum), ("", Reduction::Prod)]))),
+    ("ArgMax", |s| place_of(s, Reduction::Max)),
+    ("ArgMin", |s| place_of(s, Reduction::Min)),
+    ("Cumsum", |s| cumulative(s, Reduction::Sum)),
+    ("Cumprod", |s| cumulative(s, Reduction::Prod)),
     ("Softmax", |_| op(|cx, c| softmax(cx, c.view(0)?, c.view(0)?.axis(-1)?))),
     ("LogSoftmax", |_| op(|cx, c| log_softmax(cx, c.view(0)?, c.view(0)?.axis(-1)?))),
-    ("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3", |s| {
-        let flags = if s.op == "MatMul" { ["transpose_a", "transpose_b"] } else { ["adj_x", "adj_y"] }
-            .map(|name| s.flag(name, false));
-        op(move |cx, c| matmul(cx, [c.view(0)?, c.view(1)?], flags)).typed([type_attribute(
-            s,
-            "Tout",
-            s.input(0),
-        )])
-    }),
+    ("MatMul", |s| product(s, ["transpose_a", "transpose_b"])),
+    ("BatchMatMul BatchMatMulV2 BatchMatMulV3", |s| product(s, ["adj_x", "adj_y"])),
     ("Einsum", |s| {
         let equation = s.text("equation", "");
         op(move |cx, c| einsum(cx, &equation, &c.all_tensors()?))
@@ -161,10 +138,8 @@ pub const OPS: &[Entry] = &[
             complex::complex(cx, &complex::real(cx, x)?, &unary(cx, Unary::Neg, &complex::imaginary(cx, x)?)?)
         })
     }),
-    ("FFT IFFT", |s| {
-        let inverse = s.op == "IFFT";
-        op(move |cx, c| complex::fft(cx, &c.tensor(0)?, inverse))
-    }),
+    ("FFT", |_| op(|cx, c| complex::fft(cx, &c.tensor(0)?, false))),
+    ("IFFT", |_| op(|cx, c| complex::fft(cx, &c.tensor(0)?, true))),
     ("RFFT", |s| op(real_fft).typed([type_attribute(s, "Tcomplex", Some(DType::Complex64))])),
     ("IRFFT", |s| op(inverse_real_fft).typed([type_attribute(s, "Treal", Some(DType::F32))])),
     ("CheckNumerics", |s| {
@@ -181,24 +156,49 @@ pub const OPS: &[Entry] = &[
     }),
 ];
 
+/// `flags` names the attributes that transpose the two sides.
+fn product(s: &Site, flags: [&str; 2]) -> Lowered {
+    let flags = flags.map(|name| s.flag(name, false));
+    op(move |cx, c| matmul(cx, [c.view(0)?, c.view(1)?], flags)).typed([type_attribute(
+        s,
+        "Tout",
+        s.input(0),
+    )])
+}
+
+fn place_of(s: &Site, extreme: Reduction) -> Lowered {
+    let largest = extreme == Reduction::Max;
+    let find = move |cx: &dyn Context, c: &mut Call| {
+        let axis = c.view(0)?.axis(c.int(1)?)?;
+        arg_extreme(cx, c.view(0)?, axis, largest)?.squeezed(&[axis])
+    };
+    op(find).typed(index_type(s, "output_type", DType::I64))
+}
+
+fn reduction(s: &Site, kind: Reduction) -> Lowered {
+    let keep = s.flag("keep_dims", false);
+    op(move |cx, c| reduce(cx, kind, c.view(0)?, &axes_of(c.view(0)?, &c.ints(1)?)?, keep))
+}
+
 /// Python's `==` asks for a plain answer where the shapes do not broadcast.
-fn equality(s: &Site) -> Lowered {
-    let (is_equal, is_strict) = (s.op == "Equal", s.flag("incompatible_shape_error", true));
+fn equality(s: &Site, comparison: Comparison) -> Lowered {
+    let is_strict = s.flag("incompatible_shape_error", true);
     let lowered = zip(move |cx, [a, b]| {
         if !is_strict && broadcast_shapes(a.shape(), b.shape()).is_err() {
-            return create::fill(cx, &[], DType::Bool, u8::from(!is_equal).into());
+            return create::fill(cx, &[], DType::Bool, u8::from(comparison == Comparison::NotEqual).into());
         }
-        compare::compare(cx, if is_equal { Comparison::Equal } else { Comparison::NotEqual }, a, b)
+        compare::compare(cx, comparison, a, b)
     });
     lowered.typed([DType::Bool])
 }
 
-/// The ops that give zero wherever one of their inputs is zero, whatever the other is.
-fn zero_where_zero(s: &Site) -> Lowered {
-    let (decider, takes_log) = (usize::from(!s.op.starts_with('X')), s.op == "Xlogy");
-    let function = s.variant(&[("Div", Binary::Div), ("div", Binary::Div), ("", Binary::Mul)]);
+/// Gives zero wherever input number `decider` is zero, whatever the other is. `of_right` applies first.
+fn zero_where_zero(decider: usize, function: Binary, of_right: Option<Unary>) -> Lowered {
     zip(move |cx, sides: &[Tensor; 2]| {
-        let right = if takes_log { &unary(cx, Unary::Log, &sides[1])? } else { &sides[1] };
+        let right = match of_right {
+            Some(first) => &unary(cx, first, &sides[1])?,
+            None => &sides[1],
+        };
         let result = binary(cx, function, &sides[0], right)?;
         select(cx, &cast(cx, &sides[decider], DType::Bool)?, &result, &number_like(cx, &result, 0.0)?)
     })

@@ -7,6 +7,7 @@ mod math;
 mod movement;
 mod network;
 mod patterns;
+mod prelude;
 mod ragged;
 mod random;
 mod select;
@@ -16,15 +17,18 @@ mod training;
 
 use std::sync::LazyLock;
 
+pub use prelude::MAX_OUTPUTS;
 pub use text::parse_numbers;
 
-use crate::model::lowering::{self, Entry, Index, Lowered, Site};
+use crate::model::lowering::{self, Index, Lowered, Site, TableLine};
 
-const TABLES: [&[Entry]; 13] = [
+const TABLES: &[&[TableLine]] = &[
     colour::OPS,
     image::OPS,
     lists::OPS,
+    math::BINARY_OPS,
     math::OPS,
+    math::UNARY_OPS,
     movement::OPS,
     network::OPS,
     patterns::OPS,
@@ -35,14 +39,13 @@ const TABLES: [&[Entry]; 13] = [
     tokens::OPS,
     training::OPS,
 ];
-pub const MAX_OUTPUTS: usize = 1 << 16;
 
 pub fn names() -> Vec<&'static str> {
-    lowering::names(&TABLES)
+    lowering::names(TABLES)
 }
 
 pub fn find(op: &str) -> Option<fn(&Site) -> Lowered> {
-    static INDEX: LazyLock<Index> = LazyLock::new(|| lowering::index(&TABLES));
+    static INDEX: LazyLock<Index> = LazyLock::new(|| lowering::index(TABLES));
     INDEX.get(op).copied()
 }
 
@@ -68,34 +71,5 @@ pub fn output_names(op: &str) -> &'static [&'static str] {
         "TopKV2" => &["values", "indices"],
         "Unique" | "UniqueV2" | "UniqueWithCounts" | "UniqueWithCountsV2" => &["y", "idx", "count"],
         _ => &[],
-    }
-}
-
-/// What nearly every table needs.
-mod prelude {
-    pub(super) use super::super::values::type_attribute;
-    pub(super) use crate::error::{Result, bail, ensure};
-    pub(super) use crate::model::call::{Call, exactly};
-    pub(super) use crate::model::graph::Kind;
-    pub(super) use crate::model::lowering::{Entry, Lowered, Site, op};
-    pub(super) use crate::model::view::View;
-    pub(super) use crate::ops::Context;
-    pub(super) use crate::tensor::{DType, Shape, Tensor};
-
-    /// The type of an output of sizes or indices.
-    pub(super) fn index_type(s: &Site, name: &str, default: DType) -> [Option<DType>; 1] {
-        [type_attribute(s, name, Some(default))]
-    }
-
-    /// An index out of range is always an error.
-    pub(super) fn check_index_policy(s: &Site) {
-        s.choice("bad_indices_policy", &[("", ()), ("DEFAULT", ()), ("ERROR", ())]);
-    }
-
-    /// As many outputs of the type of input `like` as an attribute says.
-    pub(super) fn counted(s: &Site, name: &str, like: usize) -> Vec<Option<DType>> {
-        let count = s.size(name, 0);
-        s.require(count <= super::MAX_OUTPUTS, || format!("{name} = {count}"));
-        vec![s.input(like); count.min(super::MAX_OUTPUTS)]
     }
 }

@@ -12,8 +12,8 @@ use crate::ops::create::{broadcast_args, fill};
 use crate::ops::pad::mirror_pad;
 use crate::ops::view::{batch_to_space, broadcast, depth_to_space, reverse, space_to_batch, tile};
 
-pub const OPS: &[Entry] = &[
-    ("Identity StopGradient PreventGradient Snapshot PlaceholderWithDefault", |_| identity()),
+pub const OPS: &[TableLine] = &[
+    ("StopGradient PreventGradient Snapshot PlaceholderWithDefault", |_| identity()),
     ("EnsureShape", ensure_shape),
     ("IdentityN", |s| identity().typed(s.inputs.clone())),
     ("NoOp PrintV2 DisableCopyOnRead", |_| op(|_, _| Ok(())).typed::<DType>([])),
@@ -36,10 +36,8 @@ pub const OPS: &[Entry] = &[
     ("Rank", |_| op(|cx, c| int_tensor(cx, &[], [c.view(0)?.rank()])).typed([DType::I32])),
     ("BroadcastArgs", |_| op(|cx, c| broadcast_args(cx, &c.tensor(0)?, &c.tensor(1)?))),
     ("Fill", |s| op(|cx, c| fill_with(cx, &c.sizes(0)?, &c.tensor(1)?)).typed([s.input(1)])),
-    ("ZerosLike OnesLike", |s| {
-        let value = s.variant(&[("Zeros", 0.0), ("Ones", 1.0)]);
-        op(move |cx, c| c.view(0)?.map(|x| fill(cx, x.shape(), x.dtype(), value)))
-    }),
+    ("ZerosLike", |_| fill_like(0.0)),
+    ("OnesLike", |_| fill_like(1.0)),
     ("Reshape", |_| op(|cx, c| c.view(0)?.reshaped(cx, &infer_shape(&c.view(0)?.shape(), &c.ints(1)?)?))),
     ("ExpandDims", |_| op(|_, c| unsqueeze(c.view(0)?, &[c.int(1)?]))),
     ("Squeeze", |s| {
@@ -100,12 +98,8 @@ pub const OPS: &[Entry] = &[
     }),
     ("SpaceToBatchND", |_| op(|cx, c| space_to_batch(cx, &c.tensor(0)?, &c.sizes(1)?, &c.margins(2)?))),
     ("BatchToSpaceND", |_| op(|cx, c| batch_to_space(cx, &c.tensor(0)?, &c.sizes(1)?, &c.margins(2)?))),
-    ("DepthToSpace SpaceToDepth", |s| {
-        let order = s.choice("data_format", &[("NHWC", [0, 1, 2, 3]), ("NCHW", [0, 2, 3, 1])]);
-        let (block, rearrange) =
-            (s.size("block_size", 0), if s.op == "DepthToSpace" { depth_to_space } else { space_to_depth });
-        op(move |cx, c| c.view(0)?.map_in(cx, &order, |x| rearrange(cx, x, block)))
-    }),
+    ("DepthToSpace", |s| move_blocks(s, depth_to_space)),
+    ("SpaceToDepth", |s| move_blocks(s, space_to_depth)),
     ("MatrixBandPart", |_| {
         op(|cx, c| {
             let [below, above] = [c.int(1)?, c.int(2)?].map(|width| if width < 0 { i64::MAX } else { width });
@@ -115,6 +109,16 @@ pub const OPS: &[Entry] = &[
     ("MatrixDiag MatrixDiagV2 MatrixDiagV3", |_| op(matrix_diagonal)),
     ("Bitcast", bitcast),
 ];
+
+fn fill_like(value: f64) -> Lowered {
+    op(move |cx, c| c.view(0)?.map(|x| fill(cx, x.shape(), x.dtype(), value)))
+}
+
+fn move_blocks(s: &Site, rearrange: fn(&dyn Context, &Tensor, usize) -> Result<Tensor>) -> Lowered {
+    let order = s.choice("data_format", &[("NHWC", [0, 1, 2, 3]), ("NCHW", [0, 2, 3, 1])]);
+    let block = s.size("block_size", 0);
+    op(move |cx, c| c.view(0)?.map_in(cx, &order, |x| rearrange(cx, x, block)))
+}
 
 fn assert(_: &dyn Context, c: &mut Call) -> Result<()> {
     if c.flag(0)? {

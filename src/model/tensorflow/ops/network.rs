@@ -14,7 +14,7 @@ use crate::ops::pool::{Place, dilate, dilate_grad, patches, pool, pool_argmax, p
 use crate::ops::reduce::{Reduction, reduce};
 use crate::ops::window::{Rounding, Sliding};
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("BiasAdd", |s| {
         let format = Format::of(s);
         op(move |cx, c| {
@@ -24,45 +24,29 @@ pub const OPS: &[Entry] = &[
             combine(cx, Binary::Add, c.view(0)?, &c.tensor(1)?.reshape(&shape)?.into())
         })
     }),
-    ("Conv2D Conv3D", |s| {
-        windowed(s, |cx, c, w| grouped_conv(cx, &w.input(c, 0)?, &c.tensor(1)?, &w.sliding))
-    }),
+    ("Conv2D", |s| convolution(s, 2)),
+    ("Conv3D", |s| convolution(s, 3)),
     ("DepthwiseConv2dNative", |s| {
-        windowed(s, |cx, c, w| depthwise(cx, &w.input(c, 0)?, &c.tensor(1)?, &w.sliding))
+        windowed(s, 2, |cx, c, w| depthwise(cx, &w.input(c, 0)?, &c.tensor(1)?, &w.sliding))
     }),
-    ("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput", |s| {
-        let gradient = if s.op.starts_with("Conv") { conv_input_grad } else { depthwise_input_grad };
-        let run = move |cx: &dyn Context, c: &Call, w: &Windowed| {
-            let (dy, filter, sizes) = (w.input(c, 2)?, c.tensor(1)?, c.sizes(0)?);
-            let shape = match (&sizes[..], dy.shape(), filter.shape()) {
-                (&[height, width], &[batch, ..], &[.., channels, _]) => {
-                    [batch, height, width, channels].into_iter().collect()
-                }
-                _ => w.format.order(sizes.len()).iter().map(|&axis| sizes[axis]).collect::<Shape>(),
-            };
-            gradient(cx, &dy, &filter, &shape, &w.sliding)
-        };
-        windowed(s, run).typed([s.input(1)])
-    }),
-    ("Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter", |s| {
-        let (gradient, w) = (
-            if s.op.starts_with("Conv") { conv_filter_grad } else { depthwise_filter_grad },
-            Windowed::of(s),
-        );
-        op(move |cx, c| gradient(cx, &w.input(c, 0)?, &w.input(c, 2)?, &c.sizes(1)?, &w.sliding))
-    }),
-    ("MaxPool MaxPool3D AvgPool AvgPool3D", |s| {
-        let kind = pooling(s);
-        windowed(s, move |cx, c, w| pool(cx, kind, &w.input(c, 0)?, &w.sizes, &w.sliding))
-    }),
+    ("Conv2DBackpropInput", |s| input_gradient(s, 2, conv_input_grad)),
+    ("Conv3DBackpropInputV2", |s| input_gradient(s, 3, conv_input_grad)),
+    ("DepthwiseConv2dNativeBackpropInput", |s| input_gradient(s, 2, depthwise_input_grad)),
+    ("Conv2DBackpropFilter", |s| filter_gradient(s, 2, conv_filter_grad)),
+    ("Conv3DBackpropFilterV2", |s| filter_gradient(s, 3, conv_filter_grad)),
+    ("DepthwiseConv2dNativeBackpropFilter", |s| filter_gradient(s, 2, depthwise_filter_grad)),
+    ("MaxPool", |s| pooling(s, 2, Pooling::Max)),
+    ("MaxPool3D", |s| pooling(s, 3, Pooling::Max)),
+    ("AvgPool", |s| pooling(s, 2, Pooling::Average)),
+    ("AvgPool3D", |s| pooling(s, 3, Pooling::Average)),
     ("MaxPoolV2", |s| {
-        windowed(s, |cx, c, w| {
+        windowed(s, 2, |cx, c, w| {
             let sliding = Sliding { strides: w.format.spatial(&c.sizes(2)?).into(), ..w.sliding.clone() };
             pool(cx, Pooling::Max, &w.input(c, 0)?, w.format.spatial(&c.sizes(1)?), &sliding)
         })
     }),
     ("MaxPoolWithArgmax", |s| {
-        let (w, count_batch) = (Windowed::of(s), s.flag("include_batch_in_index", false));
+        let (w, count_batch) = (Windowed::of(s, 2), s.flag("include_batch_in_index", false));
         let both = move |cx: &dyn Context, c: &mut Call| {
             let x = c.tensor(0)?;
             Ok([
@@ -72,32 +56,13 @@ pub const OPS: &[Entry] = &[
         };
         op(both).typed([s.input(0), index_type(s, "Targmax", DType::I64)[0]])
     }),
-    ("MaxPoolGrad MaxPool3DGrad", |s| {
-        windowed(s, |cx, c, w| {
-            pool_grad(cx, Pooling::Max, &w.input(c, 0)?, &w.input(c, 2)?, &w.sizes, &w.sliding)
-        })
-    }),
-    ("AvgPoolGrad AvgPool3DGrad", |s| {
-        let run = |cx: &dyn Context, c: &Call, w: &Windowed| {
-            let like = View::from(crate::ops::create::fill(cx, &c.sizes(0)?, DType::F32, 0.0)?);
-            pool_grad(
-                cx,
-                Pooling::Average,
-                &like.in_order(cx, &w.format.order(like.rank()))?,
-                &w.input(c, 1)?,
-                &w.sizes,
-                &w.sliding,
-            )
-        };
-        windowed(s, run).typed([s.input(1)])
-    }),
-    ("Dilation2D", |s| windowed(s, |cx, c, w| dilate(cx, &c.tensor(0)?, &c.tensor(1)?, &w.sliding))),
-    ("Dilation2DBackpropInput Dilation2DBackpropFilter", |s| {
-        let of = s.variant(&[("Input", Place::Input), ("Filter", Place::Filter)]);
-        windowed(s, move |cx, c, w| {
-            dilate_grad(cx, of, [&c.tensor(0)?, &c.tensor(1)?, &c.tensor(2)?], &w.sliding)
-        })
-    }),
+    ("MaxPoolGrad", |s| max_pool_gradient(s, 2)),
+    ("MaxPool3DGrad", |s| max_pool_gradient(s, 3)),
+    ("AvgPoolGrad", |s| average_pool_gradient(s, 2)),
+    ("AvgPool3DGrad", |s| average_pool_gradient(s, 3)),
+    ("Dilation2D", |s| windowed(s, 2, |cx, c, w| dilate(cx, &c.tensor(0)?, &c.tensor(1)?, &w.sliding))),
+    ("Dilation2DBackpropInput", |s| dilation_gradient(s, Place::Input)),
+    ("Dilation2DBackpropFilter", |s| dilation_gradient(s, Place::Filter)),
     ("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", fused_batch_norm),
     ("ExtractImagePatches", extract_patches),
     ("LRN", |s| {
@@ -109,6 +74,62 @@ pub const OPS: &[Entry] = &[
         op(move |cx, c| rule.gradient(cx, &c.tensor(1)?, &c.tensor(2)?, &c.tensor(0)?))
     }),
 ];
+
+fn convolution(s: &Site, rank: usize) -> Lowered {
+    windowed(s, rank, |cx, c, w| grouped_conv(cx, &w.input(c, 0)?, &c.tensor(1)?, &w.sliding))
+}
+
+type Gradient = fn(&dyn Context, &Tensor, &Tensor, &[usize], &Sliding) -> Result<Tensor>;
+
+fn input_gradient(s: &Site, rank: usize, gradient: Gradient) -> Lowered {
+    let run = move |cx: &dyn Context, c: &Call, w: &Windowed| {
+        let (dy, filter, sizes) = (w.input(c, 2)?, c.tensor(1)?, c.sizes(0)?);
+        let shape = match (&sizes[..], dy.shape(), filter.shape()) {
+            (&[height, width], &[batch, ..], &[.., channels, _]) => {
+                [batch, height, width, channels].into_iter().collect()
+            }
+            _ => w.format.order(sizes.len()).iter().map(|&axis| sizes[axis]).collect::<Shape>(),
+        };
+        gradient(cx, &dy, &filter, &shape, &w.sliding)
+    };
+    windowed(s, rank, run).typed([s.input(1)])
+}
+
+fn filter_gradient(s: &Site, rank: usize, gradient: Gradient) -> Lowered {
+    let w = Windowed::of(s, rank);
+    op(move |cx, c| gradient(cx, &w.input(c, 0)?, &w.input(c, 2)?, &c.sizes(1)?, &w.sliding))
+}
+
+fn pooling(s: &Site, rank: usize, kind: Pooling) -> Lowered {
+    windowed(s, rank, move |cx, c, w| pool(cx, kind, &w.input(c, 0)?, &w.sizes, &w.sliding))
+}
+
+fn max_pool_gradient(s: &Site, rank: usize) -> Lowered {
+    windowed(s, rank, |cx, c, w| {
+        pool_grad(cx, Pooling::Max, &w.input(c, 0)?, &w.input(c, 2)?, &w.sizes, &w.sliding)
+    })
+}
+
+fn average_pool_gradient(s: &Site, rank: usize) -> Lowered {
+    let run = |cx: &dyn Context, c: &Call, w: &Windowed| {
+        let like = View::from(crate::ops::create::fill(cx, &c.sizes(0)?, DType::F32, 0.0)?);
+        pool_grad(
+            cx,
+            Pooling::Average,
+            &like.in_order(cx, &w.format.order(like.rank()))?,
+            &w.input(c, 1)?,
+            &w.sizes,
+            &w.sliding,
+        )
+    };
+    windowed(s, rank, run).typed([s.input(1)])
+}
+
+fn dilation_gradient(s: &Site, of: Place) -> Lowered {
+    windowed(s, 2, move |cx, c, w| {
+        dilate_grad(cx, of, [&c.tensor(0)?, &c.tensor(1)?, &c.tensor(2)?], &w.sliding)
+    })
+}
 
 #[derive(Clone, Copy)]
 struct Format {
@@ -141,8 +162,9 @@ struct Windowed {
 }
 
 impl Windowed {
-    fn of(s: &Site) -> Self {
-        let (format, rank) = (Format::of(s), if s.op.contains("3D") { 3 } else { 2 });
+    /// `rank` counts the spatial axes.
+    fn of(s: &Site, rank: usize) -> Self {
+        let format = Format::of(s);
         let spatial = |name: &str| {
             let Some(all) = s.sizes(name) else { return Shape::from_elem(1, rank) };
             let count = |sizes: &[usize]| sizes.iter().filter(|&&size| size != 1).count();
@@ -176,18 +198,15 @@ impl Windowed {
 /// An op whose result is channels last, and stands for one in the node's format.
 fn windowed(
     s: &Site,
+    rank: usize,
     run: impl Fn(&dyn Context, &Call, &Windowed) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Lowered {
-    let window = Windowed::of(s);
+    let window = Windowed::of(s, rank);
     op(move |cx, c| {
         let result = run(cx, c, &window)?;
         let order = window.format.order(result.rank());
         Ok(View::new(result, &order))
     })
-}
-
-fn pooling(s: &Site) -> Pooling {
-    s.variant(&[("Max", Pooling::Max), ("Avg", Pooling::Average)])
 }
 
 fn local_response(s: &Site) -> LocalResponse {
@@ -240,6 +259,7 @@ fn fused_batch_norm(s: &Site) -> Lowered {
 
 /// Each window's pixels, side by side in the channels.
 fn extract_patches(s: &Site) -> Lowered {
-    let (Windowed { format, sliding, .. }, sizes) = (Windowed::of(s), s.sizes("ksizes").unwrap_or_default());
+    let (Windowed { format, sliding, .. }, sizes) =
+        (Windowed::of(s, 2), s.sizes("ksizes").unwrap_or_default());
     op(move |cx, c| patches(cx, &c.tensor(0)?, format.spatial(&sizes), &sliding))
 }

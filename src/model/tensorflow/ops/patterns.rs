@@ -8,7 +8,7 @@ use super::text::{each, spend};
 /// Of one compiled expression.
 const MAX_BYTES: usize = 8 << 20;
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("StaticRegexReplace", |s| {
         let (rewrite, is_global) = (s.text("rewrite", ""), s.flag("replace_global", true));
         with_pattern(

@@ -10,7 +10,7 @@ use crate::ops::elementwise::binary;
 use crate::ops::ragged::{Partition, rows_of_splits, to_dense};
 use crate::ops::scatter::bincount;
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("RaggedTensorToTensor", |s| {
         s.ignore(&["num_row_partition_tensors"]);
         let kinds = s.texts("row_partition_types").unwrap_or_default();

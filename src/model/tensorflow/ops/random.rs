@@ -1,16 +1,12 @@
 //! Random numbers. The stateless ops give TensorFlow's own, from the Philox 4×32-10 generator.
 
 use super::prelude::*;
-use crate::model::common::math::noise;
+use crate::model::common::math::{Distribution, noise};
 use crate::ops::random::multinomial;
 
-pub const OPS: &[Entry] = &[
-    ("RandomUniform RandomStandardNormal", |s| {
-        let is_normal = s.op.ends_with("Normal");
-        op(move |cx, c| noise(cx, &c.sizes(0)?, is_normal))
-            .kind(Kind::Effect)
-            .typed([type_attribute(s, "dtype", None)])
-    }),
+pub const OPS: &[TableLine] = &[
+    ("RandomUniform", |s| stateful(s, Distribution::Uniform)),
+    ("RandomStandardNormal", |s| stateful(s, Distribution::Normal)),
     ("Multinomial", |s| {
         let lowered = op(|cx, c| multinomial(cx, &c.tensor(0)?, c.size(1)?, fastrand::f64(), false));
         lowered.kind(Kind::Effect).typed(index_type(s, "output_dtype", DType::I64))
@@ -23,22 +19,8 @@ pub const OPS: &[Entry] = &[
         });
         lowered.typed([DType::U64; 2])
     }),
-    ("StatelessRandomUniformV2 StatelessRandomNormalV2", |s| {
-        let is_normal = s.op.contains("Normal");
-        s.require(type_attribute(s, "dtype", Some(DType::F32)) == Some(DType::F32), || {
-            "other than float32".into()
-        });
-        let fraction = |bits: u32| f32::from_bits(1f32.to_bits() | bits & 0x7f_ffff) - 1.0;
-        let convert = move |[a, b]: [u32; 2]| {
-            if !is_normal {
-                return [a, b].map(fraction);
-            }
-            let (radius, angle) =
-                ((-2.0 * fraction(a).max(1e-7).ln()).sqrt(), std::f32::consts::TAU * fraction(b));
-            [radius * angle.sin(), radius * angle.cos()]
-        };
-        op(move |_, c| draw(c, DType::F32, convert)).typed([DType::F32])
-    }),
+    ("StatelessRandomUniformV2", |s| stateless(s, Distribution::Uniform)),
+    ("StatelessRandomNormalV2", |s| stateless(s, Distribution::Normal)),
     ("StatelessRandomUniformIntV2", |s| {
         s.require(s.input(4) == Some(DType::I32), || "other than int32".into());
         let lowered = op(|_, c| {
@@ -49,6 +31,29 @@ pub const OPS: &[Entry] = &[
         lowered.typed([DType::I32])
     }),
 ];
+
+fn stateful(s: &Site, distribution: Distribution) -> Lowered {
+    let is_normal = distribution == Distribution::Normal;
+    op(move |cx, c| noise(cx, &c.sizes(0)?, is_normal))
+        .kind(Kind::Effect)
+        .typed([type_attribute(s, "dtype", None)])
+}
+
+fn stateless(s: &Site, distribution: Distribution) -> Lowered {
+    s.require(type_attribute(s, "dtype", Some(DType::F32)) == Some(DType::F32), || {
+        "other than float32".into()
+    });
+    let fraction = |bits: u32| f32::from_bits(1f32.to_bits() | bits & 0x7f_ffff) - 1.0;
+    let convert = move |[a, b]: [u32; 2]| {
+        if distribution == Distribution::Uniform {
+            return [a, b].map(fraction);
+        }
+        let (radius, angle) =
+            ((-2.0 * fraction(a).max(1e-7).ln()).sqrt(), std::f32::consts::TAU * fraction(b));
+        [radius * angle.sin(), radius * angle.cos()]
+    };
+    op(move |_, c| draw(c, DType::F32, convert)).typed([DType::F32])
+}
 
 /// An input of two integers, the low half first.
 fn wide(c: &Call, index: usize) -> Result<u128> {

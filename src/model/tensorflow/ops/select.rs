@@ -1,7 +1,7 @@
 //! Ops that pick, place, sort or count by index.
 
 use super::prelude::*;
-use crate::kernels::math::Binary;
+use crate::kernels::math::{Binary, Unary};
 use crate::model::common::math::number_like;
 use crate::model::common::movement::one_hot;
 use crate::model::view::resolve_axis;
@@ -15,7 +15,7 @@ use crate::ops::reduce::Reduction;
 use crate::ops::scatter::{bincount, diagonal, scatter_nd, scatter_rows, scatter_update};
 use crate::ops::search::{nonzero, search_sorted, top_k, unique};
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("Gather GatherV2", |s| {
         let batch_axes = s.int("batch_dims", 0);
         op(move |cx, c| {
@@ -32,18 +32,11 @@ pub const OPS: &[Entry] = &[
         check_index_policy(s);
         op(|cx, c| scatter_nd(cx, &c.tensor(0)?, &c.tensor(1)?, &c.sizes(2)?)).typed([s.input(1)])
     }),
-    ("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin", |s| {
-        check_index_policy(s);
-        let (combine, negates) = ((!s.op.ends_with("Update")).then(|| reduction(s)), s.op.ends_with("Sub"));
-        op(move |cx, c| {
-            let updates = if negates {
-                unary(cx, crate::kernels::math::Unary::Neg, &c.tensor(2)?)?
-            } else {
-                c.tensor(2)?
-            };
-            scatter_update(cx, &c.tensor(0)?, &c.tensor(1)?, &updates, combine)
-        })
-    }),
+    ("TensorScatterUpdate", |s| scatter_into(s, None, None)),
+    ("TensorScatterAdd", |s| scatter_into(s, Some(Reduction::Sum), None)),
+    ("TensorScatterSub", |s| scatter_into(s, Some(Reduction::Sum), Some(Unary::Neg))),
+    ("TensorScatterMax", |s| scatter_into(s, Some(Reduction::Max), None)),
+    ("TensorScatterMin", |s| scatter_into(s, Some(Reduction::Min), None)),
     ("SparseToDense", |s| {
         let scatter = |cx: &dyn Context, c: &mut Call| {
             let (indices, shape) = (c.tensor(0)?, c.sizes(1)?);
@@ -54,14 +47,11 @@ pub const OPS: &[Entry] = &[
         };
         op(scatter).typed([s.input(2)])
     }),
-    (
-        "SegmentSum SegmentMean SegmentProd SegmentMax SegmentMin \
-         UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin",
-        |s| {
-            let kind = reduction(s);
-            op(move |cx, c| segments(cx, c, kind))
-        },
-    ),
+    ("SegmentSum UnsortedSegmentSum", |_| op(|cx, c| segments(cx, c, Reduction::Sum))),
+    ("SegmentMean", |_| op(|cx, c| segments(cx, c, Reduction::Mean))),
+    ("SegmentProd UnsortedSegmentProd", |_| op(|cx, c| segments(cx, c, Reduction::Prod))),
+    ("SegmentMax UnsortedSegmentMax", |_| op(|cx, c| segments(cx, c, Reduction::Max))),
+    ("SegmentMin UnsortedSegmentMin", |_| op(|cx, c| segments(cx, c, Reduction::Min))),
     ("DynamicPartition", |s| {
         let types = counted(s, "num_partitions", 0);
         let count = types.len();
@@ -90,28 +80,10 @@ pub const OPS: &[Entry] = &[
         op(|cx, c| top_k(cx, &c.tensor(0)?, c.size(1)?))
             .typed([s.input(0), index_type(s, "index_type", DType::I32)[0]])
     }),
-    ("Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2", |s| {
-        let distinct = |cx: &dyn Context, c: &mut Call| {
-            let axis = c
-                .view(0)?
-                .axis(c.optional(1, Call::ints)?.and_then(|axes| axes.first().copied()).unwrap_or(0))?;
-            let [values, places] = unique(cx, &c.tensor(0)?, axis)?;
-            let counts =
-                bincount(cx, &places, &fill(cx, &[0], DType::I32, 0.0)?, values.shape()[axis], false)?;
-            Ok([values, places, counts])
-        };
-        let [index] = index_type(s, "out_idx", DType::I32);
-        op(distinct)
-            .typed([s.input(0), index, index].into_iter().take(2 + usize::from(s.op.contains("Counts"))))
-    }),
-    ("LowerBound UpperBound", |s| {
-        let right = s.op == "UpperBound";
-        op(move |cx, c| search_sorted(cx, &c.tensor(0)?, &c.tensor(1)?, right)).typed(index_type(
-            s,
-            "out_type",
-            DType::I32,
-        ))
-    }),
+    ("Unique UniqueV2", |s| distinct_values(s, 2)),
+    ("UniqueWithCounts UniqueWithCountsV2", |s| distinct_values(s, 3)),
+    ("LowerBound", |s| bound(s, Side::Left)),
+    ("UpperBound", |s| bound(s, Side::Right)),
     ("Bucketize", |s| {
         let bounds = s.reals("boundaries").unwrap_or_default();
         let find = move |cx: &dyn Context, c: &mut Call| {
@@ -120,25 +92,65 @@ pub const OPS: &[Entry] = &[
         };
         op(find).typed([DType::I32])
     }),
-    ("Bincount DenseBincount", |s| {
-        let (is_dense, is_binary) = (s.op != "Bincount", s.flag("binary_output", false));
-        let count = move |cx: &dyn Context, c: &mut Call| {
-            let x = c.tensor(0)?;
-            bincount(
-                cx,
-                &if is_dense { x } else { x.reshape(&[x.len()])? },
-                &c.tensor(2)?,
-                c.size(1)?,
-                is_binary,
-            )
-        };
-        op(count).typed([s.input(2)])
-    }),
+    ("Bincount", |s| count_values(s, Counted::Together)),
+    ("DenseBincount", |s| count_values(s, Counted::ByRow)),
 ];
 
-fn reduction(s: &Site) -> Reduction {
-    use Reduction::{Max, Mean, Min, Prod, Sum};
-    s.variant(&[("Max", Max), ("Min", Min), ("Mean", Mean), ("Prod", Prod), ("", Sum)])
+/// `of_updates` applies first.
+fn scatter_into(s: &Site, combine: Option<Reduction>, of_updates: Option<Unary>) -> Lowered {
+    check_index_policy(s);
+
+    op(move |cx, c| {
+        let updates = match of_updates {
+            Some(first) => unary(cx, first, &c.tensor(2)?)?,
+            None => c.tensor(2)?,
+        };
+        scatter_update(cx, &c.tensor(0)?, &c.tensor(1)?, &updates, combine)
+    })
+}
+
+/// The first `outputs` of the values, their places and their counts.
+fn distinct_values(s: &Site, outputs: usize) -> Lowered {
+    let distinct = |cx: &dyn Context, c: &mut Call| {
+        let axis = c
+            .view(0)?
+            .axis(c.optional(1, Call::ints)?.and_then(|axes| axes.first().copied()).unwrap_or(0))?;
+        let [values, places] = unique(cx, &c.tensor(0)?, axis)?;
+        let counts = bincount(cx, &places, &fill(cx, &[0], DType::I32, 0.0)?, values.shape()[axis], false)?;
+        Ok([values, places, counts])
+    };
+    let [index] = index_type(s, "out_idx", DType::I32);
+    op(distinct).typed([s.input(0), index, index].into_iter().take(outputs))
+}
+
+#[derive(PartialEq)]
+enum Side {
+    Left,
+    Right,
+}
+
+fn bound(s: &Site, side: Side) -> Lowered {
+    let right = side == Side::Right;
+    op(move |cx, c| search_sorted(cx, &c.tensor(0)?, &c.tensor(1)?, right)).typed(index_type(
+        s,
+        "out_type",
+        DType::I32,
+    ))
+}
+
+#[derive(PartialEq)]
+enum Counted {
+    Together,
+    ByRow,
+}
+
+fn count_values(s: &Site, how: Counted) -> Lowered {
+    let (is_dense, is_binary) = (how == Counted::ByRow, s.flag("binary_output", false));
+    let count = move |cx: &dyn Context, c: &mut Call| {
+        let x = c.tensor(0)?;
+        bincount(cx, &if is_dense { x } else { x.reshape(&[x.len()])? }, &c.tensor(2)?, c.size(1)?, is_binary)
+    };
+    op(count).typed([s.input(2)])
 }
 
 fn count_after(cx: &dyn Context, ids: &Tensor) -> Result<usize> {

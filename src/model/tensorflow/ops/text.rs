@@ -13,25 +13,15 @@ use crate::model::lowering::tensor_from_bytes;
 use crate::ops::elementwise::broadcast_shapes;
 use crate::ops::view::broadcast;
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("StringJoin", |s| join(s.text("separator", ""))),
     ("StringLength", |s| {
         s.choice("unit", &[("BYTE", ())]);
         op(|cx, c| int_tensor(cx, &c.view(0)?.shape(), c.texts(0)?.iter().map(|text| text.len())))
             .typed([DType::I32])
     }),
-    ("StringLower StringUpper", |s| {
-        let (is_unicode, is_lower) =
-            (s.choice("encoding", &[("", false), ("utf-8", true)]), s.op == "StringLower");
-        each(move |_, text| {
-            Ok(match (is_unicode, is_lower) {
-                (false, true) => text.to_ascii_lowercase(),
-                (false, false) => text.to_ascii_uppercase(),
-                (true, true) => String::from_utf8_lossy(text).to_lowercase().into(),
-                (true, false) => String::from_utf8_lossy(text).to_uppercase().into(),
-            })
-        })
-    }),
+    ("StringLower", |s| change_case(s, Case::Lower)),
+    ("StringUpper", |s| change_case(s, Case::Upper)),
     ("StringStrip", |_| each(|_, text| Ok(trimmed(text).to_vec()))),
     ("Substr", |s| {
         s.choice("unit", &[("BYTE", ())]);
@@ -113,6 +103,24 @@ pub const OPS: &[Entry] = &[
         op(move |cx, c| parse_numbers(cx, &c.texts(0)?, dtype)?.reshape(&c.view(0)?.shape())).typed([dtype])
     }),
 ];
+
+#[derive(Clone, Copy)]
+enum Case {
+    Lower,
+    Upper,
+}
+
+fn change_case(s: &Site, case: Case) -> Lowered {
+    let is_unicode = s.choice("encoding", &[("", false), ("utf-8", true)]);
+    each(move |_, text| {
+        Ok(match (is_unicode, case) {
+            (false, Case::Lower) => text.to_ascii_lowercase(),
+            (false, Case::Upper) => text.to_ascii_uppercase(),
+            (true, Case::Lower) => String::from_utf8_lossy(text).to_lowercase().into(),
+            (true, Case::Upper) => String::from_utf8_lossy(text).to_uppercase().into(),
+        })
+    })
+}
 
 /// As in C, where a vertical tab is one too.
 pub fn is_space(byte: u8) -> bool {

@@ -7,7 +7,7 @@ use super::text::{is_space, spend};
 use crate::model::common::movement::int_vector;
 use crate::model::item::List;
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("StringSplit", |s| {
         let skips_empty = s.flag("skip_empty", true);
         splitting(move |text, delimiters| match delimiters {

@@ -8,7 +8,7 @@ use crate::model::view::plain_order;
 use crate::ops::elementwise::{binary, unary, with_scalar};
 use crate::ops::reduce::Reduction;
 
-pub const OPS: &[Entry] = &[
+pub const OPS: &[TableLine] = &[
     ("L2Loss", |_| {
         op(|cx, c| {
             let squares =
@@ -16,26 +16,35 @@ pub const OPS: &[Entry] = &[
             with_scalar(cx, Binary::Mul, &squares.stored().reshape(&[])?, 0.5)
         })
     }),
-    ("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", |s| {
-        let is_sparse = s.op.starts_with("Sparse");
-        let lowered = op(move |cx, c| {
-            let (logs, [_, classes]) =
-                (log_softmax(cx, c.view(0)?, c.view(0)?.axis(1)?)?, c.tensor(0)?.dims("the logits")?);
-            let labels = if is_sparse {
-                &one_hot(cx, &c.tensor(1)?, classes, -1, [&cx.scalar(0.0)?, &cx.scalar(1.0)?])?
-            } else {
-                c.view(1)?
-            };
-            let total = reduce(cx, Reduction::Sum, &combine(cx, Binary::Mul, &logs, labels)?, &[1], false)?;
-            Ok([
-                total.map(|x| unary(cx, Unary::Neg, x))?,
-                combine(cx, Binary::Sub, &logs.map(|x| unary(cx, Unary::Exp, x))?, labels)?,
-            ])
-        });
-        lowered.typed([s.input(0); 2])
-    }),
+    ("SoftmaxCrossEntropyWithLogits", |s| cross_entropy(s, Labels::Probabilities)),
+    ("SparseSoftmaxCrossEntropyWithLogits", |s| cross_entropy(s, Labels::Classes)),
     ("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel", fake_quantize),
 ];
+
+#[derive(PartialEq)]
+enum Labels {
+    Probabilities,
+    Classes,
+}
+
+fn cross_entropy(s: &Site, given: Labels) -> Lowered {
+    let is_sparse = given == Labels::Classes;
+    let lowered = op(move |cx, c| {
+        let (logs, [_, classes]) =
+            (log_softmax(cx, c.view(0)?, c.view(0)?.axis(1)?)?, c.tensor(0)?.dims("the logits")?);
+        let labels = if is_sparse {
+            &one_hot(cx, &c.tensor(1)?, classes, -1, [&cx.scalar(0.0)?, &cx.scalar(1.0)?])?
+        } else {
+            c.view(1)?
+        };
+        let total = reduce(cx, Reduction::Sum, &combine(cx, Binary::Mul, &logs, labels)?, &[1], false)?;
+        Ok([
+            total.map(|x| unary(cx, Unary::Neg, x))?,
+            combine(cx, Binary::Sub, &logs.map(|x| unary(cx, Unary::Exp, x))?, labels)?,
+        ])
+    });
+    lowered.typed([s.input(0); 2])
+}
 
 fn fake_quantize(s: &Site) -> Lowered {
     let (first, last) =
