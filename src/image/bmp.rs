@@ -1,7 +1,12 @@
 //! BMP: palettes of 1 to 8 bits, plain or run-length coded, and direct colour of 16 to 32 bits.
 
+use super::format::Format;
+use super::memory;
+use super::opened::Opened;
+use super::options::Options;
+use super::orientation::Orientation;
 use super::pixels::{self, Rgb};
-use super::{Format, Opened, Options, Orientation, Size, memory};
+use super::size::Size;
 use crate::error::{Result, ensure};
 
 const FILE_HEADER_LEN: usize = 14;

@@ -3,8 +3,13 @@
 use weezl::BitOrder;
 use weezl::decode::Configuration;
 
+use super::format::Format;
+use super::opened::Opened;
+use super::options::Options;
+use super::orientation::Orientation;
 use super::pixels::{self, Area, Rgb};
-use super::{Format, Opened, Options, Orientation, Size, lzw, memory};
+use super::size::Size;
+use super::{lzw, memory};
 use crate::error::Result;
 
 const EXTENSION: u8 = 0x21;

@@ -11,11 +11,13 @@ mod gif;
 mod jpeg;
 mod lzw;
 pub mod memory;
+mod opened;
 mod options;
 mod orientation;
 mod panics;
 mod pixels;
 mod png;
+mod size;
 #[cfg(test)]
 mod tests;
 mod tiff;
@@ -27,47 +29,10 @@ pub use options::{DecodeMode, JpegOptions, Options};
 pub use png::decode_deep as decode_deep_png;
 
 use crate::error::{Result, ensure};
+use opened::Opened;
 use orientation::Orientation;
 use panics::contain_panic;
-
-#[derive(Clone, Copy, Debug)]
-struct Size {
-    frames: usize,
-    height: usize,
-    width: usize,
-    channels: usize,
-}
-
-impl Size {
-    fn frame_bytes(self) -> usize {
-        self.height * self.width * self.channels
-    }
-}
-
-/// A picture that is a tile of another.
-struct Samples {
-    size: Size,
-    bytes: Vec<u8>,
-}
-
-impl Samples {
-    fn zeroed(size: Size, max_pixels: usize) -> Result<Self> {
-        if !(1..=max_pixels).contains(&(size.height * size.width)) {
-            return Err(Format::Tiff.corrupt("the picture in a strip or tile has the wrong size"));
-        }
-        Ok(Self { size, bytes: memory::zeroed(size.frame_bytes())? })
-    }
-}
-
-/// Writes every byte of a buffer of the announced size, which may hold an earlier image.
-type Decode<'a> = Box<dyn FnOnce(&mut [u8]) -> Result<()> + 'a>;
-
-/// What a codec makes of a file's headers.
-struct Opened<'a> {
-    size: Size,
-    orientation: Orientation,
-    decode: Decode<'a>,
-}
+use size::Size;
 
 /// A file whose headers have been accepted, and none of whose pixels have been decoded.
 pub struct Plan<'a> {

@@ -1,6 +1,6 @@
 //! What a caller can ask of a decoder, and which requests are refused.
 
-use super::Format;
+use super::format::Format;
 use crate::error::{Result, ensure};
 use crate::parallel::Threads;
 

@@ -1,7 +1,7 @@
 //! The eight EXIF orientations, and turning a picture upright.
 
-use super::Size;
 use super::directory::Directory;
+use super::size::Size;
 
 /// The way from an upright position to the stored one: swap the axes, then mirror them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic;
 use std::sync::Once;
 
-use super::Format;
+use super::format::Format;
 use crate::error::{Code, Result, guard};
 
 thread_local! {

@@ -4,8 +4,13 @@ use std::io::Cursor;
 
 use image_webp::WebPDecoder;
 
+use super::format::Format;
+use super::memory;
+use super::opened::Opened;
+use super::options::Options;
+use super::orientation::Orientation;
 use super::pixels::{self, Area, Rgba};
-use super::{Format, Opened, Options, Orientation, Samples, Size, memory};
+use super::size::{Samples, Size};
 use crate::error::Result;
 
 /// The planes and transform data that the decoder makes a frame from.

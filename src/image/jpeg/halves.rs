@@ -10,9 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{ScanlineReadStatus, ScanlineStatus};
 
-use super::decoder;
 use super::scan::Scan;
-use crate::image::{Format, contain_panic};
+use super::zune::decoder;
+use crate::image::format::Format;
+use crate::image::panics::contain_panic;
 use crate::parallel::Threads;
 
 /// Half a millisecond of decoding. Tests want their small files split too.

@@ -8,20 +8,24 @@ mod restarts;
 mod scan;
 mod segments;
 mod thirds;
+mod zune;
 
+use zune_jpeg::ScanlineReadStatus;
 use zune_jpeg::errors::DecodeErrors;
-use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::{DecoderOptions, JpegScale};
-use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
 
-use super::{Format, JpegOptions, Opened, Options, Orientation, Samples, Size, memory, pixels};
+use super::format::Format;
+use super::opened::Opened;
+use super::options::{JpegOptions, Options};
+use super::orientation::Orientation;
+use super::size::{Samples, Size};
+use super::{memory, pixels};
 use crate::error::{Code, Error, Result, ensure};
 use crate::parallel::Threads;
 use mend::Mended;
 use segments::{START_OF_SCAN, segments};
-
-type Decoder<'a> = JpegDecoder<ZCursor<&'a [u8]>>;
+use zune::{Decoder, decoder};
 
 /// The value of a sample whose coefficients are all missing.
 const NEUTRAL: u8 = 128;
@@ -224,14 +228,6 @@ fn decode_with_repeated_chroma(mut decoder: Decoder<'_>, width: usize, out: &mut
         row.iter_mut().for_each(|pixel| *pixel = pixels::ycbcr_to_rgb(*pixel));
     }
     Ok(())
-}
-
-fn decoder(bytes: &[u8], settings: DecoderOptions) -> Decoder<'_> {
-    let any_side = usize::from(u16::MAX);
-    JpegDecoder::new_with_options(
-        ZCursor::new(bytes),
-        settings.set_max_width(any_side).set_max_height(any_side),
-    )
 }
 
 fn translate(error: DecodeErrors) -> Error {

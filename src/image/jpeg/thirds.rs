@@ -3,7 +3,9 @@
 use jpeg_decoder::{Decoder, PixelFormat};
 
 use crate::error::Result;
-use crate::image::{Format, Size, memory, pixels};
+use crate::image::format::Format;
+use crate::image::size::Size;
+use crate::image::{memory, pixels};
 
 /// Its coefficients, planes and result.
 const WORKING_BYTES_PER_PIXEL: usize = 16;

@@ -1,7 +1,8 @@
 //! Picks from a PNG the chunks that make its pixels, so that a fault in any other cannot refuse them.
 
 use crate::error::Result;
-use crate::image::{Format, memory};
+use crate::image::format::Format;
+use crate::image::memory;
 
 const SIGNATURE_LEN: usize = 8;
 const MAX_PALETTE_LEN: usize = 3 * 256;

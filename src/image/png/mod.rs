@@ -6,8 +6,14 @@ use std::io::Cursor;
 
 use png::{BitDepth, ColorType, DecodeOptions, Decoder, DecodingError, Info, Reader, Transformations};
 
+use super::format::Format;
+use super::memory;
+use super::opened::Opened;
+use super::options::Options;
+use super::orientation::Orientation;
+use super::panics::contain_panic;
 use super::pixels::{self, Rgb};
-use super::{Format, Opened, Options, Orientation, Size, contain_panic, memory};
+use super::size::Size;
 use crate::error::{Code, Error, Result};
 use chunks::Essentials;
 

@@ -1,21 +1,13 @@
 //! What a TIFF's samples mean: from a pixel of them to grey or RGB of 8 bits, with or without alpha.
 
-use super::compression::{Compression, Scheme};
 use super::layout::Layout;
+use super::photometric::{BLACK_IS_ZERO, CMYK, PALETTE, RGB, SIGNED_LAB, UNSIGNED_LAB, WHITE_IS_ZERO, YCBCR};
+use super::scheme::{Compression, Scheme};
 use super::tags;
 use crate::error::Result;
-use crate::image::Format;
 use crate::image::directory::Directory;
+use crate::image::format::Format;
 use crate::image::pixels::{self, Rgb};
-
-const WHITE_IS_ZERO: usize = 0;
-const BLACK_IS_ZERO: usize = 1;
-const RGB: usize = 2;
-const PALETTE: usize = 3;
-const CMYK: usize = 5;
-pub const YCBCR: usize = 6;
-const SIGNED_LAB: usize = 8;
-const UNSIGNED_LAB: usize = 9;
 
 enum Model {
     Grey {

@@ -1,11 +1,12 @@
 //! Where a TIFF's samples are: in which strip or tile, and at which bits of it. A strip is a tile of full width.
 
-use super::colours::YCBCR;
-use super::compression::{Compression, Scheme};
+use super::photometric::YCBCR;
+use super::scheme::{Compression, Scheme};
 use super::tags;
 use crate::error::Result;
 use crate::image::directory::{Directory, Field};
-use crate::image::{Format, Options};
+use crate::image::format::Format;
+use crate::image::options::Options;
 
 /// Far more than a picture has, and few enough that a tile's size cannot overflow.
 const MAX_SAMPLES: usize = 16;

@@ -3,16 +3,23 @@
 mod colours;
 mod compression;
 mod layout;
+mod photometric;
+mod scheme;
 mod tags;
 
 use std::borrow::Cow;
 
 use super::directory::Directory;
-use super::{Format, Opened, Options, Orientation, Size, jpeg, memory, pixels};
+use super::format::Format;
+use super::opened::Opened;
+use super::options::Options;
+use super::orientation::Orientation;
+use super::size::Size;
+use super::{jpeg, memory, pixels};
 use crate::error::Result;
 use colours::Colours;
-use compression::{Compression, Scheme};
 use layout::{Layout, Tile};
+use scheme::{Compression, Scheme};
 
 struct Tiff<'a> {
     file: &'a [u8],
@@ -29,7 +36,7 @@ pub(super) fn open<'a>(file: &'a [u8], options: &Options) -> Result<Opened<'a>> 
         (tags::required(&directory, tags::HEIGHT)?, tags::required(&directory, tags::WIDTH)?);
     options.check_size(Format::Tiff, 1, height, width)?;
     let orientation = Orientation::from_exif([file]);
-    if directory.number(tags::COMPRESSION) == Some(compression::OLD_JPEG) {
+    if directory.number(tags::COMPRESSION) == Some(scheme::OLD_JPEG) {
         return open_old_jpeg(file, &directory, options).map(|opened| Opened { orientation, ..opened });
     }
     let compression = Compression::of(&directory)?;

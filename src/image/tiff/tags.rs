@@ -1,8 +1,8 @@
 //! The numbers of the tags that bear on a TIFF's pixels. No other tag is read, so none can refuse them.
 
 use crate::error::Result;
-use crate::image::Format;
 use crate::image::directory::Directory;
+use crate::image::format::Format;
 
 pub const WIDTH: u16 = 256;
 pub const HEIGHT: u16 = 257;

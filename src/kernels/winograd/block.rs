@@ -4,7 +4,8 @@ use std::cell::RefCell;
 
 use fearless_simd::prelude::*;
 
-use super::{VECTORS, Winograd, transforms};
+use super::plan::{VECTORS, Winograd};
+use super::transforms;
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{MAX_TILE_ROWS, multiply, store_all, tile_heights};
 use crate::kernels::window::Window;
