@@ -18,10 +18,9 @@ const STRETCH: usize = 1536;
 const MIN_STRETCH_PIXELS: usize = 14;
 
 /// Streamed lines wait in this much of the L2 cache, beside the weights and inputs that they are made from.
-/// Tests want their small images to go round the ring.
-const RING_BYTES: usize = if cfg!(any(test, fuzzing)) { 2 << 10 } else { 128 << 10 };
+pub const RING_BYTES: usize = 128 << 10;
 /// A task computes the lines that it shares with its neighbours again, so it should have this many of its own.
-const MIN_STREAMED_ROWS: usize = 28;
+pub const MIN_STREAMED_ROWS: usize = 28;
 
 /// Computes whole pixels of a tensor on the calling thread, from the element with the given number on.
 pub type Stream<'a> = dyn Fn(usize, &mut [f32]) + Sync + 'a;

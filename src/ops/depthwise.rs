@@ -55,8 +55,8 @@ impl Producer for Depthwise {
     }
 
     fn as_sink(&self) -> Option<&dyn StreamSink> {
-        /// A smaller input stays in the L2 caches anyway. Tests want their small ones streamed.
-        const MIN_INPUT_BYTES: usize = if cfg!(any(test, fuzzing)) { 1 } else { 400 << 10 };
+        /// A smaller input stays in the L2 caches anyway.
+        const MIN_INPUT_BYTES: usize = 400 << 10;
         /// The lines under one window must fit in one of those.
         const MAX_WINDOW_BYTES: usize = 384 << 10;
         let Window { batch, axes: [_, height, width] } = self.window;

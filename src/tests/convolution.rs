@@ -2,9 +2,11 @@ use fastrand::Rng;
 
 use super::products::with_epilogue;
 use super::windows::Geometry;
-use super::{AWKWARD, Array, for_coordinates, for_each_case, pick};
+use super::{AWKWARD, Array, for_coordinates, for_each_case, for_each_case_on_engine, pick};
+use crate::kernels::depthwise::{MIN_STREAMED_ROWS, RING_BYTES};
 use crate::kernels::window::{Axis, Window};
 use crate::kernels::winograd::Winograd;
+use crate::ops::Context;
 use crate::ops::conv::conv;
 use crate::ops::conv_grad::{conv_filter_grad, conv_input_grad};
 use crate::ops::depthwise::{depthwise, depthwise_filter_grad, depthwise_input_grad};
@@ -90,10 +92,24 @@ fn convolutions() {
     }
 }
 
+/// A window over images that are large enough to be streamed, with lines so long that a task goes round its ring.
+fn streamed_geometry(rng: &mut Rng, channels: usize) -> Geometry {
+    const BYTES: usize = 400 << 10;
+    let mut geometry = Geometry::random(rng, 2);
+    let width = rng.usize(2000..6000).div_ceil(channels);
+    let line_bytes = 4 * width * channels;
+    let height = geometry.input[0].max(BYTES.div_ceil(geometry.batch * line_bytes));
+    geometry.input = vec![height, width];
+    let lines_of_a_task = MIN_STREAMED_ROWS.min(geometry.batch * height);
+    assert!(lines_of_a_task * line_bytes > RING_BYTES);
+    geometry
+}
+
 #[test]
 fn convolutions_streamed_into_depthwise_ones() {
-    for_each_case(70, |cx, rng| {
-        let (geometry, channels) = (Geometry::random(rng, 2), pick(rng, &AWKWARD));
+    for_each_case_on_engine(24, |cx, rng| {
+        let channels = pick(rng, &AWKWARD);
+        let geometry = streamed_geometry(rng, channels);
         let (size, ones) = (pick(rng, &[1, 3]), || [1, 1][..].into());
         let sliding =
             Sliding { strides: ones(), dilations: ones(), padding: None, rounding: Rounding::Floor };
@@ -106,7 +122,11 @@ fn convolutions_streamed_into_depthwise_ones() {
         let tolerance = expected.tolerance * second.filter.values.len() as f64 / channels as f64;
         second.x = expected;
         let actual = depthwise(cx, &wide, &second.filter.tensor(cx), &second.geometry.sliding).unwrap();
-        with_epilogue(cx, rng, actual, second.forward().within(tolerance))
+        drop(wide);
+        let (actual, expected) = with_epilogue(cx, rng, actual, second.forward().within(tolerance));
+        cx.read(&actual).unwrap();
+        assert_eq!(cx.scheduler().counters().streamed_layers, 1);
+        (actual, expected)
     });
 }
 

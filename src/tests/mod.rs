@@ -21,6 +21,11 @@ const AWKWARD: [usize; 12] = [1, 2, 3, 7, 8, 15, 16, 17, 24, 33, 63, 65];
 
 /// Runs `case` with the seeds `0..seeds` on each level. Three threads must give the very bits that one does.
 fn for_each_case(seeds: u64, case: impl Fn(&dyn Context, &mut Rng) -> (Tensor, Array)) {
+    for_each_case_on_engine(seeds, |engine, rng| case(engine, rng));
+}
+
+/// For a case that asks the engine which way it took.
+fn for_each_case_on_engine(seeds: u64, case: impl Fn(&Engine, &mut Rng) -> (Tensor, Array)) {
     for (name, level) in simd_levels() {
         for seed in 0..seeds {
             let [(actual, expected), (shared, _)] = [1, 3].map(|threads| {

@@ -16,8 +16,8 @@ use crate::image::format::Format;
 use crate::image::panics::contain_panic;
 use crate::parallel::Threads;
 
-/// Half a millisecond of decoding. Tests want their small files split too.
-const MIN_PIXELS: usize = if cfg!(any(test, fuzzing)) { 1 } else { 1 << 18 };
+/// Half a millisecond of decoding.
+const MIN_PIXELS: usize = 1 << 18;
 
 /// Returns whether it has filled `out`. If not, the file is damaged or of another kind.
 pub fn decode(
@@ -88,7 +88,9 @@ mod tests {
     use super::*;
 
     fn photo(random: &mut fastrand::Rng) -> (Vec<u8>, usize) {
-        let (width, height, noise) = (random.usize(1..100), random.usize(90..200), 1 << random.u32(..8));
+        let width = if random.bool() { random.usize(5..100) } else { random.usize(100..2000) };
+        let height = MIN_PIXELS.div_ceil(width) + random.usize(..32);
+        let noise = 1 << random.u32(..8);
         let wave = |at: usize| 128.0 + 100.0 * ((at / 3 / width) as f32 / 9.0 + (at % 3) as f32).sin();
         let pixels: Vec<_> = (0..width * height * 3).map(|at| wave(at) as u8 ^ random.u8(..noise)).collect();
         let mut file = Vec::new();
@@ -103,7 +105,7 @@ mod tests {
     #[test]
     fn two_halves_give_the_pixels_of_one_pass() {
         let settings = DecoderOptions::default().set_strict_mode(true);
-        for seed in 0..300 {
+        for seed in 0..60 {
             let mut random = fastrand::Rng::with_seed(seed);
             let (mut file, row_len) = photo(&mut random);
             let expected = decoder(&file, settings).decode().unwrap();
