@@ -6,6 +6,7 @@ mod common;
 mod edit;
 mod files;
 #[cfg(any(test, fuzzing))]
+#[path = "../../fuzz/drivers/model/mod.rs"]
 pub mod fuzz;
 mod graph;
 mod item;
