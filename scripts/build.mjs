@@ -1,5 +1,6 @@
 // Installs and builds whatever is missing or stale, so that `npm start` and `npm test` work in a fresh clone.
 // With --package it needs and installs only the compilers, which is all that an install from a git URL has.
+// With --protocol it renews js/core/protocol.ts, which otherwise fails the build if it is stale.
 // It logs to stderr only: stdout belongs to the command that follows.
 
 import { spawnSync } from 'node:child_process';
@@ -9,6 +10,7 @@ import { createRequire } from 'node:module';
 import os from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { checkProtocol, renewProtocol } from './protocol.mjs';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 process.chdir(root);
@@ -79,14 +81,21 @@ function compileTypeScript() {
   if (!packageOnly) run(process.execPath, [TSC, '-p', '.']);
 }
 
-/** @returns {void} */
+/** @returns {string} The library's path. */
 function compileAddon() {
   if (packageOnly && os.availableParallelism() > MAX_INSTALL_JOBS) {
     process.env.CARGO_BUILD_JOBS ??= String(MAX_INSTALL_JOBS);
   }
   run('cargo', ['build', '--release', '--locked', '--lib']);
   const library = { win32: 'tenon.dll', darwin: 'libtenon.dylib' }[String(process.platform)] ?? 'libtenon.so';
-  const built = path.join(process.env.CARGO_TARGET_DIR ?? 'target', 'release', library);
+  return path.resolve(process.env.CARGO_TARGET_DIR ?? 'target', 'release', library);
+}
+
+/**
+ * @param {string} built
+ * @returns {void}
+ */
+function installAddon(built) {
   /** @type {string} */
   const addon = createRequire(import.meta.url)('../dist/platform.js').addonFileName();
   /** @type {(file: string) => string} */
@@ -104,5 +113,9 @@ if (process.env.npm_lifecycle_event === 'prepare' && process.env.npm_config_igno
 
 requireRust();
 installPackages();
+const built = compileAddon();
+// Before the type checker, which would blame the calls for a stale file.
+if (process.argv.includes('--protocol')) renewProtocol(built);
+else if (!packageOnly) checkProtocol(built);
 compileTypeScript();
-compileAddon();
+installAddon(built);

@@ -1,21 +1,15 @@
 // An op's arguments and outputs as plain numbers in one array. src/binding/args.rs describes the format.
 
+import { type Argument, type ChoiceOf, Optional, type TensorArgument } from './arguments';
 import { invalid, tenonError } from './errors';
-import { NATIVE_DTYPES } from './native';
+import { CHOICES, type SingleOps } from './protocol';
 
-/** A tensor as its front end knows it, by an id that `handleOf` can look up. */
-export interface TensorArgument {
-  dataId: object;
-  shape: number[];
-  dtype: string;
-}
+export { type Argument, Optional, type TensorArgument };
 
-export type Argument = number | boolean | TensorArgument | Optional | readonly Argument[];
-
-/** Marks an argument that may be absent. */
-export class Optional {
-  constructor(readonly value: Argument | null | undefined) {}
-}
+/** The ops with one output that can be called with these arguments. */
+export type OpTaking<Arguments> = {
+  [Name in keyof SingleOps]: Arguments extends SingleOps[Name] ? Name : never;
+}[keyof SingleOps];
 
 export interface Output {
   handle: number;
@@ -24,11 +18,19 @@ export interface Output {
   shape: number[];
 }
 
-const NUMBERS = new Map<string, number>(NATIVE_DTYPES.map((name, number) => [name, number]));
+const NUMBERS = new Map<string, number>(CHOICES.DType.map((name, number) => [name, number]));
 
-export function dtypeNumber(dtype: string): number {
+type Enums = typeof CHOICES;
+
+/** A name that gets past the type checker gives -1, which the addon refuses. */
+export function choice<Enum extends keyof Enums>(of: Enum, name: Enums[Enum][number]): ChoiceOf<Enum> {
+  const names: readonly string[] = CHOICES[of];
+  return names.indexOf(name) as ChoiceOf<Enum>;
+}
+
+export function dtypeNumber(dtype: Enums['DType'][number]): ChoiceOf<'DType'> {
   const number = NUMBERS.get(dtype);
-  if (number !== undefined && dtype !== 'string') return number;
+  if (number !== undefined && dtype !== 'string') return number as ChoiceOf<'DType'>;
   throw tenonError('ERR_TENON_DTYPE', `${dtype} tensors are not supported here`);
 }
 

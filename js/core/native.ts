@@ -3,6 +3,7 @@
 import type { Job } from './jobs';
 import { loadBinary } from './loader';
 import type { ModelSession } from './model/native';
+import { CHOICES } from './protocol';
 
 export type { Job };
 
@@ -10,23 +11,8 @@ export type PendingRead = Job;
 
 export type NumericArray = NodeJS.TypedArray;
 
-/** By their number in src/tensor/dtype.rs. */
-export const NATIVE_DTYPES = [
-  'bool',
-  'uint8',
-  'int8',
-  'int16',
-  'uint16',
-  'int32',
-  'uint32',
-  'int64',
-  'uint64',
-  'float16',
-  'float32',
-  'float64',
-  'complex64',
-  'string',
-] as const;
+/** By their number. */
+export const NATIVE_DTYPES = CHOICES.DType;
 
 export interface Stats {
   /** Stored tensors that JavaScript can name. A reshape shares its input's handle. */
@@ -105,6 +91,8 @@ export interface Session extends ModelSession {
 export interface Addon {
   Session: new () => Session;
   opNames(): string[];
+  /** What protocol.ts must hold. */
+  protocol(): string;
   savedModelOps(): string[];
   onnxOps(): string[];
   imageFormat(bytes: Uint8Array): string;

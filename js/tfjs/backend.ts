@@ -5,6 +5,7 @@ import { tenonError } from '../core/errors';
 import { type Argument, dtypeNumber, Frame, type Output } from '../core/frame';
 import { NATIVE_DTYPES } from '../core/native';
 import { PART_BYTES } from '../core/pacing';
+import type { PairOps, SingleOps } from '../core/protocol';
 import type { Runtime } from '../core/runtime';
 import { version } from '../core/version';
 
@@ -143,7 +144,7 @@ export class TenonBackend extends tf.KernelBackend {
    * Calls a native op, by its name in src/binding/registry.rs.
    * @internal
    */
-  op(name: string, ...args: Argument[]): tf.TensorInfo {
+  op<Name extends keyof SingleOps>(name: Name, ...args: SingleOps[Name]): tf.TensorInfo {
     this.#run(name, args);
     return this.#nextOutput();
   }
@@ -152,7 +153,7 @@ export class TenonBackend extends tf.KernelBackend {
    * Calls a native op that has two outputs.
    * @internal
    */
-  pair(name: string, ...args: Argument[]): tf.TensorInfo[] {
+  pair<Name extends keyof PairOps>(name: Name, ...args: PairOps[Name]): tf.TensorInfo[] {
     this.#run(name, args);
     return [this.#nextOutput(), this.#nextOutput()];
   }

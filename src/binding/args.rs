@@ -47,17 +47,27 @@ impl Args<'_> {
 
 pub trait Decode: Sized {
     fn decode(args: &mut Args) -> Result<Self>;
+    /// What JavaScript must give for it.
+    fn typescript() -> String;
 }
 
 impl Decode for f64 {
     fn decode(args: &mut Args) -> Result<Self> {
         args.number(Role::Real)
     }
+
+    fn typescript() -> String {
+        "number".into()
+    }
 }
 
 impl Decode for bool {
     fn decode(args: &mut Args) -> Result<Self> {
         Ok(args.number(Role::Below(2))? != 0.0)
+    }
+
+    fn typescript() -> String {
+        "boolean".into()
     }
 }
 
@@ -74,6 +84,10 @@ impl Decode for isize {
         );
         Ok(number as isize)
     }
+
+    fn typescript() -> String {
+        "number".into()
+    }
 }
 
 impl Decode for usize {
@@ -82,17 +96,29 @@ impl Decode for usize {
         ensure!(integer >= 0, InvalidArgument, "a size, an axis or a count cannot be {integer}");
         Ok(integer as usize)
     }
+
+    fn typescript() -> String {
+        "number".into()
+    }
 }
 
 impl<T: Decode> Decode for Vec<T> {
     fn decode(args: &mut Args) -> Result<Self> {
         args.list(Role::Length)
     }
+
+    fn typescript() -> String {
+        format!("ReadonlyArray<{}>", T::typescript())
+    }
 }
 
 impl Decode for Shape {
     fn decode(args: &mut Args) -> Result<Self> {
         args.list::<usize, _>(Role::Length)
+    }
+
+    fn typescript() -> String {
+        Vec::<usize>::typescript()
     }
 }
 
@@ -103,11 +129,19 @@ impl<T: Decode, const N: usize> Decode for [T; N] {
             Err(list) => bail!(InvalidArgument, "a list has {} items instead of {N}", list.len()),
         }
     }
+
+    fn typescript() -> String {
+        format!("readonly [{}]", vec![T::typescript(); N].join(", "))
+    }
 }
 
 impl<T: Decode> Decode for Option<T> {
     fn decode(args: &mut Args) -> Result<Self> {
         args.take::<bool>()?.then(|| args.take()).transpose()
+    }
+
+    fn typescript() -> String {
+        format!("Optional<{}>", T::typescript())
     }
 }
 
@@ -115,12 +149,21 @@ impl Decode for Tensor {
     fn decode(args: &mut Args) -> Result<Self> {
         args.tensor()
     }
+
+    fn typescript() -> String {
+        "TensorArgument".into()
+    }
 }
 
-/// An enum is its place in the list.
+/// An enum is its place in the list. After the arrow come the names that TypeScript has for its options.
 macro_rules! choices {
-    ($($type:ident: $options:expr;)*) => {$(
-        impl Decode for $type {
+    ($($type:ident: $options:expr => $names:expr;)*) => {
+        /// Each enum, with the names of its options.
+        pub fn choices() -> Vec<(&'static str, Vec<String>)> {
+            vec![$((stringify!($type), $names.map(String::from).into())),*]
+        }
+
+        $(impl Decode for $type {
             fn decode(args: &mut Args) -> Result<Self> {
                 let index = args.number(Role::Below($options.len()))?;
                 match $options.into_iter().zip(0..).find(|&(_, place)| f64::from(place) == index) {
@@ -128,29 +171,53 @@ macro_rules! choices {
                     None => bail!(InvalidArgument, "there is no such {}", stringify!($type)),
                 }
             }
-        }
-    )*};
+
+            fn typescript() -> String {
+                format!("ChoiceOf<'{}'>", stringify!($type))
+            }
+        })*
+    };
 }
 
 choices! {
-    DType: DType::ALL;
-    Rounding: [Rounding::Floor, Rounding::Round, Rounding::Ceil];
-    Pooling: [Pooling::Max, Pooling::Average];
-    Place: [Place::Input, Place::Filter];
-    Border: [Border::Constant, Border::Reflect, Border::Wrap, Border::Nearest];
+    DType: DType::ALL => DType::ALL.map(|dtype| dtype.to_string());
+    Rounding: [Rounding::Floor, Rounding::Round, Rounding::Ceil] => ["floor", "round", "ceil"];
+    Pooling: [Pooling::Max, Pooling::Average] => ["max", "average"];
+    Place: [Place::Input, Place::Filter] => ["input", "filter"];
+    Border: [Border::Constant, Border::Reflect, Border::Wrap, Border::Nearest]
+        => ["constant", "reflect", "wrap", "nearest"];
+}
+
+/// The names and TypeScript types of an op's arguments, or of a struct's fields.
+pub type Members = Vec<(&'static str, String)>;
+
+fn field_type<Record, T: Decode>(_: fn(Record) -> T) -> String {
+    T::typescript()
 }
 
 /// A struct is a list of its fields.
 macro_rules! records {
-    ($($type:ident { $($field:ident),* })*) => {$(
-        impl Decode for $type {
+    ($($type:ident { $($field:ident),* })*) => {
+        pub fn records() -> Vec<(&'static str, Members)> {
+            vec![$((
+                stringify!($type),
+                vec![$((stringify!($field), field_type(|record: $type| record.$field))),*],
+            )),*]
+        }
+
+        $(impl Decode for $type {
             fn decode(args: &mut Args) -> Result<Self> {
                 let fields = [$(stringify!($field)),*];
-                ensure!(args.number(Role::Exactly(fields.len()))? == fields.len() as f64, InvalidArgument, "expected the list {fields:?}");
+                let count = args.number(Role::Exactly(fields.len()))?;
+                ensure!(count == fields.len() as f64, InvalidArgument, "expected the list {fields:?}");
                 Ok(Self { $($field: args.take()?),* })
             }
-        }
-    )*};
+
+            fn typescript() -> String {
+                format!("FieldsOf<'{}'>", stringify!($type))
+            }
+        })*
+    };
 }
 
 records! {

@@ -1,5 +1,5 @@
 //! The frame: an op's arguments and outputs as plain numbers in one shared array, since every value that
-//! crosses Node-API by itself costs as much as a tiny op. js/native.ts is the other end.
+//! crosses Node-API by itself costs as much as a tiny op. js/core/frame.ts is the other end.
 //!
 //! A list is its length and then its items, an option is a list of at most one, and a tensor is its handle
 //! and then its shape. An output has its dtype between those two.

@@ -1,9 +1,10 @@
-//! The only code that knows Node. js/native.ts has the types of all this, and is its only caller.
+//! The only code that knows Node. js/core/native.ts has the types of all this, and is its only caller.
 
 mod args;
 mod arrays;
 mod frame;
 #[cfg(any(test, fuzzing))]
+#[path = "../../fuzz/drivers/ops.rs"]
 pub mod fuzz;
 mod handles;
 pub mod image;
@@ -12,6 +13,7 @@ pub mod models;
 mod reads;
 mod registry;
 pub mod runs;
+mod typescript;
 
 use std::sync::Arc;
 
@@ -49,7 +51,13 @@ fn is_ending(env: Env) -> bool {
 
 #[napi]
 pub fn op_names() -> Vec<&'static str> {
-    registry::OPS.iter().map(|(name, _)| *name).collect()
+    registry::OPS.iter().map(|op| op.name).collect()
+}
+
+/// What js/core/protocol.ts must hold.
+#[napi]
+pub fn protocol() -> String {
+    typescript::module()
 }
 
 #[napi]
@@ -166,12 +174,13 @@ impl Session {
     #[napi]
     pub fn run(&mut self, op: f64, len: f64, mut frame: TypedArray) -> napi::Result<(), Code> {
         entry(|| {
-            let Some((name, run)) = registry::OPS.get(frame::one::<usize>(op)?) else {
+            let Some(registered) = registry::OPS.get(frame::one::<usize>(op)?) else {
                 return Err(Error::new(Code::InvalidArgument, format!("there is no op number {op}")));
             };
             let frame = arrays::elements_mut::<f64>(&mut frame)?;
             let mut args = Frame::new(arrays::prefix(frame, frame::one(len)?)?, &self.handles);
-            let outputs = run(&self.engine, &mut args).map_err(|error| error.in_op(name))?;
+            let outputs =
+                (registered.call)(&self.engine, &mut args).map_err(|error| error.in_op(registered.name))?;
             frame::write_outputs(outputs, &mut self.handles, frame)
         })
     }

@@ -1,6 +1,8 @@
 //! The ops that JavaScript can call, with their arguments in order.
+//!
+//! After a change here, `npm run protocol` writes their types to js/core/protocol.ts.
 
-use super::args::{Args, Outputs};
+use super::args::{Args, Decode, Members, Outputs};
 use crate::error::Result;
 use crate::kernels::math::{Binary, Unary};
 use crate::kernels::pool::Pooling;
@@ -16,32 +18,57 @@ use crate::ops::window::Sliding;
 use crate::ops::*;
 use crate::tensor::{DType, Shape, Tensor};
 
-type Run = fn(&dyn Context, &mut Args) -> Result<Outputs>;
 type Margins = Vec<[usize; 2]>;
 
+pub struct RegisteredOp {
+    pub name: &'static str,
+    pub call: fn(&dyn Context, &mut Args) -> Result<Outputs>,
+    pub arguments: fn() -> Members,
+    pub output_count: fn() -> usize,
+}
+
 trait IntoOutputs {
+    const COUNT: usize;
+
     fn into_outputs(self) -> Outputs;
 }
 
 impl IntoOutputs for Tensor {
+    const COUNT: usize = 1;
+
     fn into_outputs(self) -> Outputs {
         smallvec::smallvec![self]
     }
 }
 
 impl IntoOutputs for [Tensor; 2] {
+    const COUNT: usize = 2;
+
     fn into_outputs(self) -> Outputs {
         self.into()
     }
 }
 
+/// Goes by the function's type, and never calls it.
+fn output_count<R: IntoOutputs>(_: impl Fn(&dyn Context, &mut Args) -> Result<R>) -> usize {
+    R::COUNT
+}
+
 /// `name(arguments) => call;` registers an op. `[A B] as op: Enum` registers one for each of those variants.
 macro_rules! registry {
-    (@run $cx:ident ($($arg:ident: $type:ty),*) $call:expr) => {
-        |$cx, args| {
-            $(let $arg: $type = args.take()?;)*
-            args.finish()?;
-            $call.map(IntoOutputs::into_outputs)
+    (@op $cx:ident $name:ident ($($arg:ident: $type:ty),*) $call:expr) => {
+        RegisteredOp {
+            name: stringify!($name),
+            call: |$cx, args| {
+                $(let $arg: $type = args.take()?;)*
+                args.finish()?;
+                $call.map(IntoOutputs::into_outputs)
+            },
+            arguments: || vec![$((stringify!($arg), <$type>::typescript())),*],
+            output_count: || output_count(|$cx, args| {
+                $(let $arg: $type = args.take()?;)*
+                $call
+            }),
         }
     };
     (
@@ -49,12 +76,12 @@ macro_rules! registry {
         families { $([$($variant:ident)*] as $op:ident: $enum:ident $shared:tt => $family_call:expr;)* }
         $($name:ident $args:tt => $call:expr;)*
     ) => {
-        pub const OPS: &[(&str, Run)] = &[
-            $($((stringify!($variant), registry!(@run $cx $shared {
+        pub const OPS: &[RegisteredOp] = &[
+            $($(registry!(@op $cx $variant $shared {
                 let $op = $enum::$variant;
                 $family_call
-            })),)*)*
-            $((stringify!($name), registry!(@run $cx $args $call)),)*
+            }),)*)*
+            $(registry!(@op $cx $name $args $call),)*
         ];
     };
 }

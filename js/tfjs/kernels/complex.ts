@@ -11,14 +11,17 @@ function partsOf(backend: TenonBackend, x: TensorInfo): TensorInfo[] {
   return [backend.op('Real', x), backend.op('Imag', x)];
 }
 
-const linear: Form = (backend, { x }, real) =>
-  backend.op('Complex', ...partsOf(backend, x).map((part) => real({ x: part })));
+const linear: Form = (backend, { x }, real) => {
+  const [re, im] = partsOf(backend, x).map((part) => real({ x: part }));
+  return backend.op('Complex', re, im);
+};
 
 const comparison =
   (join: 'And' | 'Or'): Form =>
   (backend, { a, b }, real) => {
     const others = partsOf(backend, b);
-    return backend.op(join, ...partsOf(backend, a).map((part, index) => real({ a: part, b: others[index] })));
+    const [re, im] = partsOf(backend, a).map((part, index) => real({ a: part, b: others[index] }));
+    return backend.op(join, re, im);
   };
 
 const product: Form = (backend, { a, b }, real) => {

@@ -1,20 +1,22 @@
 // Products, convolutions and pools. A fused kernel is its parts: the queue joins them again.
 
 import * as tf from '@tensorflow/tfjs';
+import type { ChoiceOf, FieldsOf } from '../../core/arguments';
 import { invalid } from '../../core/errors';
-import { type Argument, Optional } from '../../core/frame';
+import { choice, Optional } from '../../core/frame';
+import { packSliding } from '../../core/protocol';
 import type { TenonBackend } from '../backend';
 import { type Activation, activate } from './elementwise';
 import { toChannelsFirst, toChannelsLast } from './movement';
-import type { Inputs, Kernel, Kernels } from './types';
+import type { Inputs, Kernel, Kernels, Margins } from './types';
 
 type Sizes = number | number[];
 
 interface WindowAttrs {
   strides: Sizes;
   dilations?: Sizes;
-  pad: 'same' | 'valid' | number | number[][];
-  dimRoundingMode?: string;
+  pad: 'same' | 'valid' | number | Margins;
+  dimRoundingMode?: 'floor' | 'round' | 'ceil';
   dataFormat?: string;
 }
 
@@ -22,10 +24,8 @@ interface PoolAttrs extends WindowAttrs {
   filterSize: Sizes;
 }
 
-// In the order of src/binding/args.rs.
-const ROUNDINGS = ['floor', 'round', 'ceil'];
-const [MAX, AVERAGE] = [0, 1];
-const [OF_INPUT, OF_FILTER] = [0, 1];
+const MAX = choice('Pooling', 'max');
+const AVERAGE = choice('Pooling', 'average');
 
 /** One number for each spatial axis of `x`. */
 function perAxis(x: tf.TensorInfo, sizes: Sizes): number[] {
@@ -34,7 +34,7 @@ function perAxis(x: tf.TensorInfo, sizes: Sizes): number[] {
   return sizes.length > axes ? sizes.slice(0, axes) : sizes;
 }
 
-function padding(x: tf.TensorInfo, { pad, dataFormat }: WindowAttrs): number[][] | undefined {
+function padding(x: tf.TensorInfo, { pad, dataFormat }: WindowAttrs): Margins | undefined {
   if (pad === 'same') return undefined;
   if (Array.isArray(pad)) return dataFormat === 'NCHW' ? pad.slice(2) : pad.slice(1, -1);
   if (pad !== 'valid' && typeof pad !== 'number') {
@@ -43,14 +43,13 @@ function padding(x: tf.TensorInfo, { pad, dataFormat }: WindowAttrs): number[][]
   return perAxis(x, pad === 'valid' ? 0 : pad).map((amount) => [amount, amount]);
 }
 
-function sliding(x: tf.TensorInfo, attrs: WindowAttrs): Argument {
-  const rounding = ROUNDINGS.indexOf(attrs.dimRoundingMode ?? 'floor');
-  return [
-    perAxis(x, attrs.strides),
-    perAxis(x, attrs.dilations ?? 1),
-    new Optional(padding(x, attrs)),
-    rounding,
-  ];
+function sliding(x: tf.TensorInfo, attrs: WindowAttrs): FieldsOf<'Sliding'> {
+  return packSliding({
+    strides: perAxis(x, attrs.strides),
+    dilations: perAxis(x, attrs.dilations ?? 1),
+    padding: new Optional(padding(x, attrs)),
+    rounding: choice('Rounding', attrs.dimRoundingMode ?? 'floor'),
+  });
 }
 
 function addBiasAndActivate(
@@ -64,7 +63,7 @@ function addBiasAndActivate(
 }
 
 const convolution =
-  (op: string): Kernel<WindowAttrs & Activation> =>
+  (op: 'Conv' | 'Depthwise'): Kernel<WindowAttrs & Activation> =>
   (backend, inputs, attrs) => {
     const convolve = (x: tf.TensorInfo, extras: Inputs) =>
       addBiasAndActivate(backend, backend.op(op, x, inputs.filter, sliding(x, attrs)), extras, attrs);
@@ -77,7 +76,7 @@ const convolution =
   };
 
 const inputGradient =
-  (op: string): Kernel<WindowAttrs & { inputShape: number[] }> =>
+  (op: 'ConvInputGrad' | 'DepthwiseInputGrad'): Kernel<WindowAttrs & { inputShape: number[] }> =>
   (backend, { dy, filter }, attrs) => {
     if (attrs.dataFormat !== 'NCHW') return backend.op(op, dy, filter, attrs.inputShape, sliding(dy, attrs));
     const [batch, channels, height, width] = attrs.inputShape;
@@ -89,15 +88,15 @@ const inputGradient =
   };
 
 const filterGradient =
-  (op: string): Kernel<WindowAttrs & { filterShape: number[] }> =>
+  (op: 'ConvFilterGrad' | 'DepthwiseFilterGrad'): Kernel<WindowAttrs & { filterShape: number[] }> =>
   (backend, { x, dy }, attrs) => {
-    const inputs =
-      attrs.dataFormat === 'NCHW' ? [x, dy].map((input) => toChannelsLast(backend, input)) : [x, dy];
-    return backend.op(op, ...inputs, attrs.filterShape, sliding(x, attrs));
+    const [input, gradient] =
+      attrs.dataFormat === 'NCHW' ? [x, dy].map((each) => toChannelsLast(backend, each)) : [x, dy];
+    return backend.op(op, input, gradient, attrs.filterShape, sliding(x, attrs));
   };
 
 const pool =
-  (kind: number): Kernel<PoolAttrs> =>
+  (kind: ChoiceOf<'Pooling'>): Kernel<PoolAttrs> =>
   (backend, { x }, attrs) => {
     const sizes = perAxis(x, attrs.filterSize);
     const pooled = backend.op('Pool', kind, x, sizes, sliding(x, attrs));
@@ -107,12 +106,12 @@ const pool =
   };
 
 const poolGradient =
-  (kind: number): Kernel<PoolAttrs> =>
+  (kind: ChoiceOf<'Pooling'>): Kernel<PoolAttrs> =>
   (backend, { input, dy }, attrs) =>
     backend.op('PoolGrad', kind, input, dy, perAxis(input, attrs.filterSize), sliding(input, attrs));
 
 const dilationGradient =
-  (of: number): Kernel<WindowAttrs> =>
+  (of: ChoiceOf<'Place'>): Kernel<WindowAttrs> =>
   (backend, { x, filter, dy }, attrs) =>
     backend.op('DilateGrad', of, [x, filter, dy], sliding(x, attrs));
 
@@ -159,7 +158,7 @@ export const convolutionKernels: Kernels = {
   AvgPoolGrad: poolGradient(AVERAGE),
   AvgPool3DGrad: poolGradient(AVERAGE),
   MaxPoolWithArgmax: (backend, { x }, attrs: tf.MaxPoolWithArgmaxAttrs) => {
-    const window = [x, perAxis(x, attrs.filterSize), sliding(x, attrs)];
+    const window = [x, perAxis(x, attrs.filterSize), sliding(x, attrs)] as const;
     return [
       backend.op('Pool', MAX, ...window),
       backend.op('PoolArgmax', ...window, Boolean(attrs.includeBatchInIndex)),
@@ -167,6 +166,6 @@ export const convolutionKernels: Kernels = {
   },
   Dilation2D: (backend, { x, filter }, attrs: WindowAttrs) =>
     backend.op('Dilate', x, filter, sliding(x, attrs)),
-  Dilation2DBackpropInput: dilationGradient(OF_INPUT),
-  Dilation2DBackpropFilter: dilationGradient(OF_FILTER),
+  Dilation2DBackpropInput: dilationGradient(choice('Place', 'input')),
+  Dilation2DBackpropFilter: dilationGradient(choice('Place', 'filter')),
 };

@@ -1,16 +1,16 @@
 import * as tf from '@tensorflow/tfjs';
 import { invalid } from '../../core/errors';
-import { dtypeNumber, Optional } from '../../core/frame';
+import { dtypeNumber, type OpTaking, Optional } from '../../core/frame';
 import type { TenonBackend } from '../backend';
 import { checkArrayLength, family, type Kernel, type Kernels, whole } from './types';
 
 const unary =
-  (op: string): Kernel =>
+  (op: OpTaking<[tf.TensorInfo]>): Kernel =>
   (backend, { x }) =>
     backend.op(op, x);
 
 const binary =
-  (op: string): Kernel =>
+  (op: OpTaking<[tf.TensorInfo, tf.TensorInfo]>): Kernel =>
   (backend, { a, b }) =>
     backend.op(op, a, b);
 
@@ -60,13 +60,63 @@ function rangeLength(start: number, stop: number, step: number): number {
 
 export const elementwiseKernels: Kernels = {
   ...family(
-    `Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Expm1 Floor IsFinite IsInf IsNan Log Log1p
-    Neg Reciprocal Round Rsqrt Selu Sigmoid Sign Sin Sinh Softplus Sqrt Square Tan Tanh`,
+    [
+      'Abs',
+      'Acos',
+      'Acosh',
+      'Asin',
+      'Asinh',
+      'Atan',
+      'Atanh',
+      'Ceil',
+      'Cos',
+      'Cosh',
+      'Elu',
+      'Erf',
+      'Exp',
+      'Expm1',
+      'Floor',
+      'IsFinite',
+      'IsInf',
+      'IsNan',
+      'Log',
+      'Log1p',
+      'Neg',
+      'Reciprocal',
+      'Round',
+      'Rsqrt',
+      'Selu',
+      'Sigmoid',
+      'Sign',
+      'Sin',
+      'Sinh',
+      'Softplus',
+      'Sqrt',
+      'Square',
+      'Tan',
+      'Tanh',
+    ],
     unary,
   ),
   ...family(
-    `Add Atan2 BitwiseAnd Equal FloorDiv Greater GreaterEqual Less LessEqual Maximum Minimum Mod NotEqual Pow
-    SquaredDifference Sub`,
+    [
+      'Add',
+      'Atan2',
+      'BitwiseAnd',
+      'Equal',
+      'FloorDiv',
+      'Greater',
+      'GreaterEqual',
+      'Less',
+      'LessEqual',
+      'Maximum',
+      'Minimum',
+      'Mod',
+      'NotEqual',
+      'Pow',
+      'SquaredDifference',
+      'Sub',
+    ],
     binary,
   ),
   Multiply: binary('Mul'),

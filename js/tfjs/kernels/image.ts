@@ -1,16 +1,20 @@
 import * as tf from '@tensorflow/tfjs';
+import type { FieldsOf } from '../../core/arguments';
+import { choice } from '../../core/frame';
+import { packResize, packSuppression } from '../../core/protocol';
 import type { TenonBackend } from '../backend';
 import { fill } from './elementwise';
 import { type Inputs, type Kernel, type Kernels, whole } from './types';
 
-// In the order of src/binding/args.rs.
-const BORDERS = ['constant', 'reflect', 'wrap', 'nearest'];
-
 function resizeRule(
   bilinear: boolean,
   { alignCorners, halfPixelCenters }: tf.ResizeBilinearAttrs,
-): boolean[] {
-  return [bilinear, Boolean(alignCorners), Boolean(halfPixelCenters)];
+): FieldsOf<'Resize'> {
+  return packResize({
+    interpolate: bilinear,
+    alignCorners: Boolean(alignCorners),
+    halfPixelCenters: Boolean(halfPixelCenters),
+  });
 }
 
 const resize =
@@ -30,7 +34,12 @@ function suppress(
   attrs: tf.NonMaxSuppressionV3Attrs & { softNmsSigma?: number },
 ): tf.TensorInfo[] {
   const maxBoxes = Math.max(0, whole(Math.min(attrs.maxOutputSize, scores.shape[0])));
-  const rule = [maxBoxes, attrs.iouThreshold, attrs.scoreThreshold, attrs.softNmsSigma ?? 0];
+  const rule = packSuppression({
+    maxBoxes,
+    maxOverlap: attrs.iouThreshold,
+    minScore: attrs.scoreThreshold,
+    sigma: attrs.softNmsSigma ?? 0,
+  });
   return backend.pair('NonMaxSuppression', boxes, scores, rule);
 }
 
@@ -56,9 +65,10 @@ export const imageKernels: Kernels = {
     { image, transforms },
     { outputShape, interpolation, fillMode, fillValue }: tf.TransformAttrs,
   ) => {
-    const size = outputShape ?? image.shape.slice(1, 3);
+    const size = outputShape ?? (image.shape.slice(1, 3) as [number, number]);
     const bilinear = interpolation === 'bilinear';
-    return backend.op('Transform', [image, transforms], size, bilinear, BORDERS.indexOf(fillMode), fillValue);
+    const border = choice('Border', fillMode);
+    return backend.op('Transform', [image, transforms], size, bilinear, border, fillValue);
   },
   RotateWithOffset: (backend, { image }, { radians, center, fillValue }: tf.RotateWithOffsetAttrs) => {
     const pivot = tf.backend_util.getImageCenter(center, image.shape[1], image.shape[2]);

@@ -20,7 +20,10 @@ const kernels: Kernels = withComplex({
   ...reductionKernels,
   ...convolutionKernels,
   ...imageKernels,
-  ...family<never>(RARE, (name) => (backend, inputs, attrs) => rareKernel(name)(backend, inputs, attrs)),
+  ...family(
+    RARE.split(/\s+/),
+    (name) => (backend, inputs, attrs) => rareKernel(name)(backend, inputs, attrs),
+  ),
 });
 
 export const NATIVE_KERNELS: readonly string[] = Object.keys(kernels).sort();

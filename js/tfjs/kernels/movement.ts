@@ -3,7 +3,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { dtypeNumber } from '../../core/frame';
 import type { TenonBackend } from '../backend';
-import { axisOf, checkArrayLength, type Kernels, whole } from './types';
+import { axisOf, checkArrayLength, type Kernels, type Margins, whole } from './types';
 
 function split(backend: TenonBackend, x: tf.TensorInfo, axis: number, lengths: number[]): tf.TensorInfo[] {
   const begin = x.shape.map(() => 0);
@@ -100,9 +100,9 @@ export const movementKernels: Kernels = {
       ? toChannelsFirst(backend, backend.op('DepthToSpace', toChannelsLast(backend, x), blockSize))
       : backend.op('DepthToSpace', x, blockSize),
   SpaceToBatchND: (backend, { x }, { blockShape, paddings }: tf.SpaceToBatchNDAttrs) =>
-    backend.op('SpaceToBatch', x, blockShape, paddings),
+    backend.op('SpaceToBatch', x, blockShape, paddings as Margins),
   BatchToSpaceND: (backend, { x }, { blockShape, crops }: tf.BatchToSpaceNDAttrs) =>
-    backend.op('BatchToSpace', x, blockShape, crops),
+    backend.op('BatchToSpace', x, blockShape, crops as Margins),
 
   GatherV2: (backend, { x, indices }, attrs: tf.GatherV2Attrs) => {
     const axis = axisOf(x, attrs.axis);

@@ -2,6 +2,7 @@
 
 import * as tf from '@tensorflow/tfjs';
 import { invalid, tenonError } from '../../core/errors';
+import { packPartition } from '../../core/protocol';
 import {
   checkedLength,
   checkSplits,
@@ -89,7 +90,7 @@ const toTensor: Kernel<tf.RaggedTensorToTensorAttrs> = (backend, inputs, { rowPa
   const isCounted = kinds[0] === 'FIRST_DIM_SIZE';
   const rowCount = isCounted ? readIndices(backend, tensors[0])[0] : tensors[0].shape[0] - 1;
   const partitions = tensors
-    .map((tensor, at) => [tensor, kinds[at] === 'ROW_SPLITS'])
+    .map((tensor, at) => packPartition({ numbers: tensor, areSplits: kinds[at] === 'ROW_SPLITS' }))
     .slice(Number(isCounted));
 
   tf.backend_util.validateDefaultValueShape(defaultValue.shape, values.shape);

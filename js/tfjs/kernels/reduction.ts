@@ -1,32 +1,35 @@
 // Kernels that combine, count or rank the values along an axis.
 
 import * as tf from '@tensorflow/tfjs';
+import type { FieldsOf } from '../../core/arguments';
 import { invalid } from '../../core/errors';
+import type { OpTaking } from '../../core/frame';
+import { packLocalResponse } from '../../core/protocol';
 import { axisOf, family, type Kernel, type Kernels } from './types';
 
 const reduction =
-  (op: string): Kernel<tf.SumAttrs & tf.MaxAttrs> =>
+  (op: OpTaking<[tf.TensorInfo, number[], boolean]>): Kernel<tf.SumAttrs & tf.MaxAttrs> =>
   (backend, { x }, { axis, reductionIndices, keepDims }) =>
     backend.op(op, x, tf.util.parseAxisParam(axis ?? reductionIndices, x.shape), Boolean(keepDims));
 
 const argExtreme =
-  (op: string): Kernel<tf.ArgMaxAttrs> =>
+  (op: 'ArgMax' | 'ArgMin'): Kernel<tf.ArgMaxAttrs> =>
   (backend, { x }, { axis }) =>
     backend.op(op, x, axisOf(x, axis));
 
 const scan =
-  (op: string): Kernel<tf.CumsumAttrs> =>
+  (op: 'Cumprod' | 'Cumsum'): Kernel<tf.CumsumAttrs> =>
   (backend, { x }, { axis, exclusive, reverse }) =>
     backend.op(op, x, axisOf(x, axis), Boolean(exclusive), Boolean(reverse));
 
-function localResponse({ depthRadius, bias, alpha, beta }: tf.LRNAttrs): number[] {
-  return [depthRadius, bias, alpha, beta];
+function localResponse({ depthRadius, bias, alpha, beta }: tf.LRNAttrs): FieldsOf<'LocalResponse'> {
+  return packLocalResponse({ radius: depthRadius, bias, alpha, beta });
 }
 
 export const reductionKernels: Kernels = {
-  ...family('All Any Max Mean Min Prod Sum', reduction),
-  ...family('ArgMax ArgMin', argExtreme),
-  ...family('Cumprod Cumsum', scan),
+  ...family(['All', 'Any', 'Max', 'Mean', 'Min', 'Prod', 'Sum'], reduction),
+  ...family(['ArgMax', 'ArgMin'], argExtreme),
+  ...family(['Cumprod', 'Cumsum'], scan),
   Softmax: (backend, { logits }, { dim }: tf.SoftmaxAttrs) => {
     if (dim !== -1 && dim !== logits.shape.length - 1) {
       const message = `Softmax runs along the last axis, not axis ${dim} of shape [${logits.shape}]`;

@@ -4,11 +4,14 @@ import type { Inputs, Kernel } from '../backend';
 
 export type { Inputs, Kernel };
 
+/** The amounts before and after, for each axis. */
+export type Margins = [number, number][];
+
 export type Kernels = Record<string, Kernel>;
 
 /** The same kernel under each of several names. */
-export function family<Attrs>(names: string, kernel: (name: string) => Kernel<Attrs>): Kernels {
-  return Object.fromEntries(names.split(/\s+/).map((name) => [name, kernel(name)]));
+export function family<Name extends string>(names: readonly Name[], kernel: (name: Name) => Kernel): Kernels {
+  return Object.fromEntries(names.map((name) => [name, kernel(name)]));
 }
 
 /** tfjs-node stores each size, offset and axis as an integer, which drops its fraction and makes NaN 0. */

@@ -1,14 +1,15 @@
 //! Random programs over every registered op, for `cargo fuzz` and for a seeded test.
 //!
 //! A program must meet no panic, leak nothing, and give the same results with deferral on and off.
-
-use bytemuck::pod_read_unaligned;
+//!
+//! This is compiled as `binding::fuzz`, because it needs what is private to that module.
 
 use super::args::{Role, Source};
 use super::registry::OPS;
 use crate::engine::{Deferral, Engine};
 use crate::error::{Code, Result};
 use crate::kernels::Cpu;
+use crate::model::fuzz::comparable_bytes;
 use crate::ops::Context;
 use crate::parallel::Threads;
 use crate::tensor::{DType, MAX_ELEMENTS, Shape, Tensor};
@@ -88,12 +89,13 @@ impl Program<'_> {
     fn run(&mut self) -> (Vec<Event>, Vec<&'static str>) {
         let (mut events, mut succeeded) = (Vec::new(), Vec::new());
         for _ in 0..MAX_STEPS {
-            let wanted = if self.below(2) == 0 { self.pick(&FUSING) } else { OPS[self.below(OPS.len())].0 };
-            let &(name, op) = OPS.iter().find(|(name, _)| *name == wanted).expect("a registered op");
+            let wanted =
+                if self.below(2) == 0 { self.pick(&FUSING) } else { OPS[self.below(OPS.len())].name };
+            let op = OPS.iter().find(|op| op.name == wanted).expect("a registered op");
             self.calm = (self.below(4) == 3).then(|| [1, self.pick(&[1, 1, 5]), self.pick(&[1, 1, 9]), 1]);
-            match op(self.engine, self) {
+            match (op.call)(self.engine, self) {
                 Ok(outputs) => {
-                    succeeded.push(name);
+                    succeeded.push(op.name);
                     events.extend(outputs.iter().map(|x| Ok((x.shape().into(), x.dtype(), Vec::new()))));
                     self.live.extend(outputs);
                 }
@@ -122,17 +124,8 @@ impl Program<'_> {
 
     fn read(&self, tensor: &Tensor) -> Event {
         let buffer = self.engine.read(tensor).map_err(|error| (error.code, self.bytes.len()))?;
-        let mut bytes = buffer.of::<u8>().to_vec();
-        // Which NaN comes out is up to the compiler.
-        let is_nan: fn(&[u8]) -> bool = match tensor.dtype() {
-            DType::F16 => |bits| pod_read_unaligned::<half::f16>(bits).is_nan(),
-            DType::F32 | DType::Complex64 => |bits| pod_read_unaligned::<f32>(bits).is_nan(),
-            DType::F64 => |bits| pod_read_unaligned::<f64>(bits).is_nan(),
-            _ => |_| false,
-        };
-        let size = if tensor.dtype() == DType::Complex64 { 4 } else { tensor.dtype().size() };
-        bytes.chunks_exact_mut(size).filter(|bits| is_nan(bits)).for_each(|bits| bits.fill(0xff));
-        Ok((tensor.shape().into(), tensor.dtype(), bytes))
+
+        Ok((tensor.shape().into(), tensor.dtype(), comparable_bytes(buffer.of(), tensor.dtype())))
     }
 
     fn new_shape(&mut self) -> Shape {
@@ -237,7 +230,7 @@ impl Source for Program<'_> {
 
 #[test]
 fn random_programs_reach_every_op_and_meet_no_panic() {
-    let mut unreached: std::collections::BTreeSet<_> = OPS.iter().map(|(name, _)| *name).collect();
+    let mut unreached: std::collections::BTreeSet<_> = OPS.iter().map(|op| op.name).collect();
     for seed in 0..40_000 {
         let mut bytes = [0; 600];
         fastrand::Rng::with_seed(seed).fill(&mut bytes);
