@@ -10,6 +10,7 @@ use ndarray::{ArrayViewMut2, Axis};
 use super::epilogue::Epilogue;
 use super::program::{self, Step};
 use super::{Cpu, load, prefetch, store};
+use crate::parallel::Threads;
 
 pub const MAX_TILE_ROWS: usize = 8;
 /// Four rows keep the multipliers busy at any panel width but the narrowest, so they serve for remainders.
@@ -30,12 +31,12 @@ const MAX_WIDTH: usize = 32;
 const AHEAD: usize = MAX_TILE_ROWS;
 
 /// One stretch of the depth, for each row of a tile. All have the length of the first.
-pub type Run<'a> = [&'a [f32]; MAX_TILE_ROWS];
+pub type Stretch<'a> = [&'a [f32]; MAX_TILE_ROWS];
 
 /// The left side of a product.
 pub trait Rows: Sync {
     /// Appends the runs that make up the rows `first..first + count`. Spare rows may hold anything.
-    fn runs<'a>(&'a self, first: usize, count: usize, runs: &mut Vec<Run<'a>>);
+    fn runs<'a>(&'a self, first: usize, count: usize, runs: &mut Vec<Stretch<'a>>);
 }
 
 /// A row-major matrix.
@@ -45,7 +46,7 @@ pub struct Dense<'a> {
 }
 
 impl Rows for Dense<'_> {
-    fn runs<'a>(&'a self, first: usize, count: usize, runs: &mut Vec<Run<'a>>) {
+    fn runs<'a>(&'a self, first: usize, count: usize, runs: &mut Vec<Stretch<'a>>) {
         runs.push(std::array::from_fn(|row| {
             &self.values[(first + row.min(count - 1)) * self.depth..][..self.depth]
         }));
@@ -132,7 +133,7 @@ pub struct Product<'a> {
 }
 
 /// The part of the output that one task fills.
-struct Block<'a> {
+struct Share<'a> {
     top: usize,
     left: usize,
     /// The channel of the output that is the product's first column.
@@ -177,27 +178,29 @@ impl Product<'_> {
                 let top = band_end(band);
                 let out;
                 (out, rest) = rest.split_at(Axis(0), band_end(band + 1) - top);
-                blocks.push(Block { top, left: strip * strip_width, first_channel: 0, out });
+                blocks.push(Share { top, left: strip * strip_width, first_channel: 0, out });
             }
         }
         if !by_columns {
             blocks.sort_by_key(|block| block.top);
         }
-        cpu.threads.for_each(blocks.into_iter(), |block| self.run_block(cpu.level, block));
+        // Strips that are there only for the cache's sake are not worth waking a helper for.
+        let team = if tasks > 1 { &cpu.threads } else { &Threads::SERIAL };
+        team.for_each(blocks.into_iter(), |block| self.run_block(cpu.level, block));
     }
 
     /// Fills the rows from `top` on, as the channels from `first_channel` on of a wider output, on this thread.
     /// The epilogue must be one that runs in registers.
     pub fn run_part(&self, level: Level, top: usize, first_channel: usize, out: ArrayViewMut2<f32>) {
-        self.run_block(level, Block { top, left: 0, first_channel, out });
+        self.run_block(level, Share { top, left: 0, first_channel, out });
     }
 
-    fn run_block(&self, level: Level, block: Block) {
+    fn run_block(&self, level: Level, block: Share) {
         dispatch!(level, simd => self.block(simd, block));
     }
 
     #[inline(always)]
-    fn block<S: Simd>(&self, simd: S, Block { top, left, first_channel, mut out }: Block) {
+    fn block<S: Simd>(&self, simd: S, Share { top, left, first_channel, mut out }: Share) {
         let (height, tile_rows) = (out.nrows(), self.panels.tile_rows());
         let packed = &self.packed[left * self.panels.depth..];
         let strip_len = out.ncols().next_multiple_of(self.panels.width()) * self.panels.depth;
@@ -243,7 +246,7 @@ impl Product<'_> {
 /// A few rows of a block, across all of its panels.
 struct Tiles<'a, 'w> {
     product: &'a Product<'a>,
-    runs: &'a [Run<'a>],
+    runs: &'a [Stretch<'a>],
     packed: &'a [f32],
     /// What is left to prefetch of the panels that this thread will probably take next.
     next_strip: &'a mut &'w [f32],
@@ -341,7 +344,7 @@ pub(super) fn tile_heights(rows: usize, full: usize) -> impl Iterator<Item = (us
 #[inline(always)]
 pub(super) fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(
     simd: S,
-    runs: &[Run],
+    runs: &[Stretch],
     mut panel: &[f32],
     mut ahead: *const f32,
 ) -> [[S::f32s; VECTORS]; ROWS] {
@@ -380,7 +383,7 @@ pub(super) fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(
 #[inline(never)]
 fn multiply_in_blocks<S: Simd, const ROWS: usize, const VECTORS: usize>(
     simd: S,
-    runs: &[Run],
+    runs: &[Stretch],
     panel: &[f32],
     ahead: *const f32,
 ) -> [[S::f32s; VECTORS]; ROWS] {

@@ -1,6 +1,6 @@
 //! A convolution's input as the left side of a product: one row per output pixel, with no im2col copy.
 
-use super::gemm::{MAX_TILE_ROWS, Rows, Run};
+use super::gemm::{MAX_TILE_ROWS, Rows, Stretch};
 use super::window::Window;
 
 pub struct Patches<'a> {
@@ -32,7 +32,7 @@ impl<'a> Patches<'a> {
 }
 
 impl Rows for Patches<'_> {
-    fn runs<'a>(&'a self, first: usize, count: usize, runs: &mut Vec<Run<'a>>) {
+    fn runs<'a>(&'a self, first: usize, count: usize, runs: &mut Vec<Stretch<'a>>) {
         let Self { input, window, channels, used, zeros, offset } = self;
         let [depth, height, width] = &window.axes;
         let mut pixels = window.pixels_from(offset + first).peekable();

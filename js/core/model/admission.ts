@@ -50,6 +50,11 @@ export class Admission {
   /** `headroom` gives the bytes that the memory limit still allows. */
   constructor(private readonly headroom: () => number) {}
 
+  /** Whether one run has started, and no other is there. */
+  get hasOnlyOne(): boolean {
+    return this.#running.size === 1 && this.#waiting.size === 0;
+  }
+
   enter(applicant: Applicant): void {
     const queue = this.#waiting.get(applicant.kind) ?? new Map();
     this.#waiting.set(applicant.kind, queue.set(applicant, this.#arrivals++));

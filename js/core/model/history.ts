@@ -4,6 +4,8 @@ import type { Cost } from './native';
 
 const MAX_KINDS = 256;
 const REMEMBERED_RUNS = 8;
+/** Waking a thread, and then the event loop, takes a tenth of a millisecond or so. */
+const BRIEF_MS = 0.4;
 /** The inputs of one kind differ by up to a factor of two. */
 const PEAK_MARGIN = 2;
 /** For a model that has never run. */
@@ -23,6 +25,11 @@ export class Kind {
   get expectedBytes(): number {
     const known = this.#peakBytes ?? this.history.peakBytes;
     return known === undefined ? GUESSED_BYTES : PEAK_MARGIN * known;
+  }
+
+  /** Whether all recent runs have been so short that another is not worth handing to a thread. */
+  get isBrief(): boolean {
+    return this.#recent.length === REMEMBERED_RUNS && this.#recent.every(({ ms }) => ms < BRIEF_MS);
   }
 
   /** From a run that has succeeded. */

@@ -4,7 +4,7 @@ import { inspect } from 'node:util';
 import { invalid, type TenonError, tenonError } from '../errors';
 import { inBackground } from '../jobs';
 import type { Job } from '../native';
-import { Pacer } from '../pacing';
+import { nextTurn, Pacer } from '../pacing';
 import { runtime } from '../runtime';
 import { Admission, type Applicant } from './admission';
 import type { Cancellation } from './cancellation';
@@ -58,6 +58,9 @@ function withSpent<T>(body: (spent: number[]) => T): T {
 
 /** A loop that blocks its thread comes back to JavaScript this often, where V8 can interrupt it. */
 const BLOCKING_STRETCH_MS = 20;
+
+/** A run that was expected to be brief, and still loops after this long, moves to a thread. */
+const BRIEF_STRETCH_MS = 1;
 
 const admission = new Admission(() => runtime.session.headroom());
 
@@ -122,9 +125,7 @@ export class Runner<Tensor> {
     const run = this.#begin(feeds, fetches);
     try {
       for (;;) {
-        const job = run.stretch(BLOCKING_STRETCH_MS);
-        job.runNow();
-        const results = this.#afterStretch(run, job, interceptions);
+        const results = this.#stretchNow(run, BLOCKING_STRETCH_MS, interceptions);
         if (results) return this.#receive(results) as Tensor[];
       }
     } finally {
@@ -157,7 +158,14 @@ export class Runner<Tensor> {
         stopWaiting = resolve;
         admission.enter(applicant);
       });
-      const values = await this.#runInBackground(run, interceptions, cancellation);
+      let values: Crossing[] | undefined;
+      if (kind.isBrief && admission.hasOnlyOne) {
+        // Otherwise a stream of such runs would starve timers and sockets.
+        await nextTurn();
+        cancellation.throwIfRequested();
+        if (admission.hasOnlyOne) values = this.#stretchNow(run, BRIEF_STRETCH_MS, interceptions);
+      }
+      values ??= await this.#runInBackground(run, interceptions, cancellation);
       kind.learn(run.cost());
       // It keeps its place meanwhile, or results could pile up faster than they are copied.
       const results = await this.#receiveLater(values);
@@ -172,6 +180,12 @@ export class Runner<Tensor> {
       this.#end(run);
       admission.leave(applicant);
     }
+  }
+
+  #stretchNow(run: NativeRun, limitMs: number, interceptions: Interception<Tensor>[]): Crossing[] | undefined {
+    const job = run.stretch(limitMs);
+    job.runNow();
+    return this.#afterStretch(run, job, interceptions);
   }
 
   async #runInBackground(
