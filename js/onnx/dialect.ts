@@ -59,7 +59,8 @@ function blankTensor({ dtype, length, shape }: Crossing): Tensor {
 export const onnxDialect: Dialect<Tensor> = {
   send(tensor, name, spent) {
     const { type, dims } = expectTensor(tensor, name);
-    const [data, shape] = [dataOf(tensor, name), [...dims]];
+    const data = dataOf(tensor, name);
+    const shape = dims.slice();
     const length = shape.reduce((count, size) => count * size, 1);
     if (data?.length !== length) {
       throw tenonError(

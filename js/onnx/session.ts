@@ -51,6 +51,9 @@ export class InferenceSession implements Ort {
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly Ort.ValueMetadata[];
   readonly outputMetadata: readonly Ort.ValueMetadata[];
+  /** Copies, which the caller cannot change. */
+  readonly #inputs: Ort.TensorValueMetadata[];
+  readonly #outputs: string[];
   readonly #runner: Runner<Tensor>;
 
   private constructor(model: NativeModel) {
@@ -60,6 +63,8 @@ export class InferenceSession implements Ort {
     this.outputNames = outputs.map(({ name }) => name);
     this.inputMetadata = inputs.map(metadata);
     this.outputMetadata = outputs.map(metadata);
+    this.#inputs = inputs.map(metadata);
+    this.#outputs = [...this.outputNames];
   }
 
   static create(
@@ -88,7 +93,7 @@ export class InferenceSession implements Ort {
     const targets = this.#targets(second);
     const options = (targets ? third : (second ?? third)) as (Ort.RunOptions & RunOptions) | undefined;
     const cancellation = new Cancellation(options, options ? () => Boolean(options.terminate) : undefined);
-    const names = [...(targets?.keys() ?? this.outputNames)];
+    const names = targets ? [...targets.keys()] : this.#outputs;
     const fillings = (results: Tensor[]) =>
       names.flatMap((name, at) => {
         const target = targets?.get(name);
@@ -148,6 +153,21 @@ export class InferenceSession implements Ort {
   #feeds(feeds: Ort.FeedsType): Feeds<Tensor> {
     if (!isRecord(feeds)) throw invalid("'feeds' must be an object that maps input names to tensors");
     const isGiven = (name: string) => Object.hasOwn(feeds, name) && feeds[name] !== undefined;
+    const given: Feeds<Tensor> = [];
+    const inputs = this.#inputs.filter(({ name }) => isGiven(name));
+    // Most runs feed all inputs and nothing else.
+    const isUsual = inputs.length === this.#inputs.length && inputs.length === Object.keys(feeds).length;
+    const inner = isUsual ? [] : this.#innerFeeds(feeds, isGiven);
+    for (const input of inputs) {
+      checkShape(input, expectTensor(feeds[input.name], input.name));
+      given.push([input.name, feeds[input.name]]);
+    }
+    for (const name of inner) given.push([name, feeds[name]]);
+    return given;
+  }
+
+  /** The names of the feeds that are values inside the graph. */
+  #innerFeeds(feeds: Ort.FeedsType, isGiven: (name: string) => boolean): string[] {
     const others = Object.keys(feeds).filter((name) => isGiven(name) && !this.inputNames.includes(name));
     const missing = this.inputNames.find((name) => !isGiven(name));
     // Streaming loops pass their last outputs along with all the inputs.
@@ -160,9 +180,7 @@ export class InferenceSession implements Ort {
         .map((name) => ` The model has no input '${name}'.`);
       throw invalid(`input '${missing}' is missing in 'feeds'.${unknown.join('')}`);
     }
-    const inputs = this.#runner.signature.inputs.filter(({ name }) => isGiven(name));
-    for (const input of inputs) checkShape(metadata(input), expectTensor(feeds[input.name], input.name));
-    return [...inputs.map(({ name }) => name), ...inner].map((name) => [name, feeds[name]]);
+    return inner;
   }
 }
 

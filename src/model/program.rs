@@ -147,6 +147,11 @@ impl Program {
         Ok(compiled)
     }
 
+    #[cfg(test)]
+    pub(super) fn segments(&self) -> Vec<Arc<super::segment::Segment>> {
+        self.compiled.lock().iter().flat_map(|compiled| compiled.segments.lock().segments()).collect()
+    }
+
     pub fn rewire(&self, node: &str, input: usize, source: &str) -> Result<Arc<Self>> {
         let graph = edit::rewire(&self.graph, node, input, source)?;
         Self::new(graph, self.signature.clone(), self.dialect, self.strings.clone())

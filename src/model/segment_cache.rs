@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::segment::{Held, Segment};
 
-/// About a hundred lengths of a small transformer.
+/// About fifty lengths of a small transformer.
 pub const MAX_BYTES: usize = 8 << 20;
 /// They are searched one by one, and a loop whose shapes grow would add one at every turn.
 const MAX_PER_START: usize = 128;
@@ -31,8 +31,6 @@ pub struct SegmentCache {
     by_start: HashMap<Start, Vec<Cached>>,
     bytes: usize,
     clock: u64,
-    /// How many segments have been compiled.
-    pub misses: usize,
 }
 
 impl SegmentCache {
@@ -47,7 +45,6 @@ impl SegmentCache {
     }
 
     pub fn insert(&mut self, start: Start, segment: &Arc<Segment>) {
-        self.misses += 1;
         let bytes = segment.own_bytes();
         if bytes > MAX_BYTES / 2 {
             return;
@@ -66,10 +63,8 @@ impl SegmentCache {
         }
     }
 
-    /// In the order in which they were last used.
+    #[cfg(test)]
     pub fn segments(&self) -> Vec<Arc<Segment>> {
-        let mut all: Vec<_> = self.by_start.values().flatten().collect();
-        all.sort_by_key(|cached| cached.last_use);
-        all.into_iter().map(|cached| cached.segment.clone()).collect()
+        self.by_start.values().flatten().map(|cached| cached.segment.clone()).collect()
     }
 }

@@ -50,16 +50,19 @@ pub(super) fn convolve(
     let channels = x.shape()[x.rank() - 1];
     let shape = output_shape(&window, x.rank(), columns);
     let panels = Panels::new(&cx.device().cpu, window.tap_count() * channels, columns);
-    if let (Order::RowMajor, Some(plan)) =
-        (order, Winograd::choose(&cx.device().cpu, &window, channels, columns))
-    {
-        let transformed = cx.derive(TransformFilter(plan), filter, &plan.shape(), DType::F32)?;
-        let weights = cx.derive(WeighChannels { channels, columns }, filter, &[channels], DType::F32)?;
-        let op = TransformedConv { plan, direct: Conv { window, channels, panels } };
-        return cx.apply(op, &[x, &transformed, filter, &weights], &shape, DType::F32);
+    let direct = Conv { window, channels, panels };
+    let plan =
+        Winograd::choose(&cx.device().cpu, &window, channels, columns).filter(|_| order == Order::RowMajor);
+    let Some(plan) = plan else {
+        return cx.apply(direct, &[x, &pack(cx, filter, panels, 1, order)?], &shape, DType::F32);
+    };
+    let op = TransformedConv { plan, direct };
+    if plan.has_small_tiles() {
+        return cx.apply(op, &[x, &pack(cx, filter, panels, 1, order)?], &shape, DType::F32);
     }
-    let packed = pack(cx, filter, panels, 1, order)?;
-    cx.apply(Conv { window, channels, panels }, &[x, &packed], &shape, DType::F32)
+    let transformed = cx.derive(TransformFilter(plan), filter, &plan.shape(), DType::F32)?;
+    let weights = cx.derive(WeighChannels { channels, columns }, filter, &[channels], DType::F32)?;
+    cx.apply(op, &[x, &transformed, filter, &weights], &shape, DType::F32)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -133,6 +136,7 @@ impl Conv {
 }
 
 /// Its inputs are the image, the transformed filter, and for outliers the filter itself and its channels' weights.
+/// With small tiles, they are those of the direct convolution.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct TransformedConv {
     plan: Winograd,
@@ -143,7 +147,12 @@ impl Producer for TransformedConv {
     fn produce(&self, Work { cpu, pool, inputs, out }: Work, steps: &[Step]) -> Result<()> {
         let (Conv { window, panels, .. }, out) = (&self.direct, out.of());
         let epilogue = Epilogue::new(steps, panels.columns);
-        if self.plan.run(cpu, window, [0, 1, 2, 3].map(|at| inputs[at].of()), &epilogue, out) {
+        let arrays = [0, 1, 2, 3].map(|at| inputs.get(at).map_or(&[][..], Input::of));
+        if self.plan.run(cpu, window, arrays, &epilogue, out) {
+            return Ok(());
+        }
+        if self.plan.has_small_tiles() {
+            self.direct.fill(cpu, [inputs[0], inputs[1]], &epilogue, &self.direct.zeros(), 0, out);
             return Ok(());
         }
         let mut packed = pool.allocate(DType::F32, panels.packed_len())?;

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
-use super::notice::Notice;
+use super::notice::{Notice, Topic};
 
 /// Many of the system's time slices, and more than a quota's usual period.
 const WINDOW: Duration = Duration::from_millis(125);
@@ -23,7 +23,9 @@ const ROUNDS_PER_TRY_WHEN_CROWDED: u128 = 4;
 /// The share of their time that callers may lose. On two cores they lose about 0.1 beside one busy thread, where
 /// the helper pays, and 0.3 to 0.4 beside another process with two, where it does not.
 const TOLERATED_LOSS: f64 = 0.18;
-/// The same, once another Tenon process has given way: any sign of shared cores is enough to follow it.
+/// From this loss on, a process says that it is strained. Of two that are, each does better with fewer threads.
+const STRAINING_LOSS: f64 = 0.05;
+/// The loss to bear once another Tenon process has given way: any sign of shared cores is enough to follow it.
 const TOLERATED_LOSS_AMONG_PEERS: f64 = 0.02;
 const UNLIMITED: usize = usize::MAX;
 
@@ -61,8 +63,9 @@ struct Governor {
     window: u128,
     timing: Timing,
     limit: usize,
-    /// For this round.
-    notice: Option<Notice>,
+    /// Its notices for this round.
+    strained: Option<Notice>,
+    gave_way: Option<Notice>,
     /// Whether this try has found the cores used up, and whether the one before did.
     is_crowded: bool,
     was_crowded: bool,
@@ -78,7 +81,8 @@ impl Governor {
             stalled: Duration::ZERO,
         },
         limit: UNLIMITED,
-        notice: None,
+        strained: None,
+        gave_way: None,
         is_crowded: false,
         was_crowded: false,
     };
@@ -93,7 +97,7 @@ impl Governor {
         if round == last_round {
             self.judge();
         } else if self.is_crowded && self.was_crowded && !is_try_due {
-            self.notice = Notice::post(round);
+            self.gave_way = Notice::post(Topic::GaveWay, round);
         } else {
             *self = Self { was_crowded: self.is_crowded, ..Self::NEW };
         }
@@ -107,11 +111,16 @@ impl Governor {
     fn judge(&mut self) {
         let timing = std::mem::take(&mut self.timing);
         let Some(fewer) = timing.better_count(TOLERATED_LOSS_AMONG_PEERS) else { return };
-        let has_peer_given_way = self.notice.is_none() && Notice::is_posted(self.round());
-        if has_peer_given_way || timing.better_count(TOLERATED_LOSS).is_some() {
+        let round = self.round();
+        let mut has_rival = self.gave_way.is_none() && Notice::is_posted(Topic::GaveWay, round);
+        if self.strained.is_none() && timing.better_count(STRAINING_LOSS).is_some() {
+            self.strained = Notice::post(Topic::Strained, round);
+            has_rival |= self.strained.is_none() && Notice::is_posted(Topic::Strained, round);
+        }
+        if has_rival || timing.better_count(TOLERATED_LOSS).is_some() {
             self.limit = self.limit.min(fewer).max(1);
-            self.is_crowded |= has_peer_given_way || timing.has_lacked_cores();
-            self.notice = self.notice.take().or_else(|| Notice::post(self.round()));
+            self.is_crowded |= has_rival || timing.has_lacked_cores();
+            self.gave_way = self.gave_way.take().or_else(|| Notice::post(Topic::GaveWay, round));
         }
     }
 
@@ -197,6 +206,21 @@ mod tests {
             governor
         });
         assert_eq!(governors.map(|governor| governor.limit), [1, 1, UNLIMITED]);
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn two_processes_that_would_each_bear_their_loss_both_give_way() {
+        let start = unused_round();
+        let mut governors = [(); 2].map(|()| governor_at(start));
+        let limits = [1, 2].map(|window| {
+            governors.each_mut().map(|governor| {
+                governor.add(window_with(2, [0.1, 0.0]));
+                governor.advance_to(start + WINDOW * window);
+                governor.limit
+            })
+        });
+        assert_eq!(limits, [[UNLIMITED, 1], [1, 1]]);
     }
 
     #[test]

@@ -112,20 +112,28 @@ fn convolutions_streamed_into_depthwise_ones() {
 
 #[test]
 fn winograd_convolutions() {
-    for_each_case(16, |cx, rng| {
-        let sizes = pick(rng, &[[3, 3], [3, 3], [5, 5], [1, 7], [7, 1]]);
-        let (batch, width) = (rng.usize(1..3), pick(rng, &[15, 16, 17, 23]));
+    for_each_case(24, |cx, rng| {
+        let sizes = pick(rng, &[[3, 3], [3, 3], [3, 3], [3, 3], [5, 5], [1, 7], [7, 1]]);
+        let has_small_tiles = sizes == [3, 3] && rng.bool();
+        let (batch, width) = match has_small_tiles {
+            true => (1, pick(rng, &[5, 6, 10])),
+            false => (rng.usize(1..3), pick(rng, &[15, 16, 17, 23])),
+        };
         let channels = match sizes {
-            [3, 3] => [pick(rng, &[17, 33]), pick(rng, &[31, 63])],
+            [3, 3] if !has_small_tiles => [pick(rng, &[17, 33]), pick(rng, &[31, 63])],
             _ => [pick(rng, &[65, 79]), 63],
         };
         let is_chosen = |output: &[usize; 2]| {
             let axis = |at: usize| Axis { output: output[at], size: sizes[at], ..Axis::UNIT };
             let window = Window { batch, axes: [Axis::UNIT, axis(0), axis(1)] };
-            Winograd::choose(&cx.device().cpu, &window, channels[0], channels[1]).is_some()
+            Winograd::choose(&cx.device().cpu, &window, channels[0], channels[1])
+                .is_some_and(|plan| plan.has_small_tiles() == has_small_tiles)
         };
         let outputs = (7..64).map(|height| [height, width + height / 32]);
-        let output = outputs.filter(is_chosen).nth(rng.usize(..3)).expect("a size at which Winograd pays");
+        let output = outputs
+            .filter(is_chosen)
+            .nth(rng.usize(..if has_small_tiles { 1 } else { 3 }))
+            .expect("a size at which Winograd pays");
 
         let padding: Vec<_> = sizes.iter().map(|&size| [rng.usize(..size), rng.usize(..size)]).collect();
         let input = (0..2).map(|at| output[at] + sizes[at] - 1 - padding[at][0] - padding[at][1]).collect();

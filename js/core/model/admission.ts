@@ -56,6 +56,10 @@ export class Admission {
   }
 
   enter(applicant: Applicant): void {
+    if (this.#running.size + this.#waiting.size === 0) {
+      this.#start(applicant);
+      return;
+    }
     const queue = this.#waiting.get(applicant.kind) ?? new Map();
     this.#waiting.set(applicant.kind, queue.set(applicant, this.#arrivals++));
     this.#admit();
@@ -65,7 +69,7 @@ export class Admission {
   leave(applicant: Applicant): void {
     this.#dequeue(applicant);
     this.#running.delete(applicant);
-    this.#admit();
+    if (this.#waiting.size > 0 || this.#timer) this.#admit();
   }
 
   #dequeue(applicant: Applicant): void {
@@ -73,12 +77,22 @@ export class Admission {
     if (queue?.delete(applicant) && queue.size === 0) this.#waiting.delete(applicant.kind);
   }
 
+  #start(applicant: Applicant): void {
+    const since = performance.now();
+    this.#running.set(applicant, { since, isOverdue: false, isTaken: true });
+    this.#lastStarts.set(laneOf(applicant.kind), since);
+    applicant.start();
+  }
+
+  /** Whether it has been started, and has not left. */
+  has(applicant: Applicant): boolean {
+    return this.#running.has(applicant);
+  }
+
   #admit(): void {
     for (let next = this.#next(); next; next = this.#next()) {
       this.#dequeue(next);
-      this.#running.set(next, { since: performance.now(), isOverdue: false, isTaken: true });
-      this.#lastStarts.set(laneOf(next.kind), performance.now());
-      next.start();
+      this.#start(next);
     }
     if (this.#waiting.size > 0) {
       this.#timer ??= setInterval(() => this.#releaseOverdue(), OVERDUE_CHECK_MS).unref();

@@ -11,13 +11,23 @@ const PEAK_MARGIN = 2;
 /** For a model that has never run. */
 const GUESSED_BYTES = 256 << 20;
 
+/** The median of the first three. Of only two, it is the shorter. */
+function typicalMs(costs: Cost[]): number {
+  const [first, second] = [costs[0].ms, (costs[1] ?? costs[0]).ms];
+  const third = costs.length > 2 ? costs[2].ms : 0;
+  return Math.max(Math.min(first, second), Math.min(Math.max(first, second), third));
+}
+
 /** The runs of a model that fetch the same values from inputs of about the same size. */
 export class Kind {
   /** The median of the last three, so that neither one cheap run nor one that was held up decides it. */
   ms: number | undefined;
   /** The longest that one has been seen to last. */
   longestMs = 0;
-  #recent: Cost[] = [];
+  /** Newest first. */
+  readonly #recent: Cost[] = [];
+  /** How many of the last runs have been brief. */
+  #briefRuns = 0;
   #peakBytes: number | undefined;
 
   constructor(readonly history: History) {}
@@ -29,16 +39,18 @@ export class Kind {
 
   /** Whether all recent runs have been so short that another is not worth handing to a thread. */
   get isBrief(): boolean {
-    return this.#recent.length === REMEMBERED_RUNS && this.#recent.every(({ ms }) => ms < BRIEF_MS);
+    return this.#briefRuns >= REMEMBERED_RUNS;
   }
 
   /** From a run that has succeeded. */
   learn(cost: Cost): void {
-    this.#recent = [cost, ...this.#recent].slice(0, REMEMBERED_RUNS);
-    const times = this.#recent.slice(0, 3).map(({ ms }) => ms);
-    this.ms = times.sort((a, b) => a - b)[(times.length - 1) >> 1];
+    const recent = this.#recent;
+    if (recent.unshift(cost) > REMEMBERED_RUNS) recent.pop();
+    this.ms = typicalMs(recent);
     this.longestMs = Math.max(this.longestMs, cost.ms);
-    this.#peakBytes = Math.max(...this.#recent.map(({ peakBytes }) => peakBytes));
+    this.#briefRuns = cost.ms < BRIEF_MS ? this.#briefRuns + 1 : 0;
+    this.#peakBytes = 0;
+    for (const { peakBytes } of recent) this.#peakBytes = Math.max(this.#peakBytes, peakBytes);
     this.history.peakBytes = Math.max(this.history.peakBytes ?? 0, cost.peakBytes);
   }
 

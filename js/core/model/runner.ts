@@ -4,7 +4,7 @@ import { inspect } from 'node:util';
 import { invalid, type TenonError, tenonError } from '../errors';
 import { inBackground } from '../jobs';
 import type { Job } from '../native';
-import { nextTurn, Pacer } from '../pacing';
+import { nextTurn, PART_BYTES, Pacer } from '../pacing';
 import { runtime } from '../runtime';
 import { Admission, type Applicant } from './admission';
 import type { Cancellation } from './cancellation';
@@ -54,6 +54,13 @@ function withSpent<T>(body: (spent: number[]) => T): T {
   } finally {
     for (const handle of spent) runtime.session.dispose(handle);
   }
+}
+
+/** Whether they can be copied in one go, at up to eight bytes an element. */
+function areSmall(values: Crossing[]): boolean {
+  let elements = 0;
+  for (const { length } of values) elements += length;
+  return 8 * elements <= PART_BYTES;
 }
 
 /** A loop that blocks its thread comes back to JavaScript this often, where V8 can interrupt it. */
@@ -154,10 +161,12 @@ export class Runner<Tensor> {
       stopWaiting();
     });
     try {
-      await new Promise<void>((resolve) => {
-        stopWaiting = resolve;
-        admission.enter(applicant);
-      });
+      admission.enter(applicant);
+      if (!admission.has(applicant)) {
+        await new Promise<void>((resolve) => {
+          stopWaiting = resolve;
+        });
+      }
       let values: Crossing[] | undefined;
       if (kind.isBrief && admission.hasOnlyOne) {
         // Otherwise a stream of such runs would starve timers and sockets.
@@ -168,8 +177,10 @@ export class Runner<Tensor> {
       values ??= await this.#runInBackground(run, interceptions, cancellation);
       kind.learn(run.cost());
       // It keeps its place meanwhile, or results could pile up faster than they are copied.
-      const results = await this.#receiveLater(values);
-      await deliver?.(results);
+      const results = areSmall(values)
+        ? (this.#receive(values) as Tensor[])
+        : await this.#receiveLater(values);
+      if (deliver) await deliver(results);
       return results;
     } catch (error) {
       if ((error as Partial<TenonError> | undefined)?.code === 'ERR_TENON_OUT_OF_MEMORY')
@@ -182,7 +193,11 @@ export class Runner<Tensor> {
     }
   }
 
-  #stretchNow(run: NativeRun, limitMs: number, interceptions: Interception<Tensor>[]): Crossing[] | undefined {
+  #stretchNow(
+    run: NativeRun,
+    limitMs: number,
+    interceptions: Interception<Tensor>[],
+  ): Crossing[] | undefined {
     const job = run.stretch(limitMs);
     job.runNow();
     return this.#afterStretch(run, job, interceptions);

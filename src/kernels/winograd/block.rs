@@ -54,33 +54,38 @@ impl Block<'_> {
         let tiles: usize = spans.iter().map(|span| span.tiles).sum();
         let [inputs_len, products_len] = [tiles * channels, (tiles + 3) * width]
             .map(|len| positions * (usize::next_multiple_of(len, 2 * LINE) + LINE));
+        let weights_len = if self.plan.has_small_tiles() { 4 * (channels * width + LINE) } else { 0 };
         SCRATCH.with_borrow_mut(|scratch| {
-            scratch.resize(scratch.len().max(LINE + inputs_len + products_len + channels), 0.0);
+            scratch.resize(scratch.len().max(LINE + inputs_len + products_len + weights_len + channels), 0.0);
             let aligned = scratch.as_ptr().addr().wrapping_neg() / 4 % LINE;
             let (inputs, rest) = scratch[aligned..].split_at_mut(inputs_len);
-            let (products, zeros) = rest[..products_len + channels].split_at_mut(products_len);
+            let (products, rest) = rest.split_at_mut(products_len);
+            let (transformed, zeros) = rest[..weights_len + channels].split_at_mut(weights_len);
             zeros.fill(0.0);
             let uneven = match tile {
+                [4, 4] => self.transform_inputs::<S, 4, 4>(simd, spans, zeros, inputs),
                 [6, 6] => self.transform_inputs::<S, 6, 6>(simd, spans, zeros, inputs),
                 [1, 8] => self.transform_inputs::<S, 1, 8>(simd, spans, zeros, inputs),
                 _ => self.transform_inputs::<S, 8, 1>(simd, spans, zeros, inputs),
             };
-            let is_finite =
-                self.packed.chunks_exact(positions * channels * width).enumerate().all(|(panel, weights)| {
-                    self.multiply_positions(simd, tiles, inputs, weights, products);
-                    match step {
-                        [4, 4] => {
-                            self.transform_outputs::<S, 6, 4, 6, 4>(simd, products, panel * width, spans)
-                        }
-                        [2, 2] => {
-                            self.transform_outputs::<S, 6, 2, 6, 2>(simd, products, panel * width, spans)
-                        }
-                        [1, 2] => {
-                            self.transform_outputs::<S, 1, 1, 8, 2>(simd, products, panel * width, spans)
-                        }
-                        _ => self.transform_outputs::<S, 8, 2, 1, 1>(simd, products, panel * width, spans),
-                    }
-                });
+            let panels = self.packed.chunks_exact(self.packed.len() / self.plan.columns.div_ceil(width));
+            let is_finite = (0..).step_by(width).zip(panels).all(|(left, weights)| {
+                if self.plan.has_small_tiles() {
+                    self.multiply_small_tiles(simd, tiles, inputs, weights, transformed, products);
+                    return self.transform_outputs::<S, 4, 2, 4, 2>(simd, products, left, spans);
+                }
+                // Two tiles between them fetch the weights for two positions on.
+                let ahead = |position: usize, half: usize| {
+                    weights.as_ptr().wrapping_add((2 * position + 4 + half) * channels * width / 2)
+                };
+                self.multiply_positions(simd, [positions, tiles], inputs, weights, ahead, products);
+                match step {
+                    [4, 4] => self.transform_outputs::<S, 6, 4, 6, 4>(simd, products, left, spans),
+                    [2, 2] => self.transform_outputs::<S, 6, 2, 6, 2>(simd, products, left, spans),
+                    [1, 2] => self.transform_outputs::<S, 1, 1, 8, 2>(simd, products, left, spans),
+                    _ => self.transform_outputs::<S, 8, 2, 1, 1>(simd, products, left, spans),
+                }
+            });
             for &[span, tile] in uneven.iter().filter(|_| is_finite) {
                 self.redo_weak_outputs(simd, &mut spans[span], tile, zeros);
             }
@@ -122,7 +127,7 @@ impl Block<'_> {
                             *pixel = &self.pixel(image, corner, y, x).unwrap_or(zeros)[..channels];
                         }
                     }
-                    if !self.is_even(simd, corner, &pixels) {
+                    if TY != 4 && !self.is_even(simd, corner, &pixels) {
                         uneven.push([span, tile]);
                     }
                     for channel in vector_starts(channels, S::f32s::LEN) {
@@ -149,14 +154,43 @@ impl Block<'_> {
         )
     }
 
-    /// Writes `[position][tile][column of the panel]`.
-    #[inline(never)]
-    fn multiply_positions<S: Simd>(
+    /// [`Self::multiply_positions`] from a panel of the plain filter, which it transforms a row of positions at a time.
+    #[inline(always)]
+    fn multiply_small_tiles<S: Simd>(
         &self,
         simd: S,
         tiles: usize,
         inputs: &[f32],
+        taps: &[f32],
+        transformed: &mut [f32],
+        out: &mut [f32],
+    ) {
+        let rows = inputs.chunks_exact(inputs.len() / 4).zip(out.chunks_exact_mut(out.len() / 4));
+        for (row, (inputs, out)) in rows.enumerate() {
+            match row {
+                0 => transform_taps::<S, 0>(simd, taps, transformed),
+                1 => transform_taps::<S, 1>(simd, taps, transformed),
+                2 => transform_taps::<S, 2>(simd, taps, transformed),
+                _ => transform_taps::<S, 3>(simd, taps, transformed),
+            }
+            // The first row needs a third of the taps, and the second all. So these are fetched from there on.
+            let ahead = |position: usize, half: usize| {
+                let fetched = (8 * row + 2 * position + half).min(17);
+                taps.as_ptr().wrapping_add((6 + fetched) * taps.len() / 18)
+            };
+            self.multiply_positions(simd, [4, tiles], inputs, transformed, ahead, out);
+        }
+    }
+
+    /// Writes `[position][tile][column of the panel]`. `ahead` says what a position's first two tiles prefetch.
+    #[inline(never)]
+    fn multiply_positions<S: Simd>(
+        &self,
+        simd: S,
+        [positions, tiles]: [usize; 2],
+        inputs: &[f32],
         weights: &[f32],
+        ahead: impl Fn(usize, usize) -> *const f32,
         out: &mut [f32],
     ) {
         #[inline(always)]
@@ -180,17 +214,20 @@ impl Block<'_> {
                 store_all::<S, VECTORS>(sums, out);
             }
         }
-        let (&Winograd { channels, width, .. }, positions) = (self.plan, self.plan.positions());
+        let &Winograd { channels, width, .. } = self.plan;
         simd.vectorize(
             #[inline(always)]
             || {
-                let matrices =
-                    inputs.chunks_exact(inputs.len() / positions).zip(weights.chunks_exact(channels * width));
-                for ((inputs, weights), out) in matrices.zip(out.chunks_exact_mut(out.len() / positions)) {
+                let matrices = inputs
+                    .chunks_exact(inputs.len() / positions)
+                    .zip(weights.chunks_exact(weights.len() / positions));
+                for (position, ((inputs, weights), out)) in
+                    matrices.zip(out.chunks_exact_mut(out.len() / positions)).enumerate()
+                {
+                    let weights = &weights[..channels * width];
                     for (index, (top, count)) in tile_heights(tiles, 6).enumerate() {
-                        // Two tiles between them fetch the weights for two positions on; the others, the next inputs.
                         let ahead = match index {
-                            0 | 1 => weights.as_ptr().wrapping_add((4 + index) * weights.len() / 2),
+                            0 | 1 => ahead(position, index),
                             _ => inputs.as_ptr_range().end,
                         };
                         let (inputs, out) = (&inputs[top * channels..], &mut out[top * width..]);
@@ -260,6 +297,29 @@ impl Block<'_> {
             },
         )
     }
+}
+
+/// Writes the four matrices of row `ROW` of a small tile, from a panel's nine.
+#[inline(never)]
+fn transform_taps<S: Simd, const ROW: usize>(simd: S, taps: &[f32], out: &mut [f32]) {
+    let (len, stride) = (taps.len() / 9, out.len() / 4);
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let taps: [&[f32]; 9] = std::array::from_fn(|tap| &taps[tap * len..][..len]);
+            for at in (0..len).step_by(S::f32s::LEN) {
+                let mut across = [S::f32s::splat(simd, 0.0); 3];
+                for (x, value) in across.iter_mut().enumerate() {
+                    let column =
+                        [load(simd, taps[x], at), load(simd, taps[3 + x], at), load(simd, taps[6 + x], at)];
+                    *value = transforms::small_filter::<S>(column)[ROW];
+                }
+                for (x, &value) in transforms::small_filter::<S>(across).iter().enumerate() {
+                    store::<S>(value, out, x * stride + at);
+                }
+            }
+        },
+    );
 }
 
 /// Stores as much of the vector as the row has room for from `at` on.

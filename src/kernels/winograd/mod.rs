@@ -2,6 +2,9 @@
 //!
 //! Input tiles and the filter are transformed so that each position in a tile is one plain matrix product.
 //! A thread takes a block of tiles through all three phases while the block is in its L2 cache.
+//!
+//! A small image does not repay fetching a filter that has grown fourfold. There a 3×3 window gets small tiles,
+//! with 2.25 times fewer multiplies, and the filter is transformed as it is read.
 
 mod block;
 mod outliers;
@@ -13,7 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use fearless_simd::dispatch;
 
 use super::epilogue::Epilogue;
-use super::gemm::MAX_RUNNING_DEPTH;
+use super::gemm::{MAX_RUNNING_DEPTH, Panels};
 use super::window::{Axis, Window};
 use super::{Cpu, program};
 use block::{Block, Span};
@@ -23,6 +26,9 @@ pub use outliers::channel_weights;
 const BLOCK_BYTES: usize = 256 << 10;
 /// The fewest tiles that repay streaming the filter past them, and the most that it helps to take.
 const BLOCK_TILES: (usize, usize) = (18, 48);
+const SMALL_TILE: [usize; 2] = [4, 4];
+/// Each block of small tiles transforms the filter for itself, and so should have this many.
+const MIN_SMALL_TILES: usize = 32;
 /// A panel is this many vectors wide.
 const VECTORS: usize = 2;
 
@@ -56,8 +62,25 @@ impl Winograd {
         // In cycles. A weight costs about one to fetch from memory, and small layers are bound by that.
         let (weights, pixels) = ((channels * columns) as f64, (window.batch * window.output_pixels()) as f64);
         let direct = window.tap_count() as f64 * weights * (pixels / (2 * lanes) as f64 + 1.0);
-        let transformed = plan.cost(window, lanes) as f64 + plan.positions() as f64 * weights;
-        ((16..=MAX_RUNNING_DEPTH).contains(&channels) && transformed < 0.85 * direct).then_some(plan)
+        let mut best = (plan, plan.cost(window, lanes) as f64 + plan.positions() as f64 * weights);
+        if step == [4, 4] && Panels::new(cpu, channels, columns).width() == plan.width {
+            let small = Self { tile: SMALL_TILE, step: [2, 2], ..plan };
+            let blocks = small.tile_count(window).div_ceil(MIN_SMALL_TILES).max(2);
+            let per_weight = window.tap_count() as f64 + (20 * blocks) as f64 / lanes as f64;
+            let cost = small.cost(window, lanes) as f64 + per_weight * weights;
+            best = if cost < best.1 { (small, cost) } else { best };
+        }
+        ((16..=MAX_RUNNING_DEPTH).contains(&channels) && best.1 < 0.85 * direct).then_some(best.0)
+    }
+
+    /// Small tiles read the filter as the direct product packs it. Each of their outputs is made only of its own
+    /// window's inputs, so they have no outliers.
+    pub fn has_small_tiles(&self) -> bool {
+        self.tile == SMALL_TILE
+    }
+
+    fn tile_count(&self, window: &Window) -> usize {
+        window.batch * self.grid(window).iter().product::<usize>()
     }
 
     fn positions(&self) -> usize {
@@ -72,8 +95,7 @@ impl Winograd {
     fn cost(&self, window: &Window, lanes: usize) -> usize {
         let columns = self.columns.next_multiple_of(self.width);
         let per_position = ((self.channels + 8) * columns / 2 + 4 * (self.channels + columns)) / lanes;
-        (window.batch * self.grid(window).iter().product::<usize>())
-            .saturating_mul(self.positions() * per_position)
+        self.tile_count(window).saturating_mul(self.positions() * per_position)
     }
 
     /// The shape of the transformed filter.
@@ -156,10 +178,9 @@ impl Winograd {
 
     /// Deals the tiles, in reading order, into blocks of nearly equal size.
     fn blocks<'a>(&self, window: &Window, threads: usize, out: &'a mut [f32]) -> Vec<Vec<Span<'a>>> {
-        let [down, across] = self.grid(window);
-        let tiles = window.batch * down * across;
-        let fitting =
-            (BLOCK_BYTES / (4 * self.positions() * self.channels)).clamp(BLOCK_TILES.0, BLOCK_TILES.1);
+        let ([_, across], tiles) = (self.grid(window), self.tile_count(window));
+        let fewest = if self.has_small_tiles() { MIN_SMALL_TILES } else { BLOCK_TILES.0 };
+        let fitting = (BLOCK_BYTES / (4 * self.positions() * self.channels)).clamp(fewest, BLOCK_TILES.1);
         let count = tiles.div_ceil(fitting).next_multiple_of(threads);
         let block_tiles = tiles.div_ceil(count).next_multiple_of(2);
 

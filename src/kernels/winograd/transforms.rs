@@ -15,12 +15,22 @@ pub fn filter_weight(tile: usize, size: usize, at: usize, tap: usize) -> f64 {
     f64::from(point).powi(tap as i32) / distances.product::<f64>()
 }
 
+/// Three taps at the positions of a tile of 4.
+#[inline(always)]
+pub fn small_filter<S: Simd>([first, middle, last]: [S::f32s; 3]) -> [S::f32s; 4] {
+    let ends = (first + last) * 0.5;
+    [first, middle.mul_add(0.5, ends), middle.mul_add(-0.5, ends), last]
+}
+
 /// Position `i` takes the coefficients of the polynomial that has all the other points as roots.
 #[inline(always)]
 pub fn input<S: Simd, const T: usize>(tile: [S::f32s; T]) -> [S::f32s; T] {
     let (d, mut out) = (&tile[..], tile);
     let o = &mut out[..];
-    if T == 6 {
+    if T == 4 {
+        // The first has the opposite sign, which spares `small_filter` one.
+        (o[0], o[1], o[2], o[3]) = (d[0] - d[2], d[2] + d[1], d[2] - d[1], d[3] - d[1]);
+    } else if T == 6 {
         o[0] = d[0].mul_add(4.0, d[2].mul_add(-5.0, d[4]));
         let (even, odd) = (d[2].mul_add(-4.0, d[4]), d[1].mul_add(-4.0, d[3]));
         (o[1], o[2]) = (even + odd, even - odd);

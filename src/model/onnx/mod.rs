@@ -6,6 +6,8 @@ mod metadata;
 pub(super) mod ops;
 mod outline;
 mod proto;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::collections::HashSet;
