@@ -2,6 +2,9 @@
 //!
 //! Input tiles and the filter are transformed so that each position in a tile is one plain matrix product.
 //! A thread takes a block of tiles through all three phases while the block is in its L2 cache.
+//!
+//! A small image does not repay fetching a filter that has grown fourfold. There a 3×3 window gets small tiles,
+//! with 2.25 times fewer multiplies, and the filter is transformed as it is read.
 
 mod block;
 mod outliers;
@@ -18,6 +21,7 @@ use super::window::{Axis, Window};
 use super::{Cpu, program};
 use block::{Span, TileBlock};
 pub use outliers::channel_weights;
+use plan::MIN_SMALL_TILES;
 pub use plan::Winograd;
 
 /// A block's transformed inputs take about half of a 512 KB L2 cache.
@@ -73,10 +77,9 @@ impl Winograd {
 
     /// Deals the tiles, in reading order, into blocks of nearly equal size.
     fn blocks<'a>(&self, window: &Window, threads: usize, out: &'a mut [f32]) -> Vec<Vec<Span<'a>>> {
-        let [down, across] = self.grid(window);
-        let tiles = window.batch * down * across;
-        let fitting =
-            (BLOCK_BYTES / (4 * self.positions() * self.channels)).clamp(BLOCK_TILES.0, BLOCK_TILES.1);
+        let ([_, across], tiles) = (self.grid(window), self.tile_count(window));
+        let fewest = if self.has_small_tiles() { MIN_SMALL_TILES } else { BLOCK_TILES.0 };
+        let fitting = (BLOCK_BYTES / (4 * self.positions() * self.channels)).clamp(fewest, BLOCK_TILES.1);
         let count = tiles.div_ceil(fitting).next_multiple_of(threads);
         let block_tiles = tiles.div_ceil(count).next_multiple_of(2);
 

@@ -2,9 +2,12 @@
 
 use super::transforms;
 use crate::kernels::Cpu;
-use crate::kernels::gemm::MAX_RUNNING_DEPTH;
+use crate::kernels::gemm::{MAX_RUNNING_DEPTH, Panels};
 use crate::kernels::window::{Axis, Window};
 
+const SMALL_TILE: [usize; 2] = [4, 4];
+/// Each block of small tiles transforms the filter for itself, and so should have this many.
+pub const MIN_SMALL_TILES: usize = 32;
 /// A panel is this many vectors wide.
 pub const VECTORS: usize = 2;
 
@@ -38,8 +41,25 @@ impl Winograd {
         // In cycles. A weight costs about one to fetch from memory, and small layers are bound by that.
         let (weights, pixels) = ((channels * columns) as f64, (window.batch * window.output_pixels()) as f64);
         let direct = window.tap_count() as f64 * weights * (pixels / (2 * lanes) as f64 + 1.0);
-        let transformed = plan.cost(window, lanes) as f64 + plan.positions() as f64 * weights;
-        ((16..=MAX_RUNNING_DEPTH).contains(&channels) && transformed < 0.85 * direct).then_some(plan)
+        let mut best = (plan, plan.cost(window, lanes) as f64 + plan.positions() as f64 * weights);
+        if step == [4, 4] && Panels::new(cpu, channels, columns).width() == plan.width {
+            let small = Self { tile: SMALL_TILE, step: [2, 2], ..plan };
+            let blocks = small.tile_count(window).div_ceil(MIN_SMALL_TILES).max(2);
+            let per_weight = window.tap_count() as f64 + (20 * blocks) as f64 / lanes as f64;
+            let cost = small.cost(window, lanes) as f64 + per_weight * weights;
+            best = if cost < best.1 { (small, cost) } else { best };
+        }
+        ((16..=MAX_RUNNING_DEPTH).contains(&channels) && best.1 < 0.85 * direct).then_some(best.0)
+    }
+
+    /// Small tiles read the filter as the direct product packs it. Each of their outputs is made only of its own
+    /// window's inputs, so they have no outliers.
+    pub fn has_small_tiles(&self) -> bool {
+        self.tile == SMALL_TILE
+    }
+
+    pub(super) fn tile_count(&self, window: &Window) -> usize {
+        window.batch * self.grid(window).iter().product::<usize>()
     }
 
     pub(super) fn positions(&self) -> usize {
@@ -54,8 +74,7 @@ impl Winograd {
     pub(super) fn cost(&self, window: &Window, lanes: usize) -> usize {
         let columns = self.columns.next_multiple_of(self.width);
         let per_position = ((self.channels + 8) * columns / 2 + 4 * (self.channels + columns)) / lanes;
-        (window.batch * self.grid(window).iter().product::<usize>())
-            .saturating_mul(self.positions() * per_position)
+        self.tile_count(window).saturating_mul(self.positions() * per_position)
     }
 
     /// The shape of the transformed filter.

@@ -7,6 +7,8 @@ mod metadata;
 pub(super) mod ops;
 mod outline;
 mod proto;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::collections::HashSet;
