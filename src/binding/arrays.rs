@@ -20,7 +20,7 @@ pub fn prefix<T>(values: &[T], len: usize) -> Result<&[T]> {
 pub fn elements_mut<'a, T: Pod>(array: &'a mut TypedArray) -> Result<&'a mut [T]> {
     // SAFETY: The slice must be the only way to this memory while it lives. It borrows `array`, which is the
     // last argument of its call and the only array among them, so no getter can detach it afterwards and no
-    // other slice can overlap it. No JavaScript runs on this thread until the call returns, and js/native.ts
+    // other slice can overlap it. No JavaScript runs on this thread until the call returns, and js/core/native.ts
     // passes only arrays that it made itself and never shares.
     #[expect(unsafe_code)]
     let bytes = unsafe { array.arraybuffer.as_mut() };

@@ -165,7 +165,7 @@ registry! {
     MatMul(a: Tensor, b: Tensor, flip_a: bool, flip_b: bool) => matmul::matmul(cx, &a, &b, flip_a, flip_b);
     Einsum(xs: Vec<Tensor>, labels: Vec<Vec<usize>>, output: Shape) => einsum::einsum(cx, &xs, &labels, &output);
     Conv(x: Tensor, filter: Tensor, by: Sliding) => conv::conv(cx, &x, &filter, &by);
-    GroupedConv(x: Tensor, filter: Tensor, by: Sliding) => conv::grouped_conv(cx, &x, &filter, &by);
+    GroupedConv(x: Tensor, filter: Tensor, by: Sliding) => grouped_conv::grouped_conv(cx, &x, &filter, &by);
     ConvInputGrad(dy: Tensor, filter: Tensor, input: Shape, by: Sliding) =>
         conv_grad::conv_input_grad(cx, &dy, &filter, &input, &by);
     ConvFilterGrad(x: Tensor, dy: Tensor, filter: Shape, by: Sliding) =>

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::Engine;
 use super::execute::{Execution, run_alone};
 use super::listing::Listing;
 use super::plan::Plan;
+use super::runner::Engine;
 use crate::error::{Error, Result, ensure};
 use crate::ops::{Context, Device, Instruction};
 use crate::parallel::cores;
@@ -202,8 +202,8 @@ impl Recording {
         arguments: Vec<Arc<Value>>,
         explain: impl Fn(Error, usize) -> Error,
     ) -> Result<Vec<Arc<Value>>> {
-        let given =
-            self.given(engine, arguments).map_err(|(error, line)| explain(error, self.label(line)))?;
+        let explain = |error: Error, line: usize| explain(error, self.label(line));
+        let given = self.given(engine, arguments, explain)?;
         let computed = self.plan.passes.iter().map(|pass| (pass.line, &self.plan.slots[pass.line]));
         let observed = computed.filter(|(_, slot)| slot.is_observed);
         let observed: Vec<_> =
@@ -217,7 +217,7 @@ impl Recording {
         let mut counters = self.plan.counters;
         let observed = observed.into_iter().map(|(_, value)| value).collect();
         for finished in Execution::new(&self.plan, engine.device(), given, observed) {
-            finished.outcome.map_err(|error| explain(error, self.label(finished.line)))?;
+            finished.outcome.map_err(|error| explain(error, finished.line))?;
             counters.reused_buffers += usize::from(finished.has_overwritten);
             engine.check_abort()?;
         }
@@ -225,12 +225,13 @@ impl Recording {
         Ok(results)
     }
 
-    /// The values of the lines that no pass computes, all ready. An error comes with its line.
+    /// The values of the lines that no pass computes, all ready.
     fn given(
         &self,
         engine: &Engine,
         arguments: Vec<Arc<Value>>,
-    ) -> std::result::Result<Vec<(usize, Arc<Value>)>, (Error, usize)> {
+        explain: impl Fn(Error, usize) -> Error,
+    ) -> Result<Vec<(usize, Arc<Value>)>> {
         let mut given = Vec::with_capacity(self.sources.len());
         for (line, source) in &self.sources {
             let value = match source {
@@ -241,7 +242,7 @@ impl Recording {
                 }
                 Source::Form { parent, shape, instruction } => {
                     let parent = lookup(&given, *parent).expect("a form comes after its parent");
-                    form_of(engine, parent, shape, instruction).map_err(|error| (error, *line))?
+                    form_of(engine, parent, shape, instruction).map_err(|error| explain(error, *line))?
                 }
             };
             given.push((*line, value));

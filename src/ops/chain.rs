@@ -2,9 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::prelude::*;
+use super::op::{Input, Op, Work};
+use crate::error::Result;
 use crate::kernels::math::{Binary, Unary};
 use crate::kernels::program::{self, Operand, Step};
+use crate::tensor::{Real, Shape};
 
 /// Its inputs broadcast, and are converted to floats as they are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use ndarray::{ArrayViewMut2, Axis};
 
-use super::depthwise::depthwise;
 use super::op::{Producer, StreamSource};
 use super::pack::{Order, pack};
 use super::prelude::*;
@@ -188,24 +187,6 @@ impl Op for WeighChannels {
         winograd::channel_weights(inputs[0].of(), self.columns, out.of());
         Ok(())
     }
-}
-
-/// Like [`conv`], but the filter may have a fraction of the input's channels. Then both sides' channels are
-/// cut into that many groups, each of which is convolved by itself.
-pub fn grouped_conv(cx: &dyn Context, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
-    let (sizes, used, columns, groups) = match (x.shape(), filter.shape()) {
-        (&[.., channels], &[ref sizes @ .., used, columns])
-            if (1..channels).contains(&used) && channels % used == 0 && columns % (channels / used) == 0 =>
-        {
-            (sizes, used, columns, channels / used)
-        }
-        _ => return conv(cx, x, filter, sliding),
-    };
-    let (filter, columns) = (float(cx, filter)?, columns / groups);
-    if let (1, &[height, width]) = (used, sizes) {
-        return depthwise(cx, x, &filter.reshape(&[height, width, groups, columns])?, sliding);
-    }
-    convolve_groups(cx, x, &filter, sliding.over(x.shape(), sizes)?, [groups, used, columns])
 }
 
 /// Each group takes `used` channels and gives `columns`.

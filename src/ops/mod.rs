@@ -15,6 +15,7 @@ mod double;
 pub mod einsum;
 pub mod elementwise;
 pub mod gather;
+pub mod grouped_conv;
 pub mod integer;
 pub mod lookup;
 pub mod matmul;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::DType;
+use super::dtype::DType;
 use crate::error::{Result, bail, ensure};
 
 /// A cache line, so that no vector load straddles two.

@@ -3,7 +3,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::DType;
+use super::dtype::DType;
 use super::identity::Identity;
 use super::pool::Buffer;
 use super::weights::Holding;

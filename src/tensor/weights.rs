@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock, OnceLock, Weak};
 use highway::{HighwayHash, HighwayHasher, Key};
 use parking_lot::Mutex;
 
-use super::DType;
+use super::dtype::DType;
 use super::identity::Identity;
 use super::pool::{Buffer, Claim, Pool};
 use crate::error::Result;

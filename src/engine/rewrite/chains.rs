@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::Counters;
+use super::counters::Counters;
 use crate::engine::listing::{Listing, Operand, Shaped};
 use crate::error::Result;
 use crate::ops::chain::{Chain, Link, Map, Origin};

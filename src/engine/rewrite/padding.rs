@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Counters;
+use super::counters::Counters;
 use crate::engine::listing::Listing;
 use crate::kernels::window::Window;
 use crate::ops::Op;

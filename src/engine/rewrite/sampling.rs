@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::Counters;
+use super::counters::Counters;
 use crate::engine::listing::{Listing, Operand, Shaped};
 use crate::error::Result;
 use crate::kernels::program::MAX_PERIOD;

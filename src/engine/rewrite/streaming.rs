@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use super::Counters;
 use super::chains::Layer;
+use super::counters::Counters;
 use crate::engine::listing::{Listing, Operand};
 use crate::error::Result;
 use crate::ops::chain::Chain;
