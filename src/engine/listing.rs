@@ -77,7 +77,7 @@ impl Listing {
         let operand = |input: &Tensor| {
             let line = line_of(self, input);
             self.lines[line].uses += 1;
-            Operand { line, shape: input.shape().into() }
+            Operand { line, shape: Shape::from_slice(input.shape()) }
         };
         let instruction =
             Some(Instruction { op, inputs: inputs.iter().map(operand).collect(), shape, dtype });

@@ -16,17 +16,31 @@ use crate::tensor::{Buffer, Charge, DType, Shape, Tensor, Value, element_count};
 const MAX_FOLDED: usize = 4096;
 /// A recurrent layer has ops for each of its steps, and a long sequence is better left to the queue.
 const MAX_LINES: usize = 20_000;
+const MAX_RESERVED: usize = 1000;
 
 /// Where a run gets the value of a line that no pass computes.
 enum Source {
     Argument(usize),
     Constant(Arc<Value>),
     /// A form of an argument, which may have been kept with it from an earlier run.
-    Form {
-        parent: usize,
-        shape: Shape,
-        instruction: Instruction<()>,
-    },
+    Form(Box<Form>),
+}
+
+struct Form {
+    parent: usize,
+    parent_shape: Shape,
+    instruction: Instruction<()>,
+}
+
+impl Form {
+    fn of(&self, cx: &dyn Context, parent: &Arc<Value>) -> Result<Arc<Value>> {
+        if let Some(form) = parent.derived(&*self.instruction.op).filter(|form| form.is_ready()) {
+            return Ok(form);
+        }
+        let Instruction { op, shape, dtype, .. } = self.instruction.clone();
+        let inputs = [Tensor::new(self.parent_shape.clone(), parent.clone())?].into_iter().collect();
+        Ok(cx.derive_anew(Instruction { op, inputs, shape, dtype })?.into_value())
+    }
 }
 
 #[derive(Default)]
@@ -64,8 +78,10 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(engine: &'a Engine) -> Self {
-        Self { engine, record: RefCell::default() }
+    /// It has room for about `ops` ops to begin with.
+    pub fn new(engine: &'a Engine, ops: usize) -> Self {
+        let listing = Listing { lines: Vec::with_capacity(2 * ops.min(MAX_RESERVED)) };
+        Self { engine, record: RefCell::new(Record { listing, ..Record::default() }) }
     }
 
     /// A stand-in for the next argument of a run.
@@ -93,8 +109,8 @@ impl<'a> Recorder<'a> {
         let mut is_needed: Vec<_> =
             plan.slots.iter().map(|slot| slot.is_touched || slot.is_observed).collect();
         for (line, source) in sources.iter().rev() {
-            if let Source::Form { parent, .. } = source {
-                is_needed[*parent] |= is_needed[*line];
+            if let Source::Form(form) = source {
+                is_needed[form.parent] |= is_needed[*line];
             }
         }
         sources.retain(|(line, _)| is_needed[*line]);
@@ -126,7 +142,7 @@ impl Context for Recorder<'_> {
         }
         let Record { listing, sources, .. } = &mut *self.record.borrow_mut();
         ensure!(listing.lines.len() < MAX_LINES, OutOfMemory, "too many ops to record");
-        let shape = instruction.shape.clone();
+        let shape = Shape::from_slice(&instruction.shape);
         let line = listing.push(instruction, |listing, input| {
             if !input.value().is_ready() {
                 return line_of(input);
@@ -150,7 +166,11 @@ impl Context for Recorder<'_> {
         let form = if self.is_given(&input) && element_count(&instruction.shape)? > 0 {
             let Instruction { op, shape, dtype, .. } = instruction;
             let instruction = Instruction { op, inputs: Default::default(), shape: shape.clone(), dtype };
-            let source = Source::Form { parent: line_of(&input), shape: input.shape().into(), instruction };
+            let source = Source::Form(Box::new(Form {
+                parent: line_of(&input),
+                parent_shape: input.shape().into(),
+                instruction,
+            }));
             self.record.borrow_mut().give(source, &shape, dtype)?
         } else {
             self.submit(instruction)?
@@ -186,10 +206,10 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// About how much memory it keeps alive, apart from weights.
+    /// About how much memory it keeps alive, apart from weights. Of a constant that others hold too, it counts a share.
     pub fn own_bytes(&self) -> usize {
         let constants = self.sources.iter().map(|(_, source)| match source {
-            Source::Constant(value) if value.weight().is_none() => value.bytes(),
+            Source::Constant(value) if value.weight().is_none() => value.bytes() / Arc::strong_count(value),
             _ => 0,
         });
         self.plan.own_bytes() + size_of_val(&self.sources[..]) + constants.sum::<usize>()
@@ -240,9 +260,9 @@ impl Recording {
                     engine.scheduler().wait_for(&arguments[*number]);
                     arguments[*number].clone()
                 }
-                Source::Form { parent, shape, instruction } => {
-                    let parent = lookup(&given, *parent).expect("a form comes after its parent");
-                    form_of(engine, parent, shape, instruction).map_err(|error| explain(error, *line))?
+                Source::Form(form) => {
+                    let parent = lookup(&given, form.parent).expect("a form comes after its parent");
+                    form.of(engine, parent).map_err(|error| explain(error, *line))?
                 }
             };
             given.push((*line, value));
@@ -259,18 +279,4 @@ impl Recording {
 /// In a list that is sorted by line.
 fn lookup(values: &[(usize, Arc<Value>)], line: usize) -> Option<&Arc<Value>> {
     values.binary_search_by_key(&line, |(line, _)| *line).ok().map(|at| &values[at].1)
-}
-
-fn form_of(
-    cx: &dyn Context,
-    parent: &Arc<Value>,
-    shape: &Shape,
-    instruction: &Instruction<()>,
-) -> Result<Arc<Value>> {
-    let Instruction { op, shape: form_shape, dtype, .. } = instruction.clone();
-    if let Some(form) = parent.derived(&*op).filter(|form| form.is_ready()) {
-        return Ok(form);
-    }
-    let inputs = [Tensor::new(shape.clone(), parent.clone())?].into_iter().collect();
-    Ok(cx.derive_anew(Instruction { op, inputs, shape: form_shape, dtype })?.into_value())
 }

@@ -3,7 +3,7 @@
 use fearless_simd::dispatch;
 
 use super::Cpu;
-use super::gemm::DEPTH_BLOCK;
+use super::DEPTH_BLOCK;
 
 /// Independent sums: enough for two vectors at any level.
 const LANES: usize = 32;

@@ -26,7 +26,7 @@ impl<'a> Epilogue<'a> {
             {
                 steps = rest;
                 match other {
-                    Operand::Periodic { unrolled, .. } => unrolled[..channels + OVERHANG].to_vec(),
+                    Operand::Periodic(pattern) => pattern.repeated(channels + OVERHANG),
                     Operand::Scalar(scalar) => vec![*scalar; channels + OVERHANG],
                     _ => unreachable!("no other operand is per channel"),
                 }

@@ -4,12 +4,15 @@
 //! hands out slices of it. A tile of sums stays in registers for the whole depth, or for fixed blocks of a great
 //! one, so each output is summed in the same order however the work is cut.
 
+use std::borrow::Cow;
+
 use fearless_simd::{Level, dispatch, prelude::*};
 use ndarray::{ArrayViewMut2, Axis};
 
 use super::epilogue::Epilogue;
+use super::one_row::{self, RowProduct};
 use super::program::{self, Step};
-use super::{Cpu, load, prefetch, store};
+use super::{Cpu, DEPTH_BLOCK, MAX_RUNNING_DEPTH, load, prefetch, store_all};
 use crate::parallel::Threads;
 
 pub const MAX_TILE_ROWS: usize = 8;
@@ -19,11 +22,6 @@ const SHORT_TILE_ROWS: usize = 4;
 pub const BLOCK_BYTES: usize = 192 << 10;
 /// The other steps of the epilogue run once this many outputs (8 KB, still in L1) are written.
 const EPILOGUE_SPAN: usize = 2048;
-
-/// A running sum of this many like terms is off by up to one part in 10,000, and the error grows with them.
-pub const MAX_RUNNING_DEPTH: usize = 8192;
-/// Longer sums are made in blocks of this many terms, which are added as doubles.
-pub const DEPTH_BLOCK: usize = 2048;
 
 /// Two vectors of 16 lanes.
 const MAX_WIDTH: usize = 32;
@@ -149,12 +147,15 @@ impl Product<'_> {
         let Panels { depth, columns, .. } = self.panels;
         let rows = out.len() / columns;
         let [panels, _, width] = self.panels.shape();
+        if rows == 1 && self.panels.vectors == one_row::VECTORS && panels >= one_row::PANELS {
+            return self.run_one_row(cpu, out);
+        }
         let tile_rows = self.panels.tile_rows();
         let cost = self.panels.cost(rows).saturating_add(program::cost(self.epilogue.rest) * out.len() / 8);
         let tasks = cpu.threads.task_count(cost);
 
         // Threads divide the rows, as the ops before and after do, unless the weights dwarf the rest.
-        let by_columns = depth * columns / 4 > rows * (depth + columns) || rows < 2 * tile_rows;
+        let by_columns = depth * columns / 2 > rows * (depth + columns) || rows < 2 * tile_rows;
         let threads = cpu.threads.count().min(tasks);
         let mut strips = panels.div_ceil((BLOCK_BYTES / (depth * width * 4).max(1)).max(1));
         if by_columns {
@@ -187,6 +188,17 @@ impl Product<'_> {
         // Strips that are there only for the cache's sake are not worth waking a helper for.
         let team = if tasks > 1 { &cpu.threads } else { &Threads::SERIAL };
         team.for_each(blocks.into_iter(), |block| self.run_block(cpu.level, block));
+    }
+
+    fn run_one_row(&self, cpu: &Cpu, out: &mut [f32]) {
+        let mut runs = Vec::new();
+        self.rows.runs(0, 1, &mut runs);
+        let row = match &runs[..] {
+            [whole] => Cow::Borrowed(whole[0]),
+            parts => parts.iter().map(|part| part[0]).collect::<Vec<_>>().concat().into(),
+        };
+        RowProduct { row: &row, packed: self.packed, epilogue: self.epilogue, start: self.start }
+            .run(cpu, out);
     }
 
     /// Fills the rows from `top` on, as the channels from `first_channel` on of a wider output, on this thread.
@@ -310,13 +322,6 @@ impl Tiles<'_, '_> {
                 }
             },
         );
-    }
-}
-
-#[inline(always)]
-pub(super) fn store_all<S: Simd, const VECTORS: usize>(vectors: [S::f32s; VECTORS], out: &mut [f32]) {
-    for (index, vector) in vectors.into_iter().enumerate() {
-        store::<S>(vector, out, index * S::f32s::LEN);
     }
 }
 

@@ -8,6 +8,7 @@ pub mod epilogue;
 pub mod gemm;
 pub mod layout;
 pub mod math;
+mod one_row;
 pub mod patches;
 pub mod peak;
 pub mod pool;
@@ -21,6 +22,11 @@ pub mod winograd;
 use fearless_simd::{Level, Simd, SimdBase};
 
 use crate::parallel::Threads;
+
+/// A running sum of this many like terms is off by up to one part in 10,000, and the error grows with them.
+pub const MAX_RUNNING_DEPTH: usize = 8192;
+/// Longer sums are made in blocks of this many terms, which are added as doubles.
+pub const DEPTH_BLOCK: usize = 2048;
 
 /// The instructions and the threads that a kernel may use.
 #[derive(Clone)]
@@ -66,6 +72,13 @@ fn load<S: Simd>(simd: S, values: &[f32], at: usize) -> S::f32s {
 #[inline(always)]
 fn store<S: Simd>(vector: S::f32s, values: &mut [f32], at: usize) {
     vector.store_slice(&mut values[at..][..S::f32s::LEN]);
+}
+
+#[inline(always)]
+fn store_all<S: Simd, const VECTORS: usize>(vectors: [S::f32s; VECTORS], out: &mut [f32]) {
+    for (index, vector) in vectors.into_iter().enumerate() {
+        store::<S>(vector, out, index * S::f32s::LEN);
+    }
 }
 
 /// Where the vectors that cover `len` values start. The last overlaps its neighbour, so `len >= lanes`.

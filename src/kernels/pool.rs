@@ -2,7 +2,7 @@
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::gemm::MAX_RUNNING_DEPTH;
+use super::MAX_RUNNING_DEPTH;
 use super::window::Window;
 use super::{Cpu, load, store, vector_starts};
 

@@ -2,7 +2,9 @@
 //!
 //! The output is the accumulator. A lone op is a chain too, so fusing never changes the arithmetic.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
+use std::sync::OnceLock;
 
 use fearless_simd::{Level, Simd, dispatch};
 
@@ -39,12 +41,36 @@ pub enum Operand<'a> {
     Slot(usize),
     Scalar(f32),
     Dense(&'a [f32]),
-    /// A pattern such as a per-channel bias, unrolled so that any chunk of it is one slice.
-    Periodic {
-        period: usize,
-        unrolled: Vec<f32>,
-    },
+    Periodic(Pattern<'a>),
     Gathered(Source<'a>, Layout),
+}
+
+/// Values that repeat, such as a per-channel bias.
+pub struct Pattern<'a> {
+    pub period: Cow<'a, [f32]>,
+    /// Long enough that any chunk is one slice of it. An epilogue that runs in registers never needs that.
+    unrolled: OnceLock<Vec<f32>>,
+}
+
+impl Pattern<'_> {
+    /// Its first `len` values.
+    pub fn repeated(&self, len: usize) -> Vec<f32> {
+        let mut values = Vec::with_capacity(len);
+        values.extend_from_slice(&self.period[..len.min(self.period.len())]);
+        while values.len() < len {
+            values.extend_from_within(..values.len().min(len - values.len()));
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn chunk(&self, start: usize, len: usize) -> &[f32] {
+        let (period, at) = (self.period.len(), start % self.period.len());
+        match self.period.get(at..at + len) {
+            Some(within) => within,
+            None => &self.unrolled.get_or_init(|| self.repeated(period + CHUNK))[at..][..len],
+        }
+    }
 }
 
 impl<'a> Operand<'a> {
@@ -60,20 +86,22 @@ impl<'a> Operand<'a> {
         }
         let layout = Layout::broadcast(from, to);
         let Some(period @ 1..=MAX_PERIOD) = layout.period() else { return Self::Gathered(source, layout) };
-        let mut unrolled = Vec::with_capacity(period + CHUNK);
-        unrolled.resize(period, 0.0);
-        source.read(&layout, 0, &mut unrolled);
-        while unrolled.len() < period + CHUNK {
-            unrolled.extend_from_within(..unrolled.len().min(period + CHUNK - unrolled.len()));
-        }
-        Self::Periodic { period, unrolled }
+        let period = match source {
+            Source::F32(values) => Cow::Borrowed(&values[..period]),
+            _ => {
+                let mut values = vec![0.0; period];
+                source.read(&layout, 0, &mut values);
+                Cow::Owned(values)
+            }
+        };
+        Self::Periodic(Pattern { period, unrolled: OnceLock::new() })
     }
 
     /// Whether the operand is the same for every pixel of an image with this many channels.
     pub fn is_per_channel(&self, channels: usize) -> bool {
         match self {
             Self::Scalar(_) => true,
-            Self::Periodic { period, .. } => *period == channels,
+            Self::Periodic(pattern) => pattern.period.len() == channels,
             _ => false,
         }
     }
@@ -84,7 +112,7 @@ impl<'a> Operand<'a> {
             Self::Scalar(scalar) => return Other::Scalar(*scalar),
             Self::Slot(slot) => &scratch[(slot + 1) * CHUNK..][..len],
             Self::Dense(values) => &values[start..][..len],
-            Self::Periodic { period, unrolled } => &unrolled[start % period..][..len],
+            Self::Periodic(pattern) => pattern.chunk(start, len),
             Self::Gathered(source, layout) => {
                 source.read(layout, start, &mut scratch[..len]);
                 &scratch[..len]

@@ -12,7 +12,7 @@ use crate::tensor::{Charge, DType, Shape, Tensor};
 
 #[derive(Clone, Default)]
 pub enum Item {
-    Tensor(View),
+    Tensor(Arc<View>),
     List(Arc<List>),
     Resource(Arc<Resource>),
     /// On the side of a `Switch` that was not taken. An op with such an input does not run.
@@ -117,13 +117,13 @@ impl Outputs for () {
 
 impl From<View> for Item {
     fn from(view: View) -> Self {
-        Self::Tensor(view)
+        Self::Tensor(Arc::new(view))
     }
 }
 
 impl From<Tensor> for Item {
     fn from(tensor: Tensor) -> Self {
-        Self::Tensor(tensor.into())
+        View::from(tensor).into()
     }
 }
 

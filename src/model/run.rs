@@ -205,7 +205,7 @@ impl Run {
             let visits = &compiled.schedule.routes[scope].visits[visit..];
             let segment =
                 Arc::new(Segment::compile(&self.engine, &mut self.strings, graph, visits, &self.slots));
-            compiled.segments.lock().insert(start, &segment);
+            compiled.segments.lock().offer(start, &segment);
             segment
         });
         segment.run(&self.engine, graph, &mut self.slots)?;

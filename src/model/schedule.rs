@@ -155,7 +155,7 @@ impl Schedule {
         for Route { visits, results, .. } in &mut routes {
             for operand in visits.iter_mut().flat_map(|visit| &mut visit.inputs).chain(results) {
                 if let Operand::Constant(Item::Tensor(view)) = operand {
-                    *view = view.map(|constant| as_weight(engine, constant, &mut adopted))?;
+                    *view = view.map(|constant| as_weight(engine, constant, &mut adopted))?.into();
                 }
             }
         }
@@ -373,7 +373,7 @@ pub fn settle(call: &mut Call, node: &Node, mut outputs: Vec<Item>) -> Result<Ve
             && view.dtype() != dtype
             && (view.dtype(), dtype) != (DType::F32, DType::F16)
         {
-            *view = view.map(|x| cast(call.cx, x, dtype))?;
+            *view = view.map(|x| cast(call.cx, x, dtype))?.into();
         }
     }
     Ok(outputs)

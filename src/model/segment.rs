@@ -104,7 +104,7 @@ impl Segment {
         visits: &[Visit],
         slots: &[Held],
     ) -> Self {
-        let recorder = Recorder::new(engine);
+        let recorder = Recorder::new(engine, visits.iter().take_while(|visit| visit.is_recordable).count());
         let mut tracer = Tracer::new(&recorder, slots);
         let mut call = Call { cx: &recorder, args: Vec::new(), strings, max_image_pixels: 0 };
         let recordable = visits.iter().take_while(|visit| visit.is_recordable);
@@ -156,7 +156,7 @@ impl Segment {
             slots[*slot] = match outline {
                 Outline::Tensor { shape, order, .. } => {
                     let stored = Tensor::new(shape.clone(), results.next().expect("one for each stand-in"))?;
-                    Item::Tensor(View::new(stored, order)).into()
+                    Item::from(View::new(stored, order)).into()
                 }
                 Outline::Known(item) => Held { item: item.clone(), is_known: true },
                 Outline::Other => unreachable!("a node that gives a list is not recorded"),

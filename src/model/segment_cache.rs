@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use super::segment::{Held, Segment};
 
-/// About fifty lengths of a small transformer.
+/// About sixty lengths of a small transformer.
 pub const MAX_BYTES: usize = 8 << 20;
 /// They are searched one by one, and a loop whose shapes grow would add one at every turn.
 const MAX_PER_START: usize = 128;
+/// A full cache takes only one new segment in this many. If it took all, a round of more shapes than it holds
+/// would push out each just before its next turn.
+const OFFERS_PER_ADMISSION: usize = 8;
 
 /// Where a segment starts, and the settings that it is compiled for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -31,6 +34,8 @@ pub struct SegmentCache {
     by_start: HashMap<Start, Vec<Cached>>,
     bytes: usize,
     clock: u64,
+    /// How many segments it has been offered while it was full.
+    offers: usize,
 }
 
 impl SegmentCache {
@@ -44,14 +49,20 @@ impl SegmentCache {
         Some(cached.segment.clone())
     }
 
-    pub fn insert(&mut self, start: Start, segment: &Arc<Segment>) {
+    pub fn offer(&mut self, start: Start, segment: &Arc<Segment>) {
         let bytes = segment.own_bytes();
         if bytes > MAX_BYTES / 2 {
             return;
         }
+        let variants = self.by_start.entry(start).or_default();
+        if self.bytes + bytes > MAX_BYTES || variants.len() == MAX_PER_START {
+            self.offers += 1;
+            if !self.offers.is_multiple_of(OFFERS_PER_ADMISSION) {
+                return;
+            }
+        }
         self.clock += 1;
         self.bytes += bytes;
-        let variants = self.by_start.entry(start).or_default();
         variants.push(Cached { segment: segment.clone(), bytes, last_use: self.clock });
         if variants.len() > MAX_PER_START {
             self.bytes -= variants.remove(0).bytes;

@@ -16,7 +16,8 @@ pub struct View {
 }
 
 pub fn plain_order(rank: usize) -> Shape {
-    (0..rank).collect()
+    const AXES: [usize; 6] = [0, 1, 2, 3, 4, 5];
+    AXES.get(..rank).map_or_else(|| (0..rank).collect(), Shape::from_slice)
 }
 
 /// The order that takes `[batch, channels, ..]` to `[batch, .., channels]`.
@@ -37,7 +38,7 @@ impl From<Tensor> for View {
 impl View {
     pub fn new(stored: Tensor, order: &[usize]) -> Self {
         assert_eq!(stored.rank(), order.len());
-        Self { stored, order: order.into() }
+        Self { stored, order: Shape::from_slice(order) }
     }
 
     pub fn stored(&self) -> &Tensor {
@@ -62,6 +63,9 @@ impl View {
     }
 
     pub fn shape(&self) -> Shape {
+        if self.order.is_sorted() {
+            return Shape::from_slice(self.stored.shape());
+        }
         (0..self.rank()).map(|axis| self.stored.shape()[self.stored_axis(axis)]).collect()
     }
 
@@ -170,6 +174,9 @@ impl View {
     }
 
     pub fn plain(&self, cx: &dyn Context) -> Result<Tensor> {
+        if self.order.is_sorted() {
+            return Ok(self.stored.clone());
+        }
         self.in_order(cx, &plain_order(self.rank()))
     }
 

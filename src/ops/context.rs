@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use super::op::{Device, Input, Instruction, Op, Output, Work};
 use crate::error::Result;
-use crate::tensor::{Buffer, Charge, DType, Holding, Recipe, Tensor, Value, element_count};
+use crate::tensor::{Buffer, Charge, DType, Holding, Recipe, Shape, Tensor, Value, element_count};
 
 /// A smaller constant is not worth sharing with other models.
 pub const MIN_WEIGHT_BYTES: usize = 4 << 10;
@@ -41,7 +41,7 @@ fn instruction(op: Arc<dyn Op>, inputs: &[&Tensor], shape: &[usize], dtype: DTyp
     Instruction {
         op,
         inputs: inputs.iter().map(|&input| input.clone()).collect(),
-        shape: shape.into(),
+        shape: Shape::from_slice(shape),
         dtype,
     }
 }
@@ -55,7 +55,7 @@ impl dyn Context + '_ {
     /// one form from another, so it must not look at shapes.
     pub fn derive(&self, op: impl Op, x: &Tensor, shape: &[usize], dtype: DType) -> Result<Tensor> {
         if let Some(form) = x.value().derived(&op).filter(|form| form.is_ready()) {
-            return Tensor::new(shape.into(), form);
+            return Tensor::new(Shape::from_slice(shape), form);
         }
         self.derive_anew(instruction(Arc::new(op), &[x], shape, dtype))
     }
@@ -88,7 +88,7 @@ impl dyn Context + '_ {
     ) -> Result<Tensor> {
         let mut buffer = self.allocate(dtype, element_count(shape)?)?;
         fill(buffer.of_mut())?;
-        Tensor::new(shape.into(), Value::ready(buffer))
+        Tensor::new(Shape::from_slice(shape), Value::ready(buffer))
     }
 
     /// [`Self::build`] for a constant of a model, which goes to the store of weights unless it is small.
@@ -103,7 +103,7 @@ impl dyn Context + '_ {
             return self.build(shape, dtype, fill);
         }
         let weight = Holding::new(&self.device().pool, dtype, len, |buffer| fill(buffer.of_mut()))?;
-        Tensor::new(shape.into(), Value::of_weight(weight))
+        Tensor::new(Shape::from_slice(shape), Value::of_weight(weight))
     }
 
     pub fn constant<T: Pod>(&self, shape: &[usize], dtype: DType, values: &[T]) -> Result<Tensor> {

@@ -10,9 +10,9 @@ use super::view::broadcast;
 use super::window::{Sliding, gradient, output_shape, spread};
 use crate::kernels::depthwise::{self as kernel, Stream};
 use crate::kernels::epilogue::Epilogue;
-use crate::kernels::gemm::{DEPTH_BLOCK, MAX_RUNNING_DEPTH};
 use crate::kernels::program::Step;
 use crate::kernels::window::Window;
+use crate::kernels::{DEPTH_BLOCK, MAX_RUNNING_DEPTH};
 
 fn image_window(input: &[usize], filter: &[usize], sliding: &Sliding) -> Result<(Window, [usize; 2])> {
     ensure!(input.len() == 4, Shape, "the input must have rank 4, but has shape {input:?}");

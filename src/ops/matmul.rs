@@ -22,8 +22,8 @@ pub fn matmul(
     transpose_b: bool,
 ) -> Result<Tensor> {
     let matrices = |x: &Tensor, transposed: bool| match *x.shape() {
-        [ref batch @ .., rows, columns] if transposed => Some((Shape::from(batch), columns, rows)),
-        [ref batch @ .., rows, columns] => Some((Shape::from(batch), rows, columns)),
+        [ref batch @ .., rows, columns] if transposed => Some((Shape::from_slice(batch), columns, rows)),
+        [ref batch @ .., rows, columns] => Some((Shape::from_slice(batch), rows, columns)),
         _ => None,
     };
     let sides = matrices(a, transpose_a).zip(matrices(b, transpose_b));
@@ -106,10 +106,11 @@ fn is_mostly_padding(panels: Panels, count: usize, others: usize) -> bool {
 }
 
 fn upright(cx: &dyn Context, x: &Tensor, transposed: bool) -> Result<Tensor> {
-    let mut order: Shape = (0..x.rank()).collect();
-    if transposed {
-        order.swap(x.rank() - 2, x.rank() - 1);
+    if !transposed {
+        return Ok(x.clone());
     }
+    let mut order: Shape = (0..x.rank()).collect();
+    order.swap(x.rank() - 2, x.rank() - 1);
     transpose(cx, x, &order)
 }
 

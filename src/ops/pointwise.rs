@@ -10,7 +10,7 @@ use crate::tensor::{DType, Shape, Tensor};
 
 pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Shape> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    let mut shape = Shape::from(long);
+    let mut shape = Shape::from_slice(long);
     for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
         let fits = *size == other || *size == 1 || other == 1;
         ensure!(fits, Shape, "Operands could not be broadcast together with shapes {a:?} and {b:?}");

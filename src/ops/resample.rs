@@ -1,7 +1,7 @@
 //! Resampling along one axis with any filter: cubic, area and antialiased resizes are one of these per axis.
 
 use super::prelude::*;
-use crate::kernels::gemm::MAX_RUNNING_DEPTH;
+use crate::kernels::MAX_RUNNING_DEPTH;
 use crate::tensor::{Value, element_count};
 
 /// How an output position is made: a sum of `width` weighted neighbours, from the one numbered `first` on.

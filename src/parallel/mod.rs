@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 const MIN_SHARED_COST: usize = 60_000;
 /// Enough tasks for a thread that falls behind to be relieved in small steps.
 const TASKS_PER_THREAD: usize = 8;
-const MIN_TASK_COST: usize = 20_000;
+const MIN_TASK_COST: usize = 10_000;
 
 #[derive(Clone)]
 pub struct Threads {

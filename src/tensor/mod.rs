@@ -33,10 +33,16 @@ pub fn element_count(shape: &[usize]) -> Result<usize> {
     }
 }
 
-#[derive(Clone)]
 pub struct Tensor {
     shape: Shape,
     value: Arc<Value>,
+}
+
+/// The derived one would copy the shape size by size.
+impl Clone for Tensor {
+    fn clone(&self) -> Self {
+        Self { shape: Shape::from_slice(&self.shape), value: self.value.clone() }
+    }
 }
 
 impl Tensor {
@@ -82,7 +88,7 @@ impl Tensor {
 
     /// The same storage under another shape.
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
-        Self::new(shape.into(), self.value.clone())
+        Self::new(Shape::from_slice(shape), self.value.clone())
     }
 
     /// The sizes of a tensor that must have rank `N`; `role` names it in the error.

@@ -12,6 +12,7 @@ use crate::error::{Result, bail, ensure};
 
 /// A cache line, so that no vector load straddles two.
 const ALIGNMENT: usize = 64;
+const TINY_BYTES: usize = 512;
 /// The system allocator recycles smaller blocks well by itself.
 const MIN_POOLED_BYTES: usize = 16 << 10;
 /// Room for a 48-megapixel photo beside the activations of a large model.
@@ -213,6 +214,10 @@ impl Pool {
 }
 
 fn fresh_block(bytes: usize) -> Option<Box<[u8]>> {
+    // glibc serves a small block from the thread's own cache, unless it is asked for zeros.
+    if bytes <= TINY_BYTES {
+        return Some(vec![1; bytes + ALIGNMENT].into());
+    }
     bytemuck::allocation::try_zeroed_slice_box(bytes + ALIGNMENT).ok()
 }
 

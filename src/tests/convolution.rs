@@ -135,10 +135,8 @@ fn winograd_convolutions() {
     for_each_case(24, |cx, rng| {
         let sizes = pick(rng, &[[3, 3], [3, 3], [3, 3], [3, 3], [5, 5], [1, 7], [7, 1]]);
         let has_small_tiles = sizes == [3, 3] && rng.bool();
-        let (batch, width) = match has_small_tiles {
-            true => (1, pick(rng, &[5, 6, 10])),
-            false => (rng.usize(1..3), pick(rng, &[15, 16, 17, 23])),
-        };
+        let batch = if has_small_tiles { 1 } else { rng.usize(1..3) };
+        let width = pick(rng, &[15, 16, 17, 23]);
         let channels = match sizes {
             [3, 3] if !has_small_tiles => [pick(rng, &[17, 33]), pick(rng, &[31, 63])],
             _ => [pick(rng, &[65, 79]), 63],
@@ -149,11 +147,12 @@ fn winograd_convolutions() {
             Winograd::choose(&cx.device().cpu, &window, channels[0], channels[1])
                 .is_some_and(|plan| plan.has_small_tiles() == has_small_tiles)
         };
-        let outputs = (7..64).map(|height| [height, width + height / 32]);
-        let output = outputs
-            .filter(is_chosen)
-            .nth(rng.usize(..if has_small_tiles { 1 } else { 3 }))
-            .expect("a size at which Winograd pays");
+        let outputs: Vec<_> = match has_small_tiles {
+            true => (5..20).flat_map(|height| (5..20).map(move |width| [height, width])).collect(),
+            false => (7..64).map(|height| [height, width + height / 32]).collect(),
+        };
+        let smallest: Vec<_> = outputs.into_iter().filter(is_chosen).take(3).collect();
+        let output = pick(rng, &smallest);
 
         let padding: Vec<_> = sizes.iter().map(|&size| [rng.usize(..size), rng.usize(..size)]).collect();
         let input = (0..2).map(|at| output[at] + sizes[at] - 1 - padding[at][0] - padding[at][1]).collect();

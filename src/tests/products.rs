@@ -5,6 +5,7 @@ use crate::kernels::math::{Binary, Unary};
 use crate::ops::Context;
 use crate::ops::elementwise::{binary, clamp, unary};
 use crate::ops::matmul::matmul;
+use crate::ops::view::slice;
 use crate::tensor::Tensor;
 
 /// Follows a producer with some of: a scale, a bias, a clamp, a residual and a swish. None amplifies errors much.
@@ -59,5 +60,20 @@ fn matrix_products() {
         });
         let actual = matmul(cx, &a.tensor(cx), &b.tensor(cx), flip_a, flip_b).unwrap();
         with_epilogue(cx, rng, actual, expected.within_sum_of(depth))
+    });
+}
+
+#[test]
+fn one_row_gives_the_bits_that_it_does_among_others() {
+    for_each_case(24, |cx, rng| {
+        let (depth, columns) = (pick(rng, &[1, 33, 700, 8193, 9000]), pick(rng, &[127, 128, 160, 250]));
+        let [rows, matrix, bias] = [&[2, depth][..], &[depth, columns], &[columns]]
+            .map(|shape| Array::finite(rng, shape).tensor(cx));
+        let layer = |x: &Tensor| {
+            let sum = binary(cx, Binary::Add, &matmul(cx, x, &matrix, false, false).unwrap(), &bias).unwrap();
+            unary(cx, Unary::Neg, &sum).unwrap()
+        };
+        let first_row = |x: &Tensor| slice(cx, x, &[0, 0], &[1, x.shape()[1]]).unwrap();
+        (layer(&first_row(&rows)), Array::read(cx, &first_row(&layer(&rows))))
     });
 }

@@ -7,9 +7,9 @@ use fearless_simd::prelude::*;
 use super::plan::{VECTORS, Winograd};
 use super::transforms;
 use crate::kernels::epilogue::Epilogue;
-use crate::kernels::gemm::{MAX_TILE_ROWS, multiply, store_all, tile_heights};
+use crate::kernels::gemm::{MAX_TILE_ROWS, multiply, tile_heights};
 use crate::kernels::window::Window;
-use crate::kernels::{load, store, vector_starts};
+use crate::kernels::{load, store, store_all, vector_starts};
 
 /// One cache line between the positions' matrices keeps them from all falling into the same cache sets.
 const LINE: usize = 16;

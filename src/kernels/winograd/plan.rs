@@ -2,7 +2,8 @@
 
 use super::transforms;
 use crate::kernels::Cpu;
-use crate::kernels::gemm::{MAX_RUNNING_DEPTH, Panels};
+use crate::kernels::MAX_RUNNING_DEPTH;
+use crate::kernels::gemm::Panels;
 use crate::kernels::window::{Axis, Window};
 
 const SMALL_TILE: [usize; 2] = [4, 4];
@@ -41,15 +42,17 @@ impl Winograd {
         // In cycles. A weight costs about one to fetch from memory, and small layers are bound by that.
         let (weights, pixels) = ((channels * columns) as f64, (window.batch * window.output_pixels()) as f64);
         let direct = window.tap_count() as f64 * weights * (pixels / (2 * lanes) as f64 + 1.0);
-        let mut best = (plan, plan.cost(window, lanes) as f64 + plan.positions() as f64 * weights);
-        if step == [4, 4] && Panels::new(cpu, channels, columns).width() == plan.width {
-            let small = Self { tile: SMALL_TILE, step: [2, 2], ..plan };
-            let blocks = small.tile_count(window).div_ceil(MIN_SMALL_TILES).max(2);
-            let per_weight = window.tap_count() as f64 + (20 * blocks) as f64 / lanes as f64;
-            let cost = small.cost(window, lanes) as f64 + per_weight * weights;
-            best = if cost < best.1 { (small, cost) } else { best };
+        let transformed = plan.cost(window, lanes) as f64 + plan.positions() as f64 * weights;
+        if !(16..=MAX_RUNNING_DEPTH).contains(&channels) || transformed >= 0.85 * direct {
+            return None;
         }
-        ((16..=MAX_RUNNING_DEPTH).contains(&channels) && best.1 < 0.85 * direct).then_some(best.0)
+        if step != [4, 4] || Panels::new(cpu, channels, columns).width() != plan.width {
+            return Some(plan);
+        }
+        let small = Self { tile: SMALL_TILE, step: [2, 2], ..plan };
+        let blocks = small.tile_count(window).div_ceil(MIN_SMALL_TILES).max(2);
+        let per_weight = window.tap_count() as f64 + (20 * blocks) as f64 / lanes as f64;
+        Some(if small.cost(window, lanes) as f64 + per_weight * weights < transformed { small } else { plan })
     }
 
     /// Small tiles read the filter as the direct product packs it. Each of their outputs is made only of its own

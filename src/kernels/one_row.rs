@@ -1,0 +1,97 @@
+//! The product of one row and a packed matrix.
+//!
+//! One panel's sums would each wait for the multiply-add before. So several panels are read side by side, which
+//! also keeps more of memory's latency hidden. Each output is summed in the order that the tiles use.
+
+use fearless_simd::{dispatch, prelude::*};
+
+use super::epilogue::Epilogue;
+use super::{Cpu, DEPTH_BLOCK, MAX_RUNNING_DEPTH, load, prefetch, program, store_all};
+
+/// Eight sums cover the latency of two multipliers.
+pub const PANELS: usize = 4;
+/// In a panel.
+pub const VECTORS: usize = 2;
+/// The columns of a group of panels, at 16 lanes.
+const MAX_COLUMNS: usize = PANELS * VECTORS * 16;
+/// How many floats ahead each panel is fetched.
+const AHEAD: usize = 256;
+
+type Sums<S> = [[<S as Simd>::f32s; VECTORS]; PANELS];
+
+pub struct RowProduct<'a> {
+    pub row: &'a [f32],
+    pub packed: &'a [f32],
+    pub epilogue: &'a Epilogue<'a>,
+    /// Where in its tensor the output starts, for the epilogue.
+    pub start: usize,
+}
+
+impl RowProduct<'_> {
+    pub fn run(&self, cpu: &Cpu, out: &mut [f32]) {
+        let group = PANELS * VECTORS * cpu.lanes();
+        // Fetching four weights takes about a cycle.
+        cpu.threads.for_rows(out, group, self.row.len() * group / 4, |first, out| {
+            for (left, out) in (first * group..).step_by(group).zip(out.chunks_mut(group)) {
+                dispatch!(cpu.level, simd => self.fill_group(simd, left, out));
+            }
+            program::apply(cpu.level, self.epilogue.rest, self.start + first * group, out);
+        });
+    }
+
+    #[inline(always)]
+    fn fill_group<S: Simd>(&self, simd: S, left: usize, out: &mut [f32]) {
+        let (depth, width) = (self.row.len(), VECTORS * S::f32s::LEN);
+        // The last group may lack panels, and reads its last one again in their place.
+        let last = (out.len() - 1) / width;
+        let lefts: [usize; PANELS] = std::array::from_fn(|panel| left + panel.min(last) * width);
+        let panels = lefts.map(|left| &self.packed[left * depth..][..depth * width]);
+        let sums = match depth {
+            ..=MAX_RUNNING_DEPTH => multiply(simd, self.row, panels),
+            _ => multiply_in_blocks(simd, self.row, panels),
+        };
+        let mut staged = [0.0; MAX_COLUMNS];
+        for (panel, sums) in sums.into_iter().enumerate() {
+            let mut tile = [sums];
+            self.epilogue.in_registers(simd, lefts[panel], &mut tile);
+            store_all::<S, VECTORS>(tile[0], &mut staged[panel * width..]);
+        }
+        out.copy_from_slice(&staged[..out.len()]);
+    }
+}
+
+#[inline(always)]
+fn multiply<S: Simd>(simd: S, row: &[f32], panels: [&[f32]; PANELS]) -> Sums<S> {
+    let width = VECTORS * S::f32s::LEN;
+    let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; PANELS];
+    let [a, b, c, d] = panels.map(|panel| panel.chunks_exact(width));
+    for (&value, ((a, b), (c, d))) in row.iter().zip(a.zip(b).zip(c.zip(d))) {
+        let value = S::f32s::splat(simd, value);
+        for (sums, weights) in sums.iter_mut().zip([a, b, c, d]) {
+            prefetch(simd.level(), weights.as_ptr().wrapping_add(AHEAD));
+            for (vector, sum) in sums.iter_mut().enumerate() {
+                *sum = value.mul_add(load(simd, weights, vector * S::f32s::LEN), *sum);
+            }
+        }
+    }
+    sums
+}
+
+#[inline(always)]
+fn multiply_in_blocks<S: Simd>(simd: S, row: &[f32], panels: [&[f32]; PANELS]) -> Sums<S> {
+    let width = VECTORS * S::f32s::LEN;
+    let (mut totals, mut staged) = ([0f64; MAX_COLUMNS], [0.0; MAX_COLUMNS]);
+    for (first, block) in (0..).step_by(DEPTH_BLOCK).zip(row.chunks(DEPTH_BLOCK)) {
+        let sums = multiply(simd, block, panels.map(|panel| &panel[first * width..]));
+        for (panel, sums) in sums.into_iter().enumerate() {
+            store_all::<S, VECTORS>(sums, &mut staged[panel * width..]);
+        }
+        totals.iter_mut().zip(staged).for_each(|(total, sum)| *total += f64::from(sum));
+    }
+    let totals = totals.map(|total| total as f32);
+    let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; PANELS];
+    for (vector, sum) in sums.as_flattened_mut().iter_mut().enumerate() {
+        *sum = load(simd, &totals, vector * S::f32s::LEN);
+    }
+    sums
+}
