@@ -38,7 +38,8 @@ impl Edge {
     }
 }
 
-pub type Compute = dyn Fn(&mut Call) -> Result<Vec<Item>> + Send + Sync;
+/// Submits the ops that a node stands for, given its inputs' shapes. A run that replays them does not call it.
+pub type Translation = dyn Fn(&mut Call) -> Result<Vec<Item>> + Send + Sync;
 
 /// Decides what a branch or a loop does next. It gets the node's inputs, and then the results of each scope.
 pub type Controller = Box<dyn FnMut(&mut Call) -> Result<Next> + Send>;
@@ -90,7 +91,7 @@ pub enum Kernel {
     Constant(Item),
     /// One of the values that its scope is entered with.
     Parameter(usize),
-    Op(Kind, Arc<Compute>),
+    Op(Kind, Arc<Translation>),
     Control(Flow, Arc<dyn Fn() -> Controller + Send + Sync>),
 }
 

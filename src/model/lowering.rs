@@ -162,10 +162,10 @@ pub struct Lowered {
 }
 
 pub fn op<R: Outputs>(
-    compute: impl Fn(&dyn Context, &mut Call) -> Result<R> + Send + Sync + 'static,
+    translate: impl Fn(&dyn Context, &mut Call) -> Result<R> + Send + Sync + 'static,
 ) -> Lowered {
-    let compute = move |call: &mut Call| compute(call.cx, call).map(R::into_items);
-    Lowered::new(Kernel::Op(Kind::Pure, Arc::new(compute)))
+    let translate = move |call: &mut Call| translate(call.cx, call).map(R::into_items);
+    Lowered::new(Kernel::Op(Kind::Pure, Arc::new(translate)))
 }
 
 pub fn constant(value: Tensor) -> Lowered {

@@ -239,7 +239,7 @@ impl Run {
             Kernel::Parameter(index) => {
                 self.level().parameters.get_mut(*index).map(std::mem::take).into_iter().collect()
             }
-            Kernel::Op(_, compute) => compute(&mut self.call(args))?,
+            Kernel::Op(_, translate) => translate(&mut self.call(args))?,
             // Its feed overrides this.
             Kernel::Input => vec![Item::Nothing],
             Kernel::Control(..) => unreachable!("handled above"),

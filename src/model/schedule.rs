@@ -271,11 +271,11 @@ impl Scheduling<'_> {
         node.after.iter().try_for_each(|edge| constant(edge).map(drop))?;
         match &node.kernel {
             Kernel::Constant(item) => settle(call, node, vec![item.clone()]).ok(),
-            Kernel::Op(Kind::Pure, compute) => {
+            Kernel::Op(Kind::Pure, translate) => {
                 let inputs =
                     node.inputs.iter().map(|edge| edge.as_ref().map_or(Some(Item::Nothing), constant));
                 call.args = inputs.collect::<Option<_>>()?;
-                compute(call).and_then(|outputs| settle(call, node, outputs)).ok()
+                translate(call).and_then(|outputs| settle(call, node, outputs)).ok()
             }
             _ => None,
         }

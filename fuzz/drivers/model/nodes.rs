@@ -61,11 +61,12 @@ pub fn run_node(choices: &[u8]) -> bool {
             *value = Attribute::Ints((0..len).map(|_| choices.integer()).collect());
         }
         site.problems.take();
-        let (Kernel::Op(_, compute), true) = (lower(&site).kernel, site.problems.borrow().is_empty()) else {
+        let (Kernel::Op(_, translate), true) = (lower(&site).kernel, site.problems.borrow().is_empty())
+        else {
             bail!(Unsupported, "the node is refused, or has nothing to compute");
         };
         for output in
-            compute(&mut Call { cx: engine, args, strings: &mut strings, max_image_pixels: 1 << 16 })?
+            translate(&mut Call { cx: engine, args, strings: &mut strings, max_image_pixels: 1 << 16 })?
         {
             if let Item::Tensor(view) = output {
                 engine.read(&view.plain(engine)?)?;

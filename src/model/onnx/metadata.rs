@@ -103,7 +103,7 @@ fn outputs_of(
     let node = &graph.nodes[node];
     let outputs = match &node.kernel {
         Kernel::Constant(Item::Tensor(view)) => vec![view.map(|x| stand_in(call.cx, x)).ok()?.into()],
-        Kernel::Op(_, compute) => {
+        Kernel::Op(_, translate) => {
             let input =
                 |edge: &Option<Edge>| edge.map_or(Some(Item::Nothing), |edge| known.get(&edge).cloned());
             call.args = node.inputs.iter().map(input).collect::<Option<_>>()?;
@@ -115,7 +115,7 @@ fn outputs_of(
                 call.args[1] = zeros.ok()?.into();
                 call.args[0] = call.view(0).and_then(|x| x.map(|x| blank(x.shape(), x.dtype()))).ok()?.into();
             }
-            compute(call).ok()?
+            translate(call).ok()?
         }
         _ => return None,
     };
