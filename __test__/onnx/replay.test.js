@@ -2,6 +2,7 @@
 
 const assert = require('node:assert/strict');
 const { test } = require('node:test');
+const { tenon } = require('@tensorflow/tfjs-node');
 const { FLOAT, floats, ints, model, node, open, scalar, tensor } = require('../support/onnx_models');
 
 const INTS = { type: 'int64' };
@@ -48,4 +49,52 @@ test('a stream of brief runs lets the event loop turn for each, and can be abort
   const aborted = session.run(feeds, { signal: controller.signal });
   controller.abort();
   await assert.rejects(aborted, { name: 'AbortError' });
+});
+
+test('a brief model that takes a long branch leaves the event loop, where it can be aborted', async (t) => {
+  const softmaxes = Array.from({ length: 2000 }, (_, at) => node('Softmax', [`v${at}`], `v${at + 1}`));
+  const long = [
+    node('Expand', ['x', ints(1000, 1000)], 'v0'),
+    ...softmaxes,
+    node('ReduceMax', ['v2000'], 'long'),
+  ];
+  const branches = {
+    then_branch: { nodes: long, outputs: { long: FLOAT } },
+    else_branch: { nodes: [node('Neg', ['x'], 'short')], outputs: { short: FLOAT } },
+  };
+  const session = await open(
+    t,
+    model([node('Greater', ['x', floats(0)], 'flag'), node('If', ['flag'], 'y', branches)]),
+  );
+  for (let run = 0; run < 100; run++) await session.run({ x: floats(-1) });
+  // On the event loop, the run would end before the timer could fire.
+  await assert.rejects(session.run({ x: floats(1) }, { signal: AbortSignal.timeout(5) }), {
+    name: 'AbortError',
+  });
+});
+
+test('neither masks nor noise pile up, within a run or between runs', async (t) => {
+  const { memoryLimit } = tenon.configure({});
+  t.after(() => tenon.configure({ memoryLimit }));
+  tenon.configure({ memoryLimit: 12 << 20 });
+  const layers = (layer) => Array.from({ length: 40 }, (_, at) => layer(`v${at}`, `v${at + 1}`)).flat();
+  const chain = (layer) => model(layers(layer), { inputs: { v0: FLOAT }, outputs: { v40: FLOAT } });
+  const ones = (side) => ({ v0: tensor('float32', new Float32Array(side * side).fill(1), [side, side]) });
+
+  const masked = await open(
+    t,
+    chain((x, y) => node('Trilu', [x], y)),
+  );
+  for (let side = 700; side > 100; side -= 10) {
+    const { v40 } = await masked.run(ones(side));
+    assert.deepEqual([v40.data[side - 1], v40.data[side]], [1, 0]);
+  }
+  const noisy = await open(
+    t,
+    chain((x, y) => [
+      node('RandomUniform', [], `${y}n`, { shape: [400, 400] }),
+      node('Add', [x, `${y}n`], y),
+    ]),
+  );
+  assert.ok((await noisy.run(ones(400))).v40.data.every((sum) => sum > 1 && sum < 41));
 });

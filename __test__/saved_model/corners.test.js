@@ -8,6 +8,7 @@ const tf = require('../..');
 const { resultOf } = require('../support/run_node');
 const { fixture, loadFixture, nodeNamed } = require('../support/saved_models');
 const { tempFolder } = require('../support/temp_folder');
+const { floatNode, writeGraph } = require('../support/tf_graphs');
 
 test('outputs whose keys look like numbers come in the order of a JavaScript object', async (t) => {
   const model = await loadFixture(t, 'corners');
@@ -60,4 +61,39 @@ test('a main op that changes a variable with an op that Tenon lacks is refused b
     code: 'ERR_TENON_UNSUPPORTED',
     message: /ApplyAdam/,
   });
+});
+
+test('a TensorFlow 1 variable is read after the assignment that comes before its use', async (t) => {
+  const nodes = [
+    { name: 'v', op: 'VariableV2', attributes: { dtype: { type: 1 } } },
+    floatNode('read', 'Identity', ['v']),
+    floatNode('square', 'Square', ['x']),
+    floatNode('set', 'Assign', ['v', 'square']),
+    floatNode('gate', 'Identity', ['x', '^set']),
+    floatNode('y', 'Add', ['gate', 'read']),
+  ];
+  const model = await tf.node.loadSavedModel(writeGraph(t, nodes));
+  t.after(() => model.dispose());
+  assert.deepEqual(
+    [1, 2, 3].map((x) => model.predict(tf.scalar(x)).arraySync()),
+    [2, 6, 12],
+  );
+});
+
+test('a brief model waits for a queued input off the event loop', async (t) => {
+  const model = await tf.node.loadSavedModel(writeGraph(t, [floatNode('y', 'Neg', ['x'])]));
+  t.after(() => model.dispose());
+  for (let run = 0; run < 100; run++) await model.predictAsync(tf.scalar(1));
+  const ones = tf.ones([1000, 1000]);
+  let [turns, pending] = [0];
+  const count = () => {
+    turns++;
+    pending = setImmediate(count);
+  };
+  count();
+  t.after(() => clearImmediate(pending));
+  const result = await model.predictAsync(ones.matMul(ones).matMul(ones).max());
+  assert.equal(result.arraySync(), -1e6);
+  // On the event loop, it would take one turn.
+  assert.ok(turns > 3, `${turns} turns`);
 });

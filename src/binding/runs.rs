@@ -137,14 +137,24 @@ struct Shared {
 }
 
 impl Shared {
-    fn advance(&self, deadline: Option<Instant>) -> Result<Stopped> {
+    fn job(self: &Arc<Self>, advance: impl FnOnce(&mut Run) -> Result<Pause> + Send + 'static) -> Job {
+        let shared = self.clone();
+        Job::new(move || {
+            let start = Instant::now();
+            let stopped = shared.advance(advance);
+            *shared.time_taken.lock() += start.elapsed();
+            stopped
+        })
+    }
+
+    fn advance(&self, advance: impl FnOnce(&mut Run) -> Result<Pause>) -> Result<Stopped> {
         let stage = std::mem::take(&mut *self.stage.lock());
         let mut run = match stage {
             Stage::Waiting(start) => Box::new(start()?),
             Stage::Paused(run) => run,
             Stage::Ended => bail!(InvalidHandle, "the run has ended"),
         };
-        let (is_done, node, values) = match run.advance(deadline)? {
+        let (is_done, node, values) = match advance(&mut run)? {
             Pause::Time => (false, None, Vec::new()),
             Pause::Hook(node, values) => (false, Some(node as u32), values),
             Pause::Done(values) => (true, None, values.into_iter().map(Some).collect()),
@@ -166,6 +176,7 @@ pub struct ModelRun {
     queue: Arc<Scheduler>,
     pool: Arc<Pool>,
     size_class: u32,
+    can_start_at_once: bool,
 }
 
 #[napi]
@@ -173,13 +184,14 @@ impl ModelRun {
     /// Runs up to the next hook or to the end. A loop also pauses once it has had `limit_ms`.
     #[napi]
     pub fn stretch(&self, limit_ms: Option<u32>) -> Job {
-        let shared = self.shared.clone();
-        Job::new(move || {
-            let start = Instant::now();
-            let stopped = shared.advance(limit_ms.map(|ms| start + Duration::from_millis(ms.into())));
-            *shared.time_taken.lock() += start.elapsed();
-            stopped
-        })
+        let limit = limit_ms.map(|ms| Duration::from_millis(ms.into()));
+        self.shared.job(move |run| run.advance(limit.map(|limit| Instant::now() + limit)))
+    }
+
+    /// A first stretch that stops before anything which may take long. `None` if even starting may.
+    #[napi]
+    pub fn brief_stretch(&self) -> Option<Job> {
+        self.can_start_at_once.then(|| self.shared.job(Run::advance_briefly))
     }
 
     /// Runs of a model that have the same class most likely cost about the same.
@@ -230,6 +242,8 @@ impl Session {
             let request = loaded.program.request(&feeds, &fetches, hooks)?;
             let arrivals = values.iter().map(|value| self.arrival(value)).collect::<Result<Vec<_>>>()?;
             let size_class = size_class(&arrivals);
+            let are_ready = arrivals.iter().all(|arrival| arrival.contents.value().is_ready());
+            let can_start_at_once = are_ready && loaded.program.is_scheduled(&request);
             let engine = self.engine.guest(loaded.threads.as_ref());
             let (queue, pool) = (engine.scheduler().clone(), engine.device().pool.clone());
             let start = move || {
@@ -242,7 +256,7 @@ impl Session {
             };
             let shared =
                 Shared { stage: Mutex::new(Stage::Waiting(Box::new(start))), time_taken: Mutex::default() };
-            Ok(ModelRun { shared: Arc::new(shared), queue, pool, size_class })
+            Ok(ModelRun { shared: Arc::new(shared), queue, pool, size_class, can_start_at_once })
         })
     }
 

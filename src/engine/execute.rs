@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::listing::Operand;
+use super::listing::Reference;
 use super::plan::{Pass, Plan};
 use crate::error::{Error, Result, bail, guard};
 use crate::ops::{Device, Input, Instruction, Output, Work};
@@ -99,7 +99,7 @@ impl<'a> Execution<'a> {
         }
     }
 
-    fn input<'s>(&'s self, operand: &'s Operand, written: usize) -> Result<Input<'s>> {
+    fn input<'s>(&'s self, operand: &'s Reference, written: usize) -> Result<Input<'s>> {
         let slot = &self.plan.slots[operand.line];
         let buffer = match &self.buffers[slot.place.buffer] {
             _ if slot.place.buffer == written => None,

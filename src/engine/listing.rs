@@ -5,7 +5,7 @@ use crate::tensor::{DType, Shape, Tensor};
 
 /// The value of an earlier line, under the shape that an op gives it.
 #[derive(Clone)]
-pub struct Operand {
+pub struct Reference {
     pub line: usize,
     pub shape: Shape,
 }
@@ -19,7 +19,7 @@ pub trait Shaped {
     }
 }
 
-impl Shaped for Operand {
+impl Shaped for Reference {
     fn sizes(&self) -> &[usize] {
         &self.shape
     }
@@ -34,11 +34,13 @@ impl Shaped for Tensor {
 /// One value, and how it is computed.
 pub struct Line {
     /// `None` for a value that is given, and for one that a rewrite has done away with.
-    pub instruction: Option<Instruction<Operand>>,
+    pub instruction: Option<Instruction<Reference>>,
     pub dtype: DType,
     pub len: usize,
     /// Whether something outside the listing can see the value, which must then be stored.
     pub is_observed: bool,
+    /// Whether its op checks data, and so runs even if nothing reads its result.
+    pub is_check: bool,
     /// How many operands name this line.
     pub uses: usize,
 }
@@ -62,7 +64,7 @@ pub struct Listing {
 impl Listing {
     /// Adds a value that comes from outside, and gives its line.
     pub fn give(&mut self, dtype: DType, len: usize) -> usize {
-        self.lines.push(Line { instruction: None, dtype, len, is_observed: false, uses: 0 });
+        self.lines.push(Line { instruction: None, dtype, len, is_observed: false, is_check: false, uses: 0 });
         self.lines.len() - 1
     }
 
@@ -77,29 +79,29 @@ impl Listing {
         let operand = |input: &Tensor| {
             let line = line_of(self, input);
             self.lines[line].uses += 1;
-            Operand { line, shape: Shape::from_slice(input.shape()) }
+            Reference { line, shape: Shape::from_slice(input.shape()) }
         };
         let instruction =
             Some(Instruction { op, inputs: inputs.iter().map(operand).collect(), shape, dtype });
-        self.lines.push(Line { instruction, dtype, len, is_observed: false, uses: 0 });
+        self.lines.push(Line { instruction, dtype, len, is_observed: false, is_check: false, uses: 0 });
         self.lines.len() - 1
     }
 
-    pub fn instruction(&self, line: usize) -> Option<&Instruction<Operand>> {
+    pub fn instruction(&self, line: usize) -> Option<&Instruction<Reference>> {
         self.lines[line].instruction.as_ref()
     }
 
     /// What computes an operand, if nothing else can see its result.
-    pub fn private_source(&self, operand: &Operand) -> Option<&Instruction<Operand>> {
+    pub fn private_source(&self, operand: &Reference) -> Option<&Instruction<Reference>> {
         self.instruction(operand.line).filter(|_| self.lines[operand.line].is_private())
     }
 
     /// Takes out an instruction, for a fused one that takes over its operands.
-    pub fn take(&mut self, line: usize) -> Instruction<Operand> {
+    pub fn take(&mut self, line: usize) -> Instruction<Reference> {
         self.lines[line].instruction.take().expect("a line that is computed")
     }
 
-    pub fn put(&mut self, line: usize, instruction: Instruction<Operand>) {
+    pub fn put(&mut self, line: usize, instruction: Instruction<Reference>) {
         self.lines[line].instruction = Some(instruction);
     }
 }

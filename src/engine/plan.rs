@@ -6,7 +6,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::listing::{Listing, Operand};
+use super::listing::{Listing, Reference};
 use super::places::{self, Place};
 use super::rewrite::{self, Counters};
 use crate::ops::Instruction;
@@ -15,7 +15,7 @@ use crate::tensor::DType;
 /// One op, which crosses memory once.
 pub struct Pass {
     pub line: usize,
-    pub instruction: Instruction<Operand>,
+    pub instruction: Instruction<Reference>,
     /// Buffers that the output may take over, best first. One that is given may turn out to have other owners.
     pub overwrites: SmallVec<[usize; 2]>,
     /// The buffers that no later pass reads.

@@ -15,11 +15,12 @@ use crate::tensor::{Buffer, Charge, DType, Shape, Tensor, Value, element_count};
 /// Arithmetic on shapes is done while recording. A larger result is computed at each run, and not kept.
 const MAX_FOLDED: usize = 4096;
 /// A recurrent layer has ops for each of its steps, and a long sequence is better left to the queue.
-const MAX_LINES: usize = 20_000;
-const MAX_RESERVED: usize = 1000;
+const MAX_LINES: usize = 12_000;
+/// Ops build masks and tables of indices for themselves, and a recording keeps them all. Larger ones are not recorded.
+const MAX_TABLE_BYTES: usize = 256 << 10;
 
 /// Where a run gets the value of a line that no pass computes.
-enum Source {
+enum Provision {
     Argument(usize),
     Constant(Arc<Value>),
     /// A form of an argument, which may have been kept with it from an earlier run.
@@ -47,8 +48,9 @@ impl Form {
 struct Record {
     listing: Listing,
     /// In the order of their lines.
-    sources: Vec<(usize, Source)>,
+    sources: Vec<(usize, Provision)>,
     arguments: usize,
+    table_bytes: usize,
     /// The first line of each label.
     labels: Vec<(usize, usize)>,
 }
@@ -61,7 +63,7 @@ impl Record {
         Tensor::new(shape, value)
     }
 
-    fn give(&mut self, source: Source, shape: &[usize], dtype: DType) -> Result<Tensor> {
+    fn give(&mut self, source: Provision, shape: &[usize], dtype: DType) -> Result<Tensor> {
         let line = self.listing.give(dtype, element_count(shape)?);
         self.sources.push((line, source));
         Self::stand_in(line, shape.into(), dtype)
@@ -78,17 +80,15 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    /// It has room for about `ops` ops to begin with.
-    pub fn new(engine: &'a Engine, ops: usize) -> Self {
-        let listing = Listing { lines: Vec::with_capacity(2 * ops.min(MAX_RESERVED)) };
-        Self { engine, record: RefCell::new(Record { listing, ..Record::default() }) }
+    pub fn new(engine: &'a Engine) -> Self {
+        Self { engine, record: RefCell::default() }
     }
 
     /// A stand-in for the next argument of a run.
     pub fn argument(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
         let record = &mut *self.record.borrow_mut();
         record.arguments += 1;
-        record.give(Source::Argument(record.arguments - 1), shape, dtype)
+        record.give(Provision::Argument(record.arguments - 1), shape, dtype)
     }
 
     /// If one of the ops from here on fails, its run gives this label with the error.
@@ -109,7 +109,7 @@ impl<'a> Recorder<'a> {
         let mut is_needed: Vec<_> =
             plan.slots.iter().map(|slot| slot.is_touched || slot.is_observed).collect();
         for (line, source) in sources.iter().rev() {
-            if let Source::Form(form) = source {
+            if let Provision::Form(form) = source {
                 is_needed[form.parent] |= is_needed[*line];
             }
         }
@@ -124,7 +124,14 @@ impl Context for Recorder<'_> {
     }
 
     fn allocate(&self, dtype: DType, len: usize) -> Result<Buffer> {
+        let table_bytes = &mut self.record.borrow_mut().table_bytes;
+        *table_bytes = table_bytes.saturating_add(len.saturating_mul(dtype.size()));
+        ensure!(*table_bytes <= MAX_TABLE_BYTES, Unsupported, "too many tables to record");
         self.engine.allocate(dtype, len)
+    }
+
+    fn make_room(&self, bytes: usize) {
+        self.engine.make_room(bytes);
     }
 
     fn charge(&self, charge: &mut Charge, bytes: usize) -> Result<()> {
@@ -141,14 +148,14 @@ impl Context for Recorder<'_> {
             return Tensor::new(instruction.shape, output);
         }
         let Record { listing, sources, .. } = &mut *self.record.borrow_mut();
-        ensure!(listing.lines.len() < MAX_LINES, OutOfMemory, "too many ops to record");
+        ensure!(listing.lines.len() < MAX_LINES, Unsupported, "too many ops to record");
         let shape = Shape::from_slice(&instruction.shape);
         let line = listing.push(instruction, |listing, input| {
             if !input.value().is_ready() {
                 return line_of(input);
             }
             let line = listing.give(input.dtype(), input.len());
-            sources.push((line, Source::Constant(input.value().clone())));
+            sources.push((line, Provision::Constant(input.value().clone())));
             line
         });
         Record::stand_in(line, shape, dtype)
@@ -166,7 +173,7 @@ impl Context for Recorder<'_> {
         let form = if self.is_given(&input) && element_count(&instruction.shape)? > 0 {
             let Instruction { op, shape, dtype, .. } = instruction;
             let instruction = Instruction { op, inputs: Default::default(), shape: shape.clone(), dtype };
-            let source = Source::Form(Box::new(Form {
+            let source = Provision::Form(Box::new(Form {
                 parent: line_of(&input),
                 parent_shape: input.shape().into(),
                 instruction,
@@ -187,7 +194,7 @@ impl Context for Recorder<'_> {
     /// The check is an op like any other, and fails the run.
     fn confirm(&self, checked: &Tensor) -> Result<()> {
         if !checked.value().is_ready() {
-            self.record.borrow_mut().listing.lines[line_of(checked)].uses += 1;
+            self.record.borrow_mut().listing.lines[line_of(checked)].is_check = true;
         }
         Ok(())
     }
@@ -200,7 +207,7 @@ impl Context for Recorder<'_> {
 /// A plan, and all that it needs besides its arguments.
 pub struct Recording {
     pub plan: Plan,
-    sources: Vec<(usize, Source)>,
+    sources: Vec<(usize, Provision)>,
     results: Vec<usize>,
     labels: Vec<(usize, usize)>,
 }
@@ -209,7 +216,9 @@ impl Recording {
     /// About how much memory it keeps alive, apart from weights. Of a constant that others hold too, it counts a share.
     pub fn own_bytes(&self) -> usize {
         let constants = self.sources.iter().map(|(_, source)| match source {
-            Source::Constant(value) if value.weight().is_none() => value.bytes() / Arc::strong_count(value),
+            Provision::Constant(value) if value.weight().is_none() => {
+                value.bytes() / Arc::strong_count(value)
+            }
             _ => 0,
         });
         self.plan.own_bytes() + size_of_val(&self.sources[..]) + constants.sum::<usize>()
@@ -255,12 +264,12 @@ impl Recording {
         let mut given = Vec::with_capacity(self.sources.len());
         for (line, source) in &self.sources {
             let value = match source {
-                Source::Constant(value) => value.clone(),
-                Source::Argument(number) => {
+                Provision::Constant(value) => value.clone(),
+                Provision::Argument(number) => {
                     engine.scheduler().wait_for(&arguments[*number]);
                     arguments[*number].clone()
                 }
-                Source::Form(form) => {
+                Provision::Form(form) => {
                     let parent = lookup(&given, form.parent).expect("a form comes after its parent");
                     form.of(engine, parent).map_err(|error| explain(error, *line))?
                 }

@@ -127,12 +127,6 @@ impl Engine {
         self.scheduler.promised_bytes().saturating_add(bytes) <= self.device.pool.usage().headroom()
     }
 
-    pub(super) fn make_room(&self, bytes: usize) {
-        if !self.has_ample_room(bytes) {
-            self.squeeze_in(bytes, &[]);
-        }
-    }
-
     /// Near the limit: whether `bytes` fit beside the results of the queue, less the `inputs` of a new op.
     ///
     /// Running the queue early would store what fusion may yet avoid, and so refuse a job that fits. That is left
@@ -159,6 +153,12 @@ impl Context for Engine {
     fn allocate(&self, dtype: DType, len: usize) -> Result<Buffer> {
         self.make_room(len.saturating_mul(dtype.size()));
         self.device.pool.allocate(dtype, len)
+    }
+
+    fn make_room(&self, bytes: usize) {
+        if !self.has_ample_room(bytes) {
+            self.squeeze_in(bytes, &[]);
+        }
     }
 
     fn charge(&self, charge: &mut Charge, bytes: usize) -> Result<()> {

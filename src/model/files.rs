@@ -20,15 +20,15 @@ pub enum Folder {
     Memory(HashMap<String, Bytes>, Option<Box<Folder>>),
 }
 
-pub trait Source: Read + Seek + Send {}
+pub trait Readable: Read + Seek + Send {}
 
-impl<T: Read + Seek + Send> Source for T {}
+impl<T: Read + Seek + Send> Readable for T {}
 
 /// An open file, which errors name.
 pub struct ModelFile {
     name: String,
     pub len: u64,
-    source: Box<dyn Source>,
+    source: Box<dyn Readable>,
 }
 
 impl Folder {
@@ -97,7 +97,10 @@ impl ModelFile {
     }
 
     /// What `pick` takes out of a file that is one protobuf. It gets the file's length too.
-    pub fn scan(&mut self, pick: impl FnOnce(&mut dyn Source, u64) -> io::Result<Vec<u8>>) -> Result<Bytes> {
+    pub fn scan(
+        &mut self,
+        pick: impl FnOnce(&mut dyn Readable, u64) -> io::Result<Vec<u8>>,
+    ) -> Result<Bytes> {
         self.check_size(self.len)?;
         pick(&mut *self.source, self.len).map(Bytes::from).map_err(|error| self.failure(error))
     }

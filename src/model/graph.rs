@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::call::Call;
-use super::item::Item;
+use super::item::{Item, Resource};
 use crate::error::{Result, bail, ensure};
 use crate::tensor::DType;
 
@@ -228,6 +228,17 @@ impl ModelGraph {
 
     pub fn dtype(&self, edge: Edge) -> Option<DType> {
         *self.nodes[edge.node].types.get(edge.output)?
+    }
+
+    /// The resource that a node's first input is, if that is known before the run.
+    pub fn resource_of(&self, node: usize) -> Option<&Arc<Resource>> {
+        let source = |node: &Node| Some(&self.nodes[(*node.inputs.first()?)?.node]);
+        let mut node = source(&self.nodes[node])?;
+        while matches!(node.class, OpClass::Identity | OpClass::Variable) {
+            node = source(node)?;
+        }
+        let Kernel::Constant(Item::Resource(resource)) = &node.kernel else { return None };
+        Some(resource)
     }
 
     /// The node, then the owner of its scope, and so on.

@@ -116,6 +116,11 @@ impl Program {
         self.request(&names(&self.signature.inputs), &names(&self.signature.outputs), Vec::new())
     }
 
+    /// Whether a run of this request can start without folding constants.
+    pub fn is_scheduled(&self, request: &Request) -> bool {
+        self.compiled.lock().iter().any(|compiled| compiled.schedule.request == *request)
+    }
+
     pub(super) fn compiled(
         &self,
         engine: &Engine,

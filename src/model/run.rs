@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::call::Call;
-use super::graph::{Controller, Edge, Kernel, ModelGraph, Next, Node, ROOT};
+use super::graph::{Controller, Edge, Kernel, Next, Node, ROOT};
 use super::item::Item;
 use super::program::{Compiled, Program};
-use super::schedule::{Operand, Request, Schedule, Visit, settle};
-use super::segment::{Held, Segment};
+use super::schedule::{Request, Schedule, Supply, Visit, settle};
+use super::segment::{BRIEF, Held, Segment};
 use super::segment_cache::Start;
 use super::strings::Strings;
 use crate::engine::Engine;
@@ -23,7 +23,7 @@ use crate::tensor::{DType, Tensor};
 const MAX_PROMISED_BYTES: usize = 256 << 20;
 
 pub enum Pause {
-    /// A loop has passed the deadline.
+    /// A loop has passed the deadline, or a brief stretch has come to something that may take long.
     Time,
     /// A hooked node has run. These are its outputs, computed, where they are tensors.
     Hook(usize, Vec<Option<Tensor>>),
@@ -133,7 +133,7 @@ impl Run {
         self.levels.last_mut().expect("the root is never left")
     }
 
-    fn gather(&self, operands: &[Operand]) -> Result<Vec<Item>> {
+    fn gather(&self, operands: &[Supply]) -> Result<Vec<Item>> {
         operands.iter().map(|operand| operand.fetch(|slot| Ok(self.slots[slot].item.clone()))).collect()
     }
 
@@ -147,6 +147,15 @@ impl Run {
 
     /// Closing the engine's scheduler aborts the run after the op that it is in.
     pub fn advance(&mut self, deadline: Option<Instant>) -> Result<Pause> {
+        self.walk(deadline, false)
+    }
+
+    /// Goes only as far as branches, loops and segments that have been brief before lead.
+    pub fn advance_briefly(&mut self) -> Result<Pause> {
+        self.walk(Some(Instant::now() + BRIEF), true)
+    }
+
+    fn walk(&mut self, deadline: Option<Instant>, is_brief: bool) -> Result<Pause> {
         let (compiled, program) = (self.compiled.clone(), self.program.clone());
         let schedule = &compiled.schedule;
         if let Some(outputs) = self.held.take() {
@@ -155,7 +164,13 @@ impl Run {
         loop {
             self.engine.check_abort()?;
             if self.engine.replays() && self.visit(schedule).is_some_and(|visit| visit.is_recordable) {
-                self.run_segment(&compiled, &program.graph)?;
+                let (start, known) = self.find_segment(&compiled);
+                if is_brief && !known.as_deref().is_some_and(Segment::is_brief) {
+                    return Ok(Pause::Time);
+                }
+                let segment = known.unwrap_or_else(|| self.compile_segment(&compiled, start));
+                segment.run(&self.engine, &program.graph, &mut self.slots)?;
+                self.level().next_visit += segment.visits;
             }
             let mut results = None;
             if self.visit(schedule).is_none() {
@@ -177,6 +192,9 @@ impl Run {
             }
             let visit = self.visit(schedule).expect("a visit, or the owner of the scope that has ended");
             let node = &program.graph.nodes[visit.node];
+            if is_brief && matches!(node.kernel, Kernel::Op(..)) {
+                return Ok(Pause::Time);
+            }
             let progress = match results {
                 Some(results) => self.steer(visit, node, results),
                 None => self.begin(visit, node),
@@ -195,22 +213,21 @@ impl Run {
         }
     }
 
-    /// Goes on to the end of the scope, or to a visit that needs real values.
-    fn run_segment(&mut self, compiled: &Compiled, graph: &ModelGraph) -> Result<()> {
+    /// What leads from here to the end of the scope, or to a visit that needs real values.
+    fn find_segment(&mut self, compiled: &Compiled) -> (Start, Option<Arc<Segment>>) {
         let &mut Level { scope, next_visit: visit, .. } = self.level();
         let start =
             Start { scope, visit, lanes: self.engine.device().cpu.lanes(), fuses: self.engine.fuses() };
-        let known = compiled.segments.lock().find(start, &self.slots);
-        let segment = known.unwrap_or_else(|| {
-            let visits = &compiled.schedule.routes[scope].visits[visit..];
-            let segment =
-                Arc::new(Segment::compile(&self.engine, &mut self.strings, graph, visits, &self.slots));
-            compiled.segments.lock().offer(start, &segment);
-            segment
-        });
-        segment.run(&self.engine, graph, &mut self.slots)?;
-        self.level().next_visit += segment.visits;
-        Ok(())
+        (start, compiled.segments.lock().find(start, &self.slots))
+    }
+
+    fn compile_segment(&mut self, compiled: &Compiled, start: Start) -> Arc<Segment> {
+        let visits = &compiled.schedule.routes[start.scope].visits[start.visit..];
+        let segment =
+            Segment::compile(&self.engine, &mut self.strings, &self.program.graph, visits, &self.slots);
+        let (segment, limit) = (Arc::new(segment), self.engine.device().pool.usage().limit);
+        compiled.segments.lock().offer(start, &segment, limit);
+        segment
     }
 
     fn finish(&mut self, direct: Vec<Item>) -> Result<Pause> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::call::Call;
 use super::edit::guards;
-use super::graph::{Edge, Flow, Kernel, Kind, ModelGraph, Node, ROOT, sort};
+use super::graph::{Edge, Flow, Kernel, Kind, ModelGraph, Node, OpClass, ROOT, sort};
 use super::item::Item;
 use super::strings::Strings;
 use crate::engine::Engine;
@@ -23,7 +23,7 @@ pub struct Request {
 }
 
 #[derive(Clone)]
-pub enum Operand {
+pub enum Supply {
     Constant(Item),
     Slot(usize),
 }
@@ -32,8 +32,8 @@ pub enum Operand {
 #[derive(Default)]
 pub struct Visit {
     pub node: usize,
-    pub inputs: Vec<Operand>,
-    pub after: Vec<Operand>,
+    pub inputs: Vec<Supply>,
+    pub after: Vec<Supply>,
     /// Outputs that something uses, and their slots.
     pub stores: Vec<(usize, usize)>,
     /// The slots that no later visit reads. Fusion and in-place reuse depend on their being emptied.
@@ -49,7 +49,7 @@ pub struct Visit {
     pub is_recordable: bool,
 }
 
-impl Operand {
+impl Supply {
     pub fn fetch(&self, read: impl FnOnce(usize) -> Result<Item>) -> Result<Item> {
         match self {
             Self::Constant(item) => Ok(item.clone()),
@@ -96,7 +96,7 @@ impl Visit {
 #[derive(Default)]
 pub struct Route {
     pub visits: Vec<Visit>,
-    pub results: Vec<Operand>,
+    pub results: Vec<Supply>,
     /// The slots that last until the results are taken.
     pub releases: Vec<usize>,
 }
@@ -133,11 +133,10 @@ impl Schedule {
             graph,
             operands: fed
                 .filter(|&(edge, _)| !is_guarded(edge) && !is_hooked_input(edge))
-                .map(|(edge, at)| (edge, Operand::Slot(at)))
+                .map(|(edge, at)| (edge, Supply::Slot(at)))
                 .collect(),
             routes: graph.scopes.iter().map(|_| Route::default()).collect(),
             places: HashMap::new(),
-            early: HashSet::new(),
             ports: request.feeds.len() + request.fetches.len(),
             slots: Vec::new(),
             last_reads: HashMap::new(),
@@ -154,7 +153,7 @@ impl Schedule {
         let mut adopted = HashMap::new();
         for Route { visits, results, .. } in &mut routes {
             for operand in visits.iter_mut().flat_map(|visit| &mut visit.inputs).chain(results) {
-                if let Operand::Constant(Item::Tensor(view)) = operand {
+                if let Supply::Constant(Item::Tensor(view)) = operand {
                     *view = view.map(|constant| as_weight(engine, constant, &mut adopted))?.into();
                 }
             }
@@ -187,12 +186,10 @@ fn as_weight(
 
 struct Scheduling<'a> {
     graph: &'a ModelGraph,
-    operands: HashMap<Edge, Operand>,
+    operands: HashMap<Edge, Supply>,
     routes: Vec<Route>,
     /// Where each node's visit is in its route.
     places: HashMap<usize, usize>,
-    /// The nodes that go first in their scope.
-    early: HashSet<usize>,
     /// How many slots the feeds and fetches take. Those are never emptied.
     ports: usize,
     /// The scope of each other slot.
@@ -238,34 +235,48 @@ impl Scheduling<'_> {
         let (overrides, is_hooked) = (own(&request.feeds, 0), request.hooks.binary_search(&number).is_ok());
         if let Some(outputs) = (overrides.is_empty() && !is_hooked).then(|| self.fold(node, call)).flatten() {
             let edges = (0..).map(|output| Edge { node: number, output });
-            self.operands.extend(edges.zip(outputs.into_iter().map(Operand::Constant)));
-            self.operands.insert(Edge::done(number), Operand::Constant(Item::Nothing));
+            self.operands.extend(edges.zip(outputs.into_iter().map(Supply::Constant)));
+            self.operands.insert(Edge::done(number), Supply::Constant(Item::Nothing));
             return Ok(());
         }
         let is_plain = matches!(node.kernel, Kernel::Op(..)) && !node.is(Kind::Effect);
         let is_recordable = is_plain && overrides.is_empty() && !is_hooked;
-        if !is_plain && !is_hooked && self.waits_for_no_op(node) {
-            self.early.insert(number);
-        }
         let captures = own(&request.fetches, request.feeds.len());
         let visit = Visit { node: number, overrides, captures, is_hooked, is_recordable, ..Visit::default() };
         self.routes[node.scope].visits.push(visit);
         Ok(())
     }
 
-    /// Such a node, as a loop's parameter or the read of a variable, would cut a segment in two if it came later.
-    fn waits_for_no_op(&self, node: &Node) -> bool {
-        let is_there = |edge: Edge| {
-            let is_outside = self.graph.nodes[edge.node].scope != node.scope;
-            self.operands.contains_key(&edge) || self.early.contains(&edge.node) || is_outside
-        };
-        node.scopes.is_empty() && node.edges().all(is_there)
+    /// The nodes that go first in their scope, where they cut no segment in two: parameters, and the reads of
+    /// variables that the run does not write.
+    fn early_nodes(&self) -> HashSet<usize> {
+        let graph = self.graph;
+        let visits = || self.routes.iter().flat_map(|route| &route.visits);
+        let resource = |visit: &Visit| graph.resource_of(visit.node).map(Arc::as_ptr);
+        let writers = visits().filter(|visit| graph.nodes[visit.node].class == OpClass::Writer);
+        let written: HashSet<_> = writers.map(resource).collect();
+
+        let mut early = HashSet::new();
+        for visit in visits().filter(|visit| !visit.is_hooked) {
+            let node = &graph.nodes[visit.node];
+            let is_read = node.is(Kind::Effect) && node.inputs.len() == 1 && resource(visit).is_some();
+            let is_unwritten = !written.contains(&None) && !written.contains(&resource(visit));
+            let is_there = |edge: Edge| {
+                let is_outside = graph.nodes[edge.node].scope != node.scope;
+                self.operands.contains_key(&edge) || early.contains(&edge.node) || is_outside
+            };
+            let may_move = matches!(node.kernel, Kernel::Parameter(_)) || (is_read && is_unwritten);
+            if may_move && node.edges().all(is_there) {
+                early.insert(visit.node);
+            }
+        }
+        early
     }
 
     /// `None` too if the op fails, since it may be in a branch that is never taken.
     fn fold(&self, node: &Node, call: &mut Call) -> Option<Vec<Item>> {
         let constant = |edge: &Edge| match self.operands.get(edge) {
-            Some(Operand::Constant(item)) => Some(item.clone()),
+            Some(Supply::Constant(item)) => Some(item.clone()),
             _ => None,
         };
         node.after.iter().try_for_each(|edge| constant(edge).map(drop))?;
@@ -283,9 +294,9 @@ impl Scheduling<'_> {
 
     /// Gives every visit its operands, now that each has its place.
     fn finish(mut self, request: &Request) -> (Vec<Route>, usize) {
-        let graph = self.graph;
+        let (graph, early) = (self.graph, self.early_nodes());
         for Route { visits, .. } in &mut self.routes {
-            visits.sort_by_key(|visit| !self.early.contains(&visit.node));
+            visits.sort_by_key(|visit| !early.contains(&visit.node));
             self.places.extend(visits.iter().map(|visit| visit.node).zip(0..));
         }
         for scope in 0..self.routes.len() {
@@ -293,7 +304,7 @@ impl Scheduling<'_> {
                 let number = self.routes[scope].visits[place].node;
                 let node = &graph.nodes[number];
                 let mut operand = |edge: Option<Edge>| {
-                    edge.map_or(Operand::Constant(Item::Nothing), |edge| self.operand(edge, scope, place))
+                    edge.map_or(Supply::Constant(Item::Nothing), |edge| self.operand(edge, scope, place))
                 };
                 let inputs = node.inputs.iter().map(|&edge| operand(edge)).collect();
                 let after = node.after.iter().map(|&edge| operand(Some(edge))).collect();
@@ -307,8 +318,8 @@ impl Scheduling<'_> {
             }
         }
         let direct = |edge: &Edge| match self.operands.get(edge) {
-            Some(&Operand::Slot(slot)) if slot >= self.ports => Operand::Constant(Item::Dead),
-            operand => operand.cloned().unwrap_or(Operand::Constant(Item::Dead)),
+            Some(&Supply::Slot(slot)) if slot >= self.ports => Supply::Constant(Item::Dead),
+            operand => operand.cloned().unwrap_or(Supply::Constant(Item::Dead)),
         };
         self.routes[ROOT].results = request.fetches.iter().map(direct).collect();
         (0..self.slots.len()).for_each(|slot| self.release(self.ports + slot, self.slots[slot]));
@@ -330,15 +341,15 @@ impl Scheduling<'_> {
     }
 
     /// Where the visit at `place` in `scope` finds a value.
-    fn operand(&mut self, edge: Edge, mut scope: usize, mut place: usize) -> Operand {
+    fn operand(&mut self, edge: Edge, mut scope: usize, mut place: usize) -> Supply {
         let home = self.graph.nodes[edge.node].scope;
         let operand = self.operands.entry(edge).or_insert_with(|| {
             let slot = self.ports + self.slots.len();
             self.routes[home].visits[self.places[&edge.node]].stores.push((edge.output, slot));
             self.slots.push(home);
-            Operand::Slot(slot)
+            Supply::Slot(slot)
         });
-        while let Operand::Slot(slot) = *operand
+        while let Supply::Slot(slot) = *operand
             && slot >= self.ports
         {
             let last = self.last_reads.entry([slot, scope]).or_default();

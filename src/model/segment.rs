@@ -3,7 +3,11 @@
 //! Its nodes are translated to ops once, on stand-ins for their inputs. It ends before the first node that needs
 //! more than shapes: one that reads data, has an effect or a hook, or works on lists or strings.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use super::call::Call;
 use super::graph::{Kernel, ModelGraph};
@@ -12,8 +16,11 @@ use super::schedule::{Visit, settle};
 use super::strings::Strings;
 use super::view::View;
 use crate::engine::{Engine, Recorder, Recording};
-use crate::error::{Error, Result, bail, ensure};
+use crate::error::{Code, Error, Result, bail, ensure};
 use crate::tensor::{DType, Shape, Tensor};
+
+/// Work of this length may hold up the event loop.
+pub const BRIEF: Duration = Duration::from_millis(1);
 
 /// What a slot of a run holds.
 #[derive(Clone, Default)]
@@ -30,7 +37,7 @@ impl From<Item> for Held {
 }
 
 /// All that a segment knows about a slot that it reads or writes.
-enum Outline {
+enum Description {
     /// A tensor with any values.
     Tensor {
         dtype: DType,
@@ -42,7 +49,7 @@ enum Outline {
     Other,
 }
 
-impl Outline {
+impl Description {
     fn of(item: &Item, is_known: bool) -> Self {
         match item {
             Item::List(_) | Item::Resource(_) => Self::Other,
@@ -88,8 +95,11 @@ fn are_equal(a: &View, b: &View) -> bool {
 pub struct Segment {
     /// How many visits it stands for. It is 0 if the very first needs more than shapes.
     pub visits: usize,
-    inputs: Vec<(usize, Outline)>,
-    outputs: Vec<(usize, Outline)>,
+    /// Not if a lack of memory, which may pass, has cut it short.
+    pub is_reusable: bool,
+    was_brief: AtomicBool,
+    inputs: Vec<(usize, Description)>,
+    outputs: Vec<(usize, Description)>,
     /// The slots that hold something when it starts, and that nothing reads after it.
     releases: Vec<usize>,
     pub recording: Recording,
@@ -104,37 +114,56 @@ impl Segment {
         visits: &[Visit],
         slots: &[Held],
     ) -> Self {
-        let recorder = Recorder::new(engine, visits.iter().take_while(|visit| visit.is_recordable).count());
+        let recorder = Recorder::new(engine);
         let mut tracer = Tracer::new(&recorder, slots);
         let mut call = Call { cx: &recorder, args: Vec::new(), strings, max_image_pixels: 0 };
-        let recordable = visits.iter().take_while(|visit| visit.is_recordable);
-        // Whatever has gone wrong happens again when the node gets real values, unless it was the lack of those.
-        let count = recordable.take_while(|visit| tracer.trace(visit, graph, &mut call).is_ok()).count();
+        let (mut count, mut is_reusable) = (0, true);
+        for visit in visits.iter().take_while(|visit| visit.is_recordable) {
+            // Whatever has gone wrong happens again when the node gets real values, unless it was the lack of those.
+            if let Err(error) = tracer.trace(visit, graph, &mut call) {
+                is_reusable = error.code != Code::OutOfMemory;
+                break;
+            }
+            count += 1;
+        }
         drop(call);
 
-        let Tracer { inputs, mut written, mut seen, .. } = tracer;
+        let Tracer { inputs, written, mut seen, .. } = tracer;
         let mut releases = Vec::new();
         for &slot in visits[..count].iter().flat_map(|visit| &visit.releases) {
-            seen[slot] = None;
+            seen.remove(&slot);
             if !matches!(slots[slot].item, Item::Nothing) {
                 releases.push(slot);
             }
         }
-        written.retain(|&slot| seen[slot].is_some());
-        let items = || written.iter().filter_map(|&slot| Some((slot, seen[slot].as_ref()?)));
+        let items = || written.iter().filter_map(|&slot| Some((slot, seen.get(&slot)?)));
         let outputs =
-            items().map(|(slot, item)| (slot, Outline::of(item, stand_in(item).is_none()))).collect();
+            items().map(|(slot, item)| (slot, Description::of(item, stand_in(item).is_none()))).collect();
         let recording = recorder.finish(items().filter_map(|(_, item)| stand_in(item)));
-        Self { visits: count, inputs, outputs, releases, recording }
+        Self {
+            visits: count,
+            is_reusable,
+            was_brief: AtomicBool::new(false),
+            inputs,
+            outputs,
+            releases,
+            recording,
+        }
     }
 
     pub fn fits(&self, slots: &[Held]) -> bool {
-        self.inputs.iter().all(|(slot, outline)| outline.fits(&slots[*slot]))
+        self.inputs.iter().all(|(slot, description)| description.fits(&slots[*slot]))
+    }
+
+    /// Whether its last run took less than [`BRIEF`].
+    pub fn is_brief(&self) -> bool {
+        self.was_brief.load(Relaxed)
     }
 
     pub fn own_bytes(&self) -> usize {
-        let outlines = self.inputs.iter().chain(&self.outputs).map(|(_, outline)| outline.own_bytes());
-        size_of::<Self>() + outlines.sum::<usize>() + self.recording.own_bytes()
+        let descriptions =
+            self.inputs.iter().chain(&self.outputs).map(|(_, description)| description.own_bytes());
+        size_of::<Self>() + descriptions.sum::<usize>() + self.recording.own_bytes()
     }
 
     /// Does to `slots`, which it [`Self::fits`], what its visits would.
@@ -143,23 +172,25 @@ impl Segment {
             return Ok(());
         }
         let arguments =
-            self.inputs.iter().filter_map(|(slot, outline)| match (outline, &slots[*slot].item) {
-                (Outline::Tensor { .. }, Item::Tensor(view)) => Some(view.stored().value().clone()),
+            self.inputs.iter().filter_map(|(slot, description)| match (description, &slots[*slot].item) {
+                (Description::Tensor { .. }, Item::Tensor(view)) => Some(view.stored().value().clone()),
                 _ => None,
             });
         let arguments = arguments.collect();
         self.releases.iter().for_each(|&slot| slots[slot] = Held::default());
 
         let explain = |error: Error, node: usize| error.in_op(&graph.nodes[node].describe());
+        let start = Instant::now();
         let mut results = self.recording.run(engine, arguments, explain)?.into_iter();
-        for (slot, outline) in &self.outputs {
-            slots[*slot] = match outline {
-                Outline::Tensor { shape, order, .. } => {
+        self.was_brief.store(start.elapsed() < BRIEF, Relaxed);
+        for (slot, description) in &self.outputs {
+            slots[*slot] = match description {
+                Description::Tensor { shape, order, .. } => {
                     let stored = Tensor::new(shape.clone(), results.next().expect("one for each stand-in"))?;
                     Item::from(View::new(stored, order)).into()
                 }
-                Outline::Known(item) => Held { item: item.clone(), is_known: true },
-                Outline::Other => unreachable!("a node that gives a list is not recorded"),
+                Description::Known(item) => Held { item: item.clone(), is_known: true },
+                Description::Other => unreachable!("a node that gives a list is not recorded"),
             };
         }
         Ok(())
@@ -179,30 +210,30 @@ fn has_strings(item: &Item) -> bool {
 struct Tracer<'a> {
     recorder: &'a Recorder<'a>,
     real: &'a [Held],
-    seen: Vec<Option<Item>>,
-    inputs: Vec<(usize, Outline)>,
+    seen: HashMap<usize, Item>,
+    inputs: Vec<(usize, Description)>,
     written: Vec<usize>,
 }
 
 impl<'a> Tracer<'a> {
     fn new(recorder: &'a Recorder<'a>, real: &'a [Held]) -> Self {
-        Self { recorder, real, seen: vec![None; real.len()], inputs: Vec::new(), written: Vec::new() }
+        Self { recorder, real, seen: HashMap::new(), inputs: Vec::new(), written: Vec::new() }
     }
 
     fn read(&mut self, slot: usize) -> Result<Item> {
-        if let Some(item) = &self.seen[slot] {
+        if let Some(item) = self.seen.get(&slot) {
             return Ok(item.clone());
         }
         let Held { item, is_known } = &self.real[slot];
-        self.inputs.push((slot, Outline::of(item, *is_known)));
+        self.inputs.push((slot, Description::of(item, *is_known)));
         let item = match &self.inputs[self.inputs.len() - 1].1 {
-            Outline::Tensor { dtype, shape, order } => {
+            Description::Tensor { dtype, shape, order } => {
                 View::new(self.recorder.argument(shape, *dtype)?, order).into()
             }
-            Outline::Known(item) => item.clone(),
-            Outline::Other => bail!(Unsupported, "a list or a resource cannot be recorded"),
+            Description::Known(item) => item.clone(),
+            Description::Other => bail!(Unsupported, "a list or a resource cannot be recorded"),
         };
-        Ok(self.seen[slot].insert(item).clone())
+        Ok(self.seen.entry(slot).or_insert(item).clone())
     }
 
     fn trace(&mut self, visit: &Visit, graph: &ModelGraph, call: &mut Call) -> Result<()> {
@@ -221,7 +252,7 @@ impl<'a> Tracer<'a> {
             outputs = Some(items);
         }
         visit.store(outputs, |slot, item| {
-            self.seen[slot] = Some(item);
+            self.seen.insert(slot, item);
             self.written.push(slot);
         });
         Ok(())

@@ -49,13 +49,15 @@ impl SegmentCache {
         Some(cached.segment.clone())
     }
 
-    pub fn offer(&mut self, start: Start, segment: &Arc<Segment>) {
+    /// A segment's tables count against the `memory_limit`, so the cache takes only a small share of that.
+    pub fn offer(&mut self, start: Start, segment: &Arc<Segment>, memory_limit: usize) {
+        let max_bytes = MAX_BYTES.min(memory_limit / 32);
         let bytes = segment.own_bytes();
-        if bytes > MAX_BYTES / 2 {
+        if bytes > max_bytes || !segment.is_reusable {
             return;
         }
         let variants = self.by_start.entry(start).or_default();
-        if self.bytes + bytes > MAX_BYTES || variants.len() == MAX_PER_START {
+        if self.bytes + bytes > max_bytes || variants.len() == MAX_PER_START {
             self.offers += 1;
             if !self.offers.is_multiple_of(OFFERS_PER_ADMISSION) {
                 return;
@@ -67,7 +69,7 @@ impl SegmentCache {
         if variants.len() > MAX_PER_START {
             self.bytes -= variants.remove(0).bytes;
         }
-        while self.bytes > MAX_BYTES {
+        while self.bytes > max_bytes {
             let lists = self.by_start.values_mut().filter(|variants| !variants.is_empty());
             let oldest = lists.min_by_key(|variants| variants[0].last_use).expect("what takes bytes");
             self.bytes -= oldest.remove(0).bytes;

@@ -16,6 +16,9 @@ pub trait Context {
 
     fn allocate(&self, dtype: DType, len: usize) -> Result<Buffer>;
 
+    /// Near the memory limit, frees what it can for `bytes` that are about to be allocated.
+    fn make_room(&self, bytes: usize);
+
     /// Counts memory that is not a tensor's against the limit, by raising `charge` to `bytes`.
     fn charge(&self, charge: &mut Charge, bytes: usize) -> Result<()>;
 
@@ -70,6 +73,7 @@ impl dyn Context + '_ {
             dtype: *dtype,
             len: element_count(shape)?,
         };
+        self.make_room(recipe.len * dtype.size());
         let Device { cpu, pool } = self.device();
         let form = Value::of_weight(weight.form(&recipe, |source, form| {
             let inputs = &[Input::new(inputs[0].shape(), source)];
@@ -102,6 +106,7 @@ impl dyn Context + '_ {
         if len * dtype.size() < MIN_WEIGHT_BYTES {
             return self.build(shape, dtype, fill);
         }
+        self.make_room(len * dtype.size());
         let weight = Holding::new(&self.device().pool, dtype, len, |buffer| fill(buffer.of_mut()))?;
         Tensor::new(Shape::from_slice(shape), Value::of_weight(weight))
     }

@@ -60,14 +60,14 @@ impl Hash for dyn Op {
 
 /// An op with its inputs, and the shape and type of its one output.
 #[derive(Clone)]
-pub struct Instruction<Operand = Tensor> {
+pub struct Instruction<T = Tensor> {
     pub op: Arc<dyn Op>,
-    pub inputs: SmallVec<[Operand; 2]>,
+    pub inputs: SmallVec<[T; 2]>,
     pub shape: Shape,
     pub dtype: DType,
 }
 
-impl<Operand> Instruction<Operand> {
+impl<T> Instruction<T> {
     pub fn output_len(&self) -> usize {
         self.shape.iter().product()
     }

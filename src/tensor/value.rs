@@ -25,7 +25,7 @@ pub struct Value {
     /// What every element is, where that is known without running anything.
     uniform: OnceLock<f64>,
     derived: Mutex<Vec<Derived>>,
-    /// The place in the queue of the op that computes this.
+    /// Where the op that computes this is: its place in the queue, or its line in a recording.
     ticket: AtomicU64,
     awaited: AtomicBool,
     may_vanish: AtomicBool,

@@ -50,7 +50,8 @@ struct Weight {
 
 struct State {
     elements: Elements,
-    forms: Vec<(Arc<dyn Identity>, Arc<Weight>)>,
+    /// Each lasts while a model holds it.
+    forms: Vec<(Arc<dyn Identity>, Weak<Weight>)>,
 }
 
 enum Elements {
@@ -103,14 +104,16 @@ impl Weight {
         make: impl FnOnce(&Buffer, &mut Buffer) -> Result<()>,
     ) -> Result<Arc<Self>> {
         let state = &mut *self.state.lock();
-        if let Some((_, form)) = state.forms.iter().find(|(key, _)| key.equals(&*recipe.key)) {
-            return Ok(form.clone());
+        state.forms.retain(|(_, form)| form.strong_count() > 0);
+        let mut known = state.forms.iter().filter(|(key, _)| key.equals(&*recipe.key));
+        if let Some(form) = known.find_map(|(_, form)| form.upgrade()) {
+            return Ok(form);
         }
         let source = self.elements(state)?;
         let mut contents = Buffer::unpooled(recipe.dtype, recipe.len)?;
         make(&source, &mut contents)?;
         let form = Self::new(contents, None);
-        state.forms.push((recipe.key.clone(), form.clone()));
+        state.forms.push((recipe.key.clone(), Arc::downgrade(&form)));
         if let Some(undo) = recipe.undo.clone() {
             state.elements = Elements::Dropped { in_use: Arc::downgrade(&source), form: form.clone(), undo };
         }

@@ -11,11 +11,11 @@ const PEAK_MARGIN = 2;
 /** For a model that has never run. */
 const GUESSED_BYTES = 256 << 20;
 
-/** The median of the first three. Of only two, it is the shorter. */
+/** The median of the newest three, or the shortest while there are fewer. */
 function typicalMs(costs: Cost[]): number {
-  const [first, second] = [costs[0].ms, (costs[1] ?? costs[0]).ms];
-  const third = costs.length > 2 ? costs[2].ms : 0;
-  return Math.max(Math.min(first, second), Math.min(Math.max(first, second), third));
+  const [a, b] = [costs[0].ms, (costs[1] ?? costs[0]).ms];
+  if (costs.length < 3) return Math.min(a, b);
+  return Math.max(Math.min(a, b), Math.min(Math.max(a, b), costs[2].ms));
 }
 
 /** The runs of a model that fetch the same values from inputs of about the same size. */

@@ -75,6 +75,7 @@ export interface Cost {
 
 export interface NativeRun {
   stretch(limitMs?: number): Job;
+  briefStretch(): Job | null;
   sizeClass(): number;
   cost(): Cost;
   abort(): void;

@@ -66,9 +66,6 @@ function areSmall(values: Crossing[]): boolean {
 /** A loop that blocks its thread comes back to JavaScript this often, where V8 can interrupt it. */
 const BLOCKING_STRETCH_MS = 20;
 
-/** A run that was expected to be brief, and still loops after this long, moves to a thread. */
-const BRIEF_STRETCH_MS = 1;
-
 const admission = new Admission(() => runtime.session.headroom());
 
 export function expectString(value: unknown, role: string): string {
@@ -132,7 +129,7 @@ export class Runner<Tensor> {
     const run = this.#begin(feeds, fetches);
     try {
       for (;;) {
-        const results = this.#stretchNow(run, BLOCKING_STRETCH_MS, interceptions);
+        const results = this.#stretchNow(run, run.stretch(BLOCKING_STRETCH_MS), interceptions);
         if (results) return this.#receive(results) as Tensor[];
       }
     } finally {
@@ -172,7 +169,8 @@ export class Runner<Tensor> {
         // Otherwise a stream of such runs would starve timers and sockets.
         await nextTurn();
         cancellation.throwIfRequested();
-        if (admission.hasOnlyOne) values = this.#stretchNow(run, BRIEF_STRETCH_MS, interceptions);
+        const job = admission.hasOnlyOne ? run.briefStretch() : null;
+        if (job) values = this.#stretchNow(run, job, interceptions);
       }
       values ??= await this.#runInBackground(run, interceptions, cancellation);
       kind.learn(run.cost());
@@ -193,12 +191,7 @@ export class Runner<Tensor> {
     }
   }
 
-  #stretchNow(
-    run: NativeRun,
-    limitMs: number,
-    interceptions: Interception<Tensor>[],
-  ): Crossing[] | undefined {
-    const job = run.stretch(limitMs);
+  #stretchNow(run: NativeRun, job: Job, interceptions: Interception<Tensor>[]): Crossing[] | undefined {
     job.runNow();
     return this.#afterStretch(run, job, interceptions);
   }

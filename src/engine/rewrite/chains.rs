@@ -7,7 +7,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::counters::Counters;
-use crate::engine::listing::{Listing, Operand, Shaped};
+use crate::engine::listing::{Listing, Reference, Shaped};
 use crate::error::Result;
 use crate::ops::chain::{Chain, Link, Map, Origin};
 use crate::ops::{Instruction, Op, Producer, Work};
@@ -110,12 +110,12 @@ fn groups(listing: &Listing) -> Vec<Group> {
     groups
 }
 
-fn merge(listing: &mut Listing, lines: &[usize], has_producer: bool) -> Instruction<Operand> {
+fn merge(listing: &mut Listing, lines: &[usize], has_producer: bool) -> Instruction<Reference> {
     let head = has_producer.then(|| listing.take(lines[0]));
-    let (mut chain, mut inputs) = (Chain::default(), SmallVec::<[Operand; 2]>::new());
+    let (mut chain, mut inputs) = (Chain::default(), SmallVec::<[Reference; 2]>::new());
     for &line in &lines[usize::from(has_producer)..] {
         let Instruction { op, inputs: operands, shape, .. } = listing.take(line);
-        let origin = |operand: Operand| match lines.iter().position(|&line| line == operand.line) {
+        let origin = |operand: Reference| match lines.iter().position(|&line| line == operand.line) {
             Some(at) => Origin::Result(at + usize::from(!has_producer)),
             None => {
                 inputs.push(operand);

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::counters::Counters;
-use crate::engine::listing::{Listing, Operand, Shaped};
+use crate::engine::listing::{Listing, Reference, Shaped};
 use crate::error::Result;
 use crate::kernels::program::MAX_PERIOD;
 use crate::kernels::sample::{Area, Stage};
@@ -68,10 +68,10 @@ pub fn fuse(listing: &mut Listing, counters: &mut Counters) {
 
 impl Staged {
     /// Takes in a stage whose image is its input number `image`, and gives that stage's inputs to `fused`.
-    fn prepend(&mut self, stage: &Instruction<Operand>, image: usize, fused: &mut Instruction<Operand>) {
+    fn prepend(&mut self, stage: &Instruction<Reference>, image: usize, fused: &mut Instruction<Reference>) {
         fused.inputs[0] = stage.inputs[image].clone();
         if let Some(&map) = stage.op.downcast::<Map>() {
-            let origin = |(at, operand): (usize, &Operand)| {
+            let origin = |(at, operand): (usize, &Reference)| {
                 if at == image {
                     return Origin::Result(0);
                 }

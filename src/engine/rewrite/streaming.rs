@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::chains::Layer;
 use super::counters::Counters;
-use crate::engine::listing::{Listing, Operand};
+use crate::engine::listing::{Listing, Reference};
 use crate::error::Result;
 use crate::ops::chain::Chain;
 use crate::ops::{Instruction, Op, Producer, Work};
@@ -55,11 +55,11 @@ fn can_stream_into(listing: &Listing, line: usize) -> Option<bool> {
     Some(source.channels() == sink.channels())
 }
 
-fn producer(instruction: &Instruction<Operand>) -> Option<&dyn Producer> {
+fn producer(instruction: &Instruction<Reference>) -> Option<&dyn Producer> {
     instruction.op.as_producer().or_else(|| instruction.op.downcast().map(Layer::producer))
 }
 
-fn layer(Instruction { op, inputs, .. }: &Instruction<Operand>) -> Layer {
+fn layer(Instruction { op, inputs, .. }: &Instruction<Reference>) -> Layer {
     let bare = || Layer { head: op.clone(), own_inputs: inputs.len(), epilogue: Chain::default() };
     op.downcast().cloned().unwrap_or_else(bare)
 }

@@ -56,6 +56,10 @@ impl Context for Sketch<'_> {
         self.real.allocate(dtype, len)
     }
 
+    fn make_room(&self, bytes: usize) {
+        self.real.make_room(bytes);
+    }
+
     fn charge(&self, charge: &mut Charge, bytes: usize) -> Result<()> {
         self.real.charge(charge, bytes)
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::build::{Builder, Mode, node_name};
 use super::source::{INIT_SIGNATURE, Source};
-use super::{ops, proto, state};
+use super::{ops, proto};
 use crate::engine::Engine;
 use crate::error::{Result, bail};
 use crate::model::graph::{Edge, Kernel, ModelGraph, OpClass};
@@ -35,7 +35,7 @@ fn is_empty(resource: &Resource) -> bool {
 /// The nodes that write to one of `targets`. For one inside a branch or a loop, that is the outermost of those.
 fn writers(graph: &ModelGraph, targets: &Resources) -> Vec<usize> {
     let writes = |&node: &usize| {
-        let Some(target) = state::target(graph, node).filter(|_| graph.nodes[node].class == OpClass::Writer)
+        let Some(target) = graph.resource_of(node).filter(|_| graph.nodes[node].class == OpClass::Writer)
         else {
             return false;
         };

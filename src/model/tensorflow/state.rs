@@ -11,31 +11,12 @@ use super::values::type_attribute;
 use super::vocabulary::import_file;
 use crate::error::{Result, ensure};
 use crate::model::common::movement::{element, int_tensor, int_vector};
-use crate::model::graph::{Edge, Kernel, Kind, ModelGraph, OpClass};
+use crate::model::graph::{Edge, Kernel, Kind, OpClass};
 use crate::model::item::{Item, Resource};
 use crate::model::lowering::{Lowered, Site, op};
 use crate::ops::create::fill;
 use crate::ops::gather::{gather, gather_nd};
 use crate::tensor::DType;
-
-/// The resource that a node's first input is, if that is known before the run.
-pub fn target(graph: &ModelGraph, node: usize) -> Option<&Arc<Resource>> {
-    let mut edge = (*graph.nodes[node].inputs.first()?)?;
-    loop {
-        match &graph.nodes[edge.node] {
-            source if matches!(source.class, OpClass::Identity | OpClass::Variable) => {
-                edge = (*source.inputs.first()?)?
-            }
-            source => {
-                return if let Kernel::Constant(Item::Resource(resource)) = &source.kernel {
-                    Some(resource)
-                } else {
-                    None
-                };
-            }
-        }
-    }
-}
 
 impl Builder<'_> {
     pub fn lower_state(
