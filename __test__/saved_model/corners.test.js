@@ -66,6 +66,12 @@ test('a main op that changes a variable with an op that Tenon lacks is refused b
 test('a TensorFlow 1 variable is read after the assignment that comes before its use', async (t) => {
   const nodes = [
     { name: 'v', op: 'VariableV2', attributes: { dtype: { type: 1 } } },
+    {
+      name: 'zero',
+      op: 'Const',
+      attributes: { dtype: { type: 1 }, value: { tensor: { dtype: 1, floats: [0] } } },
+    },
+    floatNode('init', 'Assign', ['v', 'zero']),
     floatNode('read', 'Identity', ['v']),
     floatNode('square', 'Square', ['x']),
     floatNode('set', 'Assign', ['v', 'square']),

@@ -23,7 +23,9 @@ const { root } = protobuf.parse(`
     }
     message Attribute {
       optional List list = 1; optional int64 integer = 3; optional int32 type = 6; optional Header function = 10;
+      optional Constant tensor = 8;
     }
+    message Constant { optional int32 dtype = 1; repeated float floats = 5; }
     message List { repeated int32 types = 6; }
   `);
 const [SavedModel, Node] = ['SavedModel', 'Node'].map((name) => root.lookupType(name));
@@ -52,6 +54,12 @@ function floatFunction(name, nodes) {
 const encodeNode = ({ encoded = Buffer.alloc(0), ...fields }) =>
   Buffer.concat([encoded, Node.encode(fields).finish()]);
 
+/** A node named `init` runs at load. */
+function initSignature(nodes) {
+  const key = '__saved_model_init_op';
+  return nodes.some(({ name }) => name === 'init') ? { [key]: { outputs: { [key]: { name: 'init' } } } } : {};
+}
+
 /** The folder of a model from the placeholder `x` to the node `y`, which is one of `nodes`. */
 function writeGraph(t, nodes, functions = []) {
   const placeholder = { name: 'x', op: 'Placeholder', attributes: { dtype: FLOAT } };
@@ -59,7 +67,7 @@ function writeGraph(t, nodes, functions = []) {
   const metaGraph = {
     info: { tags: ['serve'] },
     graph: { nodes: [placeholder, ...nodes].map(encodeNode), library: { functions } },
-    signatures: { serving_default: signature },
+    signatures: { serving_default: signature, ...initSignature(nodes) },
   };
   const folder = tempFolder(t);
   fs.writeFileSync(

@@ -19,7 +19,7 @@ use crate::ops::Context;
 use crate::ops::cast::cast;
 use crate::tensor::{DType, Tensor};
 
-/// A loop runs what it has queued once the outputs of that pass this, since they may pin as much.
+/// A run computes what it has queued once the outputs of that pass this, since they may pin as much.
 const MAX_PROMISED_BYTES: usize = 256 << 20;
 
 pub enum Pause {
@@ -184,11 +184,10 @@ impl Run {
                 results = Some(self.gather(&route.results)?);
                 self.release(&route.releases);
                 self.levels.pop();
-                if self.engine.scheduler().promised_bytes() > MAX_PROMISED_BYTES
-                    || !self.engine.has_ample_room(0)
-                {
-                    self.engine.scheduler().flush();
-                }
+            }
+            if self.engine.scheduler().promised_bytes() > MAX_PROMISED_BYTES || !self.engine.has_ample_room(0)
+            {
+                self.engine.scheduler().flush();
             }
             let visit = self.visit(schedule).expect("a visit, or the owner of the scope that has ended");
             let node = &program.graph.nodes[visit.node];
