@@ -161,19 +161,9 @@ test('every native entry point survives hostile arguments', async () => {
   loading.runNow();
   const model = session.finishLoad(loading);
   const node = () => pick(model.nodes()).name;
-  const crossing = () => ({
-    handle: handle(),
-    dtype: pick([number(), NATIVE_DTYPES.indexOf('string')]),
-    shape: shape(),
-    length: number(),
-  });
-  const runRequest = () => ({
-    feeds: [node()],
-    values: [crossing()],
-    fetches: [node()],
-    hooks: below(2) > 0 ? [...model.select(node()), number()] : [],
-    maxImagePixels: number(),
-  });
+  const crossing = () => [handle(), pick([number(), NATIVE_DTYPES.indexOf('string')])].concat(shape());
+  const names = () => [node()];
+  const hooks = () => (below(2) > 0 ? [...model.select(node()), number()] : []);
   objects.push(session.newFiles());
   const object = () => pick([session, ...objects]);
   const junk = () => pick([undefined, null, 'text', {}, () => {}, Symbol.iterator]);
@@ -183,7 +173,7 @@ test('every native entry point survives hostile arguments', async () => {
     beginJpeg: [handle, shape, request],
     beginPng: [handle, shape, number],
     beginRead: [handle],
-    beginRun: [() => model, runRequest],
+    beginRun: [() => model, names, () => [crossing()], names, hooks, number],
     decodeImage: [request, array],
     finishDecode: [object],
     finishRead: [object],

@@ -18,32 +18,9 @@ use crate::tensor::{DType, Pool, Shape, Tensor, element_count};
 /// An integer input this short is most likely a count or a shape, which decides how much work there is.
 const MAX_COUNTS: usize = 8;
 
-/// A tensor on its way in or out. Strings cross as bytes: each one's length in four, and then the string.
-#[napi(object)]
-pub struct Crossing {
-    pub handle: f64,
-    pub dtype: f64,
-    pub shape: Vec<f64>,
-    /// Of what the handle holds.
-    pub length: f64,
-}
-
-#[napi(object, object_to_js = false)]
-pub struct RunRequest {
-    pub feeds: Vec<String>,
-    pub values: Vec<Crossing>,
-    pub fetches: Vec<String>,
-    pub hooks: Vec<u32>,
-    pub max_image_pixels: f64,
-}
-
-#[napi(object, object_from_js = false)]
-pub struct Stop {
-    pub is_done: bool,
-    /// The hooked node, if that is why the run has stopped.
-    pub node: Option<u32>,
-    pub values: Vec<Option<Crossing>>,
-}
+/// A tensor on its way in: its handle, its dtype and its sizes. On its way out, the length of what the handle holds
+/// comes before the sizes. Strings cross as bytes: each one's length in four, and then the string.
+type Crossing = Vec<f64>;
 
 /// What a run has taken so far.
 #[napi(object, object_from_js = false)]
@@ -227,10 +204,17 @@ impl Drop for ModelRun {
 impl Session {
     /// Checks the names, and takes a hold on the values. Nothing runs yet.
     #[napi]
-    pub fn begin_run(&self, model: &Model, request: RunRequest) -> napi::Result<ModelRun, Code> {
+    pub fn begin_run(
+        &self,
+        model: &Model,
+        feeds: Vec<String>,
+        values: Vec<Crossing>,
+        fetches: Vec<String>,
+        hooks: Vec<u32>,
+        max_image_pixels: f64,
+    ) -> napi::Result<ModelRun, Code> {
         entry(|| {
-            let (loaded, RunRequest { feeds, values, fetches, hooks, max_image_pixels }) =
-                (model.loaded()?, request);
+            let loaded = model.loaded()?;
             ensure!(
                 feeds.len() == values.len(),
                 InvalidArgument,
@@ -260,25 +244,27 @@ impl Session {
         })
     }
 
+    /// The first list says whether the run is done, and then which hooked node it has stopped at, if any. The others
+    /// are the values, which are empty where they are not tensors.
     #[napi]
-    pub fn finish_stretch(&mut self, job: &Job) -> napi::Result<Stop, Code> {
+    pub fn finish_stretch(&mut self, job: &Job) -> napi::Result<Vec<Crossing>, Code> {
         entry(|| {
             let Stopped { is_done, node, values } = job.take()?;
-            let mut hand_over = |[tensor, contents]: [Tensor; 2]| {
-                let (shape, length) =
-                    (tensor.shape().iter().map(|&size| size as f64).collect(), contents.len() as f64);
-                Ok(Crossing {
-                    handle: self.handles.insert(contents.into_value())?,
-                    dtype: tensor.dtype() as u8 as f64,
-                    shape,
-                    length,
-                })
-            };
-            let values = values
-                .into_iter()
-                .map(|value| value.map(&mut hand_over).transpose())
-                .collect::<Result<_>>()?;
-            Ok(Stop { is_done, node, values })
+            let mut lists = vec![[u32::from(is_done)].into_iter().chain(node).map(f64::from).collect()];
+            for value in values {
+                let mut list = Crossing::new();
+                if let Some([tensor, contents]) = value {
+                    let len = contents.len() as f64;
+                    list.extend([
+                        self.handles.insert(contents.into_value())?,
+                        tensor.dtype() as u8 as f64,
+                        len,
+                    ]);
+                    list.extend(tensor.shape().iter().map(|&size| size as f64));
+                }
+                lists.push(list);
+            }
+            Ok(lists)
         })
     }
 
@@ -303,11 +289,12 @@ impl Session {
 }
 
 impl Session {
-    fn arrival(&self, Crossing { handle, dtype, shape, .. }: &Crossing) -> Result<Arrival> {
-        let (value, shape) = (
-            self.handles.get(*handle)?.clone(),
-            shape.iter().map(|&size| frame::one(size)).collect::<Result<Shape>>()?,
-        );
+    fn arrival(&self, crossing: &[f64]) -> Result<Arrival> {
+        let [handle, dtype, sizes @ ..] = crossing else {
+            bail!(InvalidArgument, "a tensor lacks its handle")
+        };
+        let value = self.handles.get(*handle)?.clone();
+        let shape = sizes.iter().map(|&size| frame::one(size)).collect::<Result<Shape>>()?;
         element_count(&shape)?;
         let text_shape = (frame::one::<DType>(*dtype)? == DType::String).then(|| shape.clone());
         let shape = if text_shape.is_some() { Shape::from_elem(value.len(), 1) } else { shape };

@@ -16,6 +16,7 @@ pub mod program;
 pub mod reduce;
 pub mod sample;
 pub mod softmax;
+pub mod standardize;
 pub mod window;
 pub mod winograd;
 

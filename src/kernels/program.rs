@@ -13,7 +13,7 @@ use super::layout::Layout;
 use super::math::{self, Binary, Other, Unary};
 
 /// 4 KB: the accumulator, a few slots and an operand stay in a 32 KB L1 cache.
-const CHUNK: usize = 1024;
+pub const CHUNK: usize = 1024;
 /// A longer pattern is gathered as it goes; unrolling it would cost more than it saves.
 pub const MAX_PERIOD: usize = 4 * CHUNK;
 

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -17,10 +17,13 @@ use super::strings::Strings;
 use super::view::View;
 use crate::engine::{Engine, Recorder, Recording};
 use crate::error::{Code, Error, Result, bail, ensure};
+use crate::ops::Context;
 use crate::tensor::{DType, Shape, Tensor};
 
 /// Work of this length may hold up the event loop.
 pub const BRIEF: Duration = Duration::from_millis(1);
+
+const NEVER: u64 = u64::MAX;
 
 /// What a slot of a run holds.
 #[derive(Clone, Default)]
@@ -97,7 +100,7 @@ pub struct Segment {
     pub visits: usize,
     /// Not if a lack of memory, which may pass, has cut it short.
     pub is_reusable: bool,
-    was_brief: AtomicBool,
+    last_run_ns: AtomicU64,
     inputs: Vec<(usize, Description)>,
     outputs: Vec<(usize, Description)>,
     /// The slots that hold something when it starts, and that nothing reads after it.
@@ -143,7 +146,7 @@ impl Segment {
         Self {
             visits: count,
             is_reusable,
-            was_brief: AtomicBool::new(false),
+            last_run_ns: AtomicU64::new(NEVER),
             inputs,
             outputs,
             releases,
@@ -155,9 +158,13 @@ impl Segment {
         self.inputs.iter().all(|(slot, description)| description.fits(&slots[*slot]))
     }
 
+    fn last_run(&self) -> Option<Duration> {
+        Some(self.last_run_ns.load(Relaxed)).filter(|&ns| ns != NEVER).map(Duration::from_nanos)
+    }
+
     /// Whether its last run took less than [`BRIEF`].
     pub fn is_brief(&self) -> bool {
-        self.was_brief.load(Relaxed)
+        self.last_run().is_some_and(|time| time < BRIEF)
     }
 
     pub fn own_bytes(&self) -> usize {
@@ -180,9 +187,12 @@ impl Segment {
         self.releases.iter().for_each(|&slot| slots[slot] = Held::default());
 
         let explain = |error: Error, node: usize| error.in_op(&graph.nodes[node].describe());
+        if self.last_run().is_some_and(|time| time >= BRIEF) {
+            engine.device().cpu.threads.rouse();
+        }
         let start = Instant::now();
         let mut results = self.recording.run(engine, arguments, explain)?.into_iter();
-        self.was_brief.store(start.elapsed() < BRIEF, Relaxed);
+        self.last_run_ns.store(start.elapsed().as_nanos() as u64, Relaxed);
         for (slot, description) in &self.outputs {
             slots[*slot] = match description {
                 Description::Tensor { shape, order, .. } => {

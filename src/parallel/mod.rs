@@ -76,6 +76,11 @@ impl Threads {
         }
     }
 
+    /// Wakes the helpers for work that is about to come, so that they are there for its first op.
+    pub fn rouse(&self) {
+        self.for_each(0..self.count(), |_| {});
+    }
+
     /// Cuts `out` between rows of `row_len`, and calls `run` with each piece and the index of its first row.
     pub fn for_rows<T: Send>(
         &self,

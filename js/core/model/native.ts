@@ -97,8 +97,16 @@ export interface ModelSession {
     threads: number | undefined,
   ): Job;
   finishLoad(job: Job): NativeModel;
-  beginRun(model: NativeModel, request: RunRequest): NativeRun;
-  finishStretch(job: Job): Stop;
-  replace(run: NativeRun, output: number, value: Crossing): void;
+  /** The lists of numbers are those of ./crossing. */
+  beginRun(
+    model: NativeModel,
+    feeds: string[],
+    values: number[][],
+    fetches: string[],
+    hooks: number[],
+    maxImagePixels: number,
+  ): NativeRun;
+  finishStretch(job: Job): number[][];
+  replace(run: NativeRun, output: number, value: number[]): void;
   endRun(run: NativeRun): void;
 }

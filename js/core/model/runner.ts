@@ -8,6 +8,7 @@ import { nextTurn, PART_BYTES, Pacer } from '../pacing';
 import { runtime } from '../runtime';
 import { Admission, type Applicant } from './admission';
 import type { Cancellation } from './cancellation';
+import { beginRun, finishStretch, pack } from './crossing';
 import { History } from './history';
 import type { Crossing, ModelNode, NativeModel, NativeRun, Signature } from './native';
 
@@ -231,7 +232,7 @@ export class Runner<Tensor> {
   #begin(feeds: Feeds<Tensor>, fetches: string[]): NativeRun {
     return withSpent((spent) => {
       const values = feeds.map(([name, tensor]) => this.dialect.send(tensor, name, spent));
-      return runtime.session.beginRun(this.model, {
+      return beginRun(this.model, {
         feeds: feeds.map(([name]) => name),
         values,
         fetches: fetches.map((name) => expectString(name, 'The name of an output')),
@@ -248,8 +249,7 @@ export class Runner<Tensor> {
 
   #discard(job: Job): void {
     try {
-      for (const value of runtime.session.finishStretch(job).values)
-        if (value) runtime.session.dispose(value.handle);
+      for (const value of finishStretch(job).values) if (value) runtime.session.dispose(value.handle);
     } catch {
       // It failed because it was aborted.
     }
@@ -266,7 +266,7 @@ export class Runner<Tensor> {
 
   /** Gives the results if the run has ended. */
   #afterStretch(run: NativeRun, job: Job, interceptions: Interception<Tensor>[]): Crossing[] | undefined {
-    const { isDone, node, values } = this.#explained(() => runtime.session.finishStretch(job));
+    const { isDone, node, values } = this.#explained(() => finishStretch(job));
     if (isDone) return values as Crossing[];
     if (node === undefined) return undefined;
     const hooks = interceptions.filter(({ nodes }) => nodes.has(node));
@@ -297,7 +297,9 @@ export class Runner<Tensor> {
         throw invalid(`The hook on '${name}' gave a promise, and must be synchronous`);
       }
       tensor = result as Tensor;
-      withSpent((spent) => runtime.session.replace(run, output, this.dialect.send(tensor, name, spent)));
+      withSpent((spent) =>
+        runtime.session.replace(run, output, pack(this.dialect.send(tensor, name, spent))),
+      );
     }
   }
 }

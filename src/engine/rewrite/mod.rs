@@ -5,6 +5,7 @@
 
 mod chains;
 mod counters;
+mod layer_norm;
 mod padding;
 pub mod sampling;
 mod streaming;
@@ -18,7 +19,7 @@ use super::listing::Listing;
 /// In this order, since each takes ops that the later ones could also use.
 pub fn fuse(listing: &mut Listing) -> Counters {
     let mut counters = Counters::default();
-    for rewrite in [sampling::fuse, padding::fuse, chains::fuse, streaming::fuse] {
+    for rewrite in [layer_norm::fuse, sampling::fuse, padding::fuse, chains::fuse, streaming::fuse] {
         rewrite(listing, &mut counters);
     }
     counters

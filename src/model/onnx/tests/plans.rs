@@ -52,6 +52,26 @@ fn a_plan_shows_its_fusion_and_its_buffers() {
 }
 
 #[test]
+fn a_layer_norm_is_one_pass() {
+    let mut draft = Draft::default();
+    let (x, scale) = (draft.input(DType::F32), draft.constant(DType::F32, &[2], &[3f32, 4.0]));
+    let y = draft.node("LayerNormalization", &[&x, &scale, &scale]);
+    let engine = new_engine();
+    let program = load(&engine, &draft.file(&[&y]));
+    let results = run(&engine, &program, |cx| {
+        vec![cx.constant(&[2, 2], DType::F32, &[0f32, 900.0, 900.0, 0.0]).unwrap()]
+    });
+    assert!(
+        floats(&results[0])
+            .iter()
+            .zip([0.0, 8.0, 6.0, 0.0])
+            .all(|(actual, wanted)| (actual - wanted).abs() < 1e-5)
+    );
+    let plan = program.segments()[0].recording.plan.to_string();
+    assert!(plan.lines().count() == 1 && plan.contains("Layer { head: Standardize { row_len: 2"), "{plan}");
+}
+
+#[test]
 fn a_loop_is_compiled_once_however_often_it_turns() {
     let mut draft = Draft::default();
     let (x, turns) = (draft.input(DType::F32), draft.input(DType::I64));

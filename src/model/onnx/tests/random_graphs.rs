@@ -110,6 +110,23 @@ impl Generator {
         })
     }
 
+    /// In either spelling. What it makes on the way may be picked later, which keeps it from being rewritten.
+    fn layer_norm(&mut self, x: &Image) -> String {
+        if self.rng.bool() {
+            let scale = self.weights(&[WIDTH]);
+            return self.draft.node("LayerNormalization", &[&x.name, &scale]);
+        }
+        let (axis, two) = (self.rng.i64(1..4), self.draft.constant(DType::F32, &[], &[2f32]));
+        let mean = self.draft.node_with("ReduceMean", &[&x.name], vec![ints("axes", &[axis])]);
+        let centred = self.draft.node("Sub", &[&x.name, &mean]);
+        let squares = self.draft.node("Pow", &[&centred, &two]);
+        let variance = self.draft.node_with("ReduceMean", &[&squares], vec![ints("axes", &[axis])]);
+        let sum = self.draft.node("Add", &[&variance, &two]);
+        let deviation = self.draft.node("Sqrt", &[&sum]);
+        self.images.push(Image { name: centred.clone(), channels: x.channels });
+        self.draft.node("Div", &[&centred, &deviation])
+    }
+
     fn reshape_by_data(&mut self, x: &Image) -> String {
         let (shape, flat) = (self.draft.node("Shape", &[&x.name]), self.draft.node("Flatten", &[&x.name]));
         let shape = self.draft.node("Add", &[&shape, &self.zero]);
@@ -119,7 +136,7 @@ impl Generator {
     fn add_image(&mut self) {
         let x = self.pick(|_| true);
         let alike = |name| Image { name, channels: x.channels };
-        let image = match self.rng.u8(..20) {
+        let image = match self.rng.u8(..22) {
             0..5 => self.convolution(&x),
             5 => {
                 let other = self.pick(|image| image.channels <= 40);
@@ -135,6 +152,7 @@ impl Generator {
             10 => alike(self.branch(&x)),
             11 => alike(self.repeat(&x)),
             12 => alike(self.reshape_by_data(&x)),
+            13 | 14 => alike(self.layer_norm(&x)),
             _ => alike(self.elementwise(&x)),
         };
         self.images.push(image);
