@@ -23,6 +23,9 @@ pub const BLOCK_BYTES: usize = 192 << 10;
 /// The other steps of the epilogue run once this many outputs (8 KB, still in L1) are written.
 const EPILOGUE_SPAN: usize = 2048;
 
+/// With more rows, waiting for a strip of weights takes little time beside multiplying by it.
+const FEW_ROWS: usize = 64;
+
 /// Two vectors of 16 lanes.
 const MAX_WIDTH: usize = 32;
 /// Enough to cover the next tile's rows while the first panel is multiplied.
@@ -187,7 +190,9 @@ impl Product<'_> {
         }
         // Strips that are there only for the cache's sake are not worth waking a helper for.
         let team = if tasks > 1 { &cpu.threads } else { &Threads::SERIAL };
-        team.for_each(blocks.into_iter(), |block| self.run_block(cpu.level, block));
+        let run =
+            if by_columns && rows <= FEW_ROWS && strips > 1 { Self::run_by_panels } else { Self::run_block };
+        team.for_each(blocks.into_iter(), |block| run(self, cpu.level, block));
     }
 
     fn run_one_row(&self, cpu: &Cpu, out: &mut [f32]) {
@@ -208,11 +213,20 @@ impl Product<'_> {
     }
 
     fn run_block(&self, level: Level, block: Share) {
-        dispatch!(level, simd => self.block(simd, block));
+        dispatch!(level, simd => self.block(simd, block, self.epilogue.rest));
+    }
+
+    /// For few rows, whose weights come from far away. Each panel is fetched while they pass over the one before.
+    fn run_by_panels(&self, level: Level, Share { top, left, first_channel, mut out }: Share) {
+        let width = self.panels.width();
+        for (left, out) in (left..).step_by(width).zip(out.axis_chunks_iter_mut(Axis(1), width)) {
+            dispatch!(level, simd => self.block(simd, Share { top, left, first_channel, out }, &[]));
+        }
+        self.finish(level, self.epilogue.rest, top, left, out);
     }
 
     #[inline(always)]
-    fn block<S: Simd>(&self, simd: S, Share { top, left, first_channel, mut out }: Share) {
+    fn block<S: Simd>(&self, simd: S, Share { top, left, first_channel, mut out }: Share, steps: &[Step]) {
         let (height, tile_rows) = (out.nrows(), self.panels.tile_rows());
         let packed = &self.packed[left * self.panels.depth..];
         let strip_len = out.ncols().next_multiple_of(self.panels.width()) * self.panels.depth;
@@ -236,9 +250,9 @@ impl Product<'_> {
             }
             let done = done + count;
             let due = done == height || (done - finished) * out.ncols() >= EPILOGUE_SPAN;
-            if due && !self.epilogue.rest.is_empty() {
+            if due && !steps.is_empty() {
                 let written = out.slice_axis_mut(Axis(0), (finished..done).into());
-                self.finish(simd.level(), self.epilogue.rest, top + finished, left, written);
+                self.finish(simd.level(), steps, top + finished, left, written);
                 finished = done;
             }
         }
