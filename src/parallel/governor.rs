@@ -27,6 +27,8 @@ const TOLERATED_LOSS: f64 = 0.18;
 const STRAINING_LOSS: f64 = 0.05;
 /// The loss to bear once another Tenon process has given way: any sign of shared cores is enough to follow it.
 const TOLERATED_LOSS_AMONG_PEERS: f64 = 0.02;
+/// A thread that only takes turns with others is back on its core by then.
+const LONGEST_SLICE: Duration = Duration::from_millis(16);
 const UNLIMITED: usize = usize::MAX;
 
 /// How shared ops went for their callers.
@@ -124,7 +126,11 @@ impl Governor {
         }
     }
 
-    fn add(&mut self, op: Timing) {
+    fn add(&mut self, mut op: Timing) {
+        // A quota stops all threads, and it is chance whether the caller was working or waiting just then.
+        if op.stalled > LONGEST_SLICE {
+            op.descheduled += std::mem::take(&mut op.stalled);
+        }
         self.timing.threads = self.timing.threads.max(op.threads);
         self.timing.total += op.total;
         self.timing.descheduled += op.descheduled;
@@ -188,7 +194,9 @@ mod tests {
         let mut governor = governor_at(start);
         let run_window = |window: u32| {
             let threads = threads.min(governor.limit);
-            governor.add(window_with(threads, machine(threads)));
+            let each_op = machine(threads).map(|share| share / 10.0);
+            (0..10)
+                .for_each(|_| governor.add(Timing { total: WINDOW / 10, ..window_with(threads, each_op) }));
             governor.advance_to(start + WINDOW * window);
             governor.limit
         };
@@ -236,6 +244,13 @@ mod tests {
             has_try
         };
         assert_eq!((0..11).filter(has_try).collect::<Vec<_>>(), [0, 1, 4, 8, 9, 10]);
+    }
+
+    #[test]
+    fn a_helper_that_a_quota_stops_shows_the_cores_to_be_used_up() {
+        let mut governor = governor_at(unused_round());
+        governor.add(window_with(2, [0.0, 0.4]));
+        assert!(governor.limit == 1 && governor.is_crowded);
     }
 
     #[test]
