@@ -6,9 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// How many threads the process can keep running: its affinity and its cgroup's quota both count.
 pub fn sustained() -> usize {
-    static COUNT: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    static COUNT: LazyLock<usize> = LazyLock::new(allowed_now);
     *COUNT
+}
+
+/// [`sustained`], read anew, since a quota can change under a process that runs. This takes some system calls.
+pub fn allowed_now() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// How many can run at one moment. A quota does not lower this.

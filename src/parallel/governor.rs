@@ -14,6 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
+use super::cores;
 use super::notice::{Notice, Topic};
 
 /// Many of the system's time slices, and more than a quota's usual period.
@@ -44,6 +45,15 @@ pub struct Timing {
 }
 
 impl Timing {
+    /// A quota stops all threads, and it is chance whether the caller was working or waiting just then. Without
+    /// one, so long a wait is a hiccup of the machine.
+    fn allowing_for_quota(self, has_quota: impl FnOnce() -> bool) -> Self {
+        if self.stalled <= LONGEST_SLICE || !has_quota() {
+            return self;
+        }
+        Self { descheduled: self.descheduled + self.stalled, stalled: Duration::ZERO, ..self }
+    }
+
     fn has_lacked_cores(&self) -> bool {
         self.descheduled > self.total.max(WINDOW / 3) / 3
     }
@@ -126,11 +136,7 @@ impl Governor {
         }
     }
 
-    fn add(&mut self, mut op: Timing) {
-        // A quota stops all threads, and it is chance whether the caller was working or waiting just then.
-        if op.stalled > LONGEST_SLICE {
-            op.descheduled += std::mem::take(&mut op.stalled);
-        }
+    fn add(&mut self, op: Timing) {
         self.timing.threads = self.timing.threads.max(op.threads);
         self.timing.total += op.total;
         self.timing.descheduled += op.descheduled;
@@ -160,6 +166,7 @@ pub fn is_calm() -> bool {
 }
 
 pub fn record(op: Timing) {
+    let op = op.allowing_for_quota(|| cores::allowed_now() < op.threads);
     // Losing one op's figures is better than waiting for a thread that may have no core.
     let Some(mut governor) = GOVERNOR.try_lock() else { return };
     governor.add(op);
@@ -194,9 +201,7 @@ mod tests {
         let mut governor = governor_at(start);
         let run_window = |window: u32| {
             let threads = threads.min(governor.limit);
-            let each_op = machine(threads).map(|share| share / 10.0);
-            (0..10)
-                .for_each(|_| governor.add(Timing { total: WINDOW / 10, ..window_with(threads, each_op) }));
+            governor.add(window_with(threads, machine(threads)));
             governor.advance_to(start + WINDOW * window);
             governor.limit
         };
@@ -248,9 +253,11 @@ mod tests {
 
     #[test]
     fn a_helper_that_a_quota_stops_shows_the_cores_to_be_used_up() {
-        let mut governor = governor_at(unused_round());
-        governor.add(window_with(2, [0.0, 0.4]));
-        assert!(governor.limit == 1 && governor.is_crowded);
+        for has_quota in [false, true] {
+            let mut governor = governor_at(unused_round());
+            governor.add(window_with(2, [0.0, 0.4]).allowing_for_quota(|| has_quota));
+            assert_eq!((governor.limit, governor.is_crowded), (1, has_quota));
+        }
     }
 
     #[test]
