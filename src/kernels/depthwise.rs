@@ -2,13 +2,13 @@
 //!
 //! Padding is multiplied like any other zero, so that folding a `pad` op into the window changes no bit.
 
-use std::cell::RefCell;
 use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
 use smallvec::SmallVec;
 
 use super::epilogue::Epilogue;
+use super::scratch::Scratch;
 use super::window::Window;
 use super::{Cpu, load, prefetch, program, store, vector_starts};
 
@@ -48,30 +48,24 @@ impl Depthwise<'_> {
 
     /// Has the input made a few lines at a time, into a ring that never leaves the cache.
     pub fn run_streamed(&self, cpu: &Cpu, input: &Stream, out: &mut [f32]) {
-        thread_local! {
-            static RING: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
-        }
         let ((line_len, row_len), threads) = (self.line_lens(), cpu.threads.count());
         let slots = self.window.axes[1].span().max(RING_BYTES / (4 * line_len));
         let rows = out.len() / row_len;
         let share = rows.div_ceil(threads * (rows / (threads * MIN_STREAMED_ROWS)).clamp(1, 8));
         cpu.threads.for_each(out.chunks_mut(share * row_len).zip((0..).step_by(share)), |(out, first)| {
-            RING.with_borrow_mut(|ring| {
-                ring.resize(ring.len().max(slots * line_len + 16), 0.0);
-                let aligned = ring.as_ptr().align_offset(64);
-                let (ring, end) = (&mut ring[aligned..], self.lines_of(first + out.len() / row_len - 1).end);
-                let mut next = 0;
-                for (row, out) in (first..).zip(out.chunks_exact_mut(row_len)) {
-                    let needed = self.lines_of(row);
-                    next = next.max(needed.start);
-                    while next < needed.end {
-                        let count = (end.min(needed.start + slots) - next).min(slots - next % slots);
-                        input(next * line_len, &mut ring[next % slots * line_len..][..count * line_len]);
-                        next += count;
-                    }
-                    self.fill_row(cpu, row, |line| &ring[line % slots * line_len..][..line_len], out);
+            let (mut ring, end) =
+                (Scratch::new(slots * line_len), self.lines_of(first + out.len() / row_len - 1).end);
+            let mut next = 0;
+            for (row, out) in (first..).zip(out.chunks_exact_mut(row_len)) {
+                let needed = self.lines_of(row);
+                next = next.max(needed.start);
+                while next < needed.end {
+                    let count = (end.min(needed.start + slots) - next).min(slots - next % slots);
+                    input(next * line_len, &mut ring[next % slots * line_len..][..count * line_len]);
+                    next += count;
                 }
-            });
+                self.fill_row(cpu, row, |line| &ring[line % slots * line_len..][..line_len], out);
+            }
         });
     }
 

@@ -7,7 +7,7 @@ use super::math::{Binary, clamp, clamp_vector};
 use super::program::{Operand, Step};
 
 /// A vector may start at the last channel of the widest panel.
-const OVERHANG: usize = 64;
+pub const OVERHANG: usize = 64;
 
 /// A per-channel scale, a shift and a clamp, which are applied in registers, and then the other steps.
 pub struct Epilogue<'a> {
@@ -40,6 +40,14 @@ impl<'a> Epilogue<'a> {
             steps = rest;
         }
         Self { scale, shift, range, rest: steps }
+    }
+
+    /// The factors, if all that it does is to multiply by at most a half.
+    pub fn as_shrinking(&self) -> Option<&[f32]> {
+        let is_bare = self.shift.is_empty() && self.range.is_none() && self.rest.is_empty();
+        let shrinks =
+            self.scale.iter().fold(!self.scale.is_empty(), |all, factor| all & (factor.abs() <= 0.5));
+        (is_bare && shrinks).then_some(&self.scale)
     }
 
     /// Finishes `PIXELS` runs of `VECTORS` vectors, which all start at `channel`.

@@ -8,18 +8,22 @@ use std::borrow::Cow;
 
 use fearless_simd::{Level, dispatch, prelude::*};
 use ndarray::{ArrayViewMut2, Axis};
+use smallvec::smallvec;
 
 use super::epilogue::Epilogue;
+use super::machine::{l2_bytes, registers};
 use super::one_row::{self, RowProduct};
+use super::panels::Packed;
+pub use super::panels::Panels;
 use super::program::{self, Step};
-use super::{Cpu, DEPTH_BLOCK, MAX_RUNNING_DEPTH, load, prefetch, store_all};
+use super::scratch::Scratch;
+use super::series::{self, Series, SeriesProduct};
+use super::{Cpu, DEPTH_BLOCK, MAX_RUNNING_DEPTH, half, load, prefetch, store_all};
 use crate::parallel::Threads;
 
 pub const MAX_TILE_ROWS: usize = 8;
 /// Four rows keep the multipliers busy at any panel width but the narrowest, so they serve for remainders.
-const SHORT_TILE_ROWS: usize = 4;
-/// The panels that all rows pass over take this much of a 512 KB L2 cache; the rows and outputs need the rest.
-pub const BLOCK_BYTES: usize = 192 << 10;
+pub(super) const SHORT_TILE_ROWS: usize = 4;
 /// The other steps of the epilogue run once this many outputs (8 KB, still in L1) are written.
 const EPILOGUE_SPAN: usize = 2048;
 
@@ -31,6 +35,11 @@ const MAX_WIDTH: usize = 32;
 /// Enough to cover the next tile's rows while the first panel is multiplied.
 const AHEAD: usize = MAX_TILE_ROWS;
 
+/// The panels that all rows pass over take this much of the L2 cache. The rows and outputs need the rest.
+pub fn block_bytes() -> usize {
+    l2_bytes() / 8 * 3
+}
+
 /// One stretch of the depth, for each row of a tile. All have the length of the first.
 pub type Stretch<'a> = [&'a [f32]; MAX_TILE_ROWS];
 
@@ -38,6 +47,11 @@ pub type Stretch<'a> = [&'a [f32]; MAX_TILE_ROWS];
 pub trait Rows: Sync {
     /// Appends the runs that make up the rows `first..first + count`. Spare rows may hold anything.
     fn runs<'a>(&'a self, first: usize, count: usize, runs: &mut Vec<Stretch<'a>>);
+
+    /// The rows from `first` on, for as long as they are evenly spaced.
+    fn series(&self, _first: usize) -> Option<Series<'_>> {
+        None
+    }
 }
 
 /// A row-major matrix.
@@ -52,82 +66,17 @@ impl Rows for Dense<'_> {
             &self.values[(first + row.min(count - 1)) * self.depth..][..self.depth]
         }));
     }
-}
 
-/// The shape of a packed right side: `[panels, depth, width]`, with zeros after the last column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Panels {
-    pub depth: usize,
-    pub columns: usize,
-    vectors: usize,
-    lanes: usize,
-}
-
-impl Panels {
-    pub fn new(cpu: &Cpu, depth: usize, columns: usize) -> Self {
-        let lanes = cpu.lanes();
-        // A tile one vector wide runs at seven eighths of the speed, but may have fewer padded columns.
-        let vectors =
-            if columns.next_multiple_of(lanes) * 8 < columns.next_multiple_of(2 * lanes) * 7 { 1 } else { 2 };
-        Self { depth, columns, vectors, lanes }
-    }
-
-    pub fn width(&self) -> usize {
-        self.vectors * self.lanes
-    }
-
-    pub fn shape(&self) -> [usize; 3] {
-        [self.columns.div_ceil(self.width()), self.depth, self.width()]
-    }
-
-    pub fn packed_len(&self) -> usize {
-        self.shape().iter().product()
-    }
-
-    /// Twelve sums and their operands fill 16 registers. A single vector is limited by the row pointers.
-    fn tile_rows(&self) -> usize {
-        (12 / self.vectors).min(MAX_TILE_ROWS)
-    }
-
-    /// About how many cycles a product with this many rows takes.
-    pub fn cost(&self, rows: usize) -> usize {
-        let vectors = self.columns.div_ceil(self.lanes) * rows.max(SHORT_TILE_ROWS);
-        vectors.saturating_mul(self.depth / 2 + 4)
-    }
-
-    /// Packs matrices whose row `k` starts at `row_start(matrix, k)` and has its columns `step` apart.
-    pub fn pack(
-        &self,
-        cpu: &Cpu,
-        source: &[f32],
-        row_start: impl Fn(usize, usize) -> usize + Sync,
-        step: usize,
-        out: &mut [f32],
-    ) {
-        let [panels, depth, width] = self.shape();
-        cpu.threads.for_rows(out, depth * width, depth * width, |first, out| {
-            for (index, panel) in (first..).zip(out.chunks_exact_mut(depth * width)) {
-                let (matrix, left) = (index / panels, index % panels * width);
-                for (k, row) in panel.chunks_exact_mut(width).enumerate() {
-                    let values = &source[row_start(matrix, k) + left * step..];
-                    let (row, padding) = row.split_at_mut(width.min(self.columns - left));
-                    match step {
-                        1 => row.copy_from_slice(&values[..row.len()]),
-                        _ => row.iter_mut().enumerate().for_each(|(x, out)| *out = values[x * step]),
-                    }
-                    if !padding.is_empty() {
-                        padding.fill(0.0);
-                    }
-                }
-            }
-        });
+    fn series(&self, first: usize) -> Option<Series<'_>> {
+        let (&Self { values, depth }, starts) = (self, smallvec![first * self.depth]);
+        Some(Series { values, starts, run_len: depth, step: depth, rows: usize::MAX })
     }
 }
 
 pub struct Product<'a> {
     pub rows: &'a dyn Rows,
     pub panels: Panels,
-    pub packed: &'a [f32],
+    pub packed: Packed<'a>,
     pub epilogue: &'a Epilogue<'a>,
     /// Where in its tensor the output starts, for the epilogue.
     pub start: usize,
@@ -151,16 +100,22 @@ impl Product<'_> {
         let rows = out.len() / columns;
         let [panels, _, width] = self.panels.shape();
         if rows == 1 && self.panels.vectors == one_row::VECTORS && panels >= one_row::PANELS {
-            return self.run_one_row(cpu, out);
+            match self.packed {
+                Packed::Floats(packed) => return self.run_one_row(cpu, packed, out),
+                Packed::Halves(packed) => return self.run_one_row(cpu, packed, out),
+                Packed::Compact(_) => {}
+            }
         }
         let tile_rows = self.panels.tile_rows();
         let cost = self.panels.cost(rows).saturating_add(program::cost(self.epilogue.rest) * out.len() / 8);
         let tasks = cpu.threads.task_count(cost);
 
         // Threads divide the rows, as the ops before and after do, unless the weights dwarf the rest.
-        let by_columns = depth * columns / 2 > rows * (depth + columns) || rows < 2 * tile_rows;
+        // Weights that must be expanded count for more, since every band of rows does that again.
+        let weights = depth * columns * if matches!(self.packed, Packed::Floats(_)) { 1 } else { 8 };
+        let by_columns = weights / 2 > rows * (depth + columns) || rows < 2 * tile_rows;
         let threads = cpu.threads.count().min(tasks);
-        let mut strips = panels.div_ceil((BLOCK_BYTES / (depth * width * 4).max(1)).max(1));
+        let mut strips = panels.div_ceil((block_bytes() / (depth * width * 4).max(1)).max(1));
         if by_columns {
             strips = strips.max(tasks / 2).next_multiple_of(threads).min(panels);
         }
@@ -195,15 +150,14 @@ impl Product<'_> {
         team.for_each(blocks.into_iter(), |block| run(self, cpu.level, block));
     }
 
-    fn run_one_row(&self, cpu: &Cpu, out: &mut [f32]) {
+    fn run_one_row(&self, cpu: &Cpu, packed: &[impl half::Weight], out: &mut [f32]) {
         let mut runs = Vec::new();
         self.rows.runs(0, 1, &mut runs);
         let row = match &runs[..] {
             [whole] => Cow::Borrowed(whole[0]),
             parts => parts.iter().map(|part| part[0]).collect::<Vec<_>>().concat().into(),
         };
-        RowProduct { row: &row, packed: self.packed, epilogue: self.epilogue, start: self.start }
-            .run(cpu, out);
+        RowProduct { row: &row, packed, epilogue: self.epilogue, start: self.start }.run(cpu, out);
     }
 
     /// Fills the rows from `top` on, as the channels from `first_channel` on of a wider output, on this thread.
@@ -213,42 +167,67 @@ impl Product<'_> {
     }
 
     fn run_block(&self, level: Level, block: Share) {
-        dispatch!(level, simd => self.block(simd, block, self.epilogue.rest));
+        self.run_with_steps(level, block, self.epilogue.rest);
+    }
+
+    fn run_with_steps(&self, level: Level, block: Share, steps: &[Step]) {
+        let (depth, width) = (self.panels.depth, self.panels.width());
+        let strip = || Scratch::new(block.out.ncols().next_multiple_of(width) * depth);
+        let mut expanded;
+        let packed = match self.packed {
+            Packed::Floats(all) => &all[block.left * depth..],
+            Packed::Halves(all) => {
+                expanded = strip();
+                half::widen(level, &all[block.left * depth..], &mut expanded);
+                &expanded
+            }
+            Packed::Compact(all) => {
+                expanded = strip();
+                all.expand(level, block.left / width, &mut expanded);
+                &expanded
+            }
+        };
+        dispatch!(level, simd => self.block(simd, block, packed, steps));
     }
 
     /// For few rows, whose weights come from far away. Each panel is fetched while they pass over the one before.
     fn run_by_panels(&self, level: Level, Share { top, left, first_channel, mut out }: Share) {
         let width = self.panels.width();
         for (left, out) in (left..).step_by(width).zip(out.axis_chunks_iter_mut(Axis(1), width)) {
-            dispatch!(level, simd => self.block(simd, Share { top, left, first_channel, out }, &[]));
+            self.run_with_steps(level, Share { top, left, first_channel, out }, &[]);
         }
         self.finish(level, self.epilogue.rest, top, left, out);
     }
 
+    /// `packed` starts at the share's first panel.
     #[inline(always)]
-    fn block<S: Simd>(&self, simd: S, Share { top, left, first_channel, mut out }: Share, steps: &[Step]) {
+    fn block<S: Simd>(&self, simd: S, share: Share, packed: &[f32], steps: &[Step]) {
+        let Share { top, left, first_channel, mut out } = share;
         let (height, tile_rows) = (out.nrows(), self.panels.tile_rows());
-        let packed = &self.packed[left * self.panels.depth..];
         let strip_len = out.ncols().next_multiple_of(self.panels.width()) * self.panels.depth;
         let next_strip =
             &mut packed.get(strip_len..).map_or(&[][..], |rest| &rest[..strip_len.min(rest.len())]);
         let mut runs = Vec::new();
-        let mut finished = 0;
-        for (done, count) in tile_heights(height, tile_rows) {
-            runs.clear();
-            self.rows.runs(top + done, count, &mut runs);
-            let mut band = out.view_mut().split_at(Axis(0), done).1;
-            let mut rows = band.outer_iter_mut().take(count).filter_map(|row| row.into_slice());
-            let rows = std::array::from_fn(|_| rows.next().unwrap_or_default());
-            let tiles =
-                Tiles { product: self, runs: &runs, packed, next_strip, left: first_channel + left, rows };
-            match (self.panels.vectors, count <= SHORT_TILE_ROWS) {
-                (1, false) => tiles.run::<S, 8, 1>(simd),
-                (1, true) => tiles.run::<S, 4, 1>(simd),
-                (_, false) => tiles.run::<S, 6, 2>(simd),
-                (_, true) => tiles.run::<S, 4, 2>(simd),
+        let (mut done, mut finished) = (0, 0);
+        let has_series = self.panels.depth <= series::MAX_DEPTH && out.ncols() == self.panels.columns;
+        let most = if steps.is_empty() { height } else { EPILOGUE_SPAN.div_ceil(out.ncols()).max(tile_rows) };
+        while let Some((_, count)) = tile_heights(height - done, tile_rows).next() {
+            let rest =
+                out.as_slice_mut().filter(|_| has_series).map(|all| &mut all[done * self.panels.columns..]);
+            if let Some(count) =
+                rest.and_then(|rest| self.run_series(simd, [top + done, most], packed, first_channel, rest))
+            {
+                done += count;
+            } else {
+                runs.clear();
+                self.rows.runs(top + done, count, &mut runs);
+                let mut band = out.view_mut().split_at(Axis(0), done).1;
+                let mut rows = band.outer_iter_mut().take(count).filter_map(|row| row.into_slice());
+                let rows = std::array::from_fn(|_| rows.next().unwrap_or_default());
+                Tiles { product: self, runs: &runs, packed, next_strip, left: first_channel + left, rows }
+                    .run_shape(simd, count);
+                done += count;
             }
-            let done = done + count;
             let due = done == height || (done - finished) * out.ncols() >= EPILOGUE_SPAN;
             if due && !steps.is_empty() {
                 let written = out.slice_axis_mut(Axis(0), (finished..done).into());
@@ -256,6 +235,35 @@ impl Product<'_> {
                 finished = done;
             }
         }
+    }
+
+    /// Fills as many tiles from row `first` on as are evenly spaced, up to about `most` rows. Gives the rows' count.
+    #[inline(always)]
+    fn run_series<S: Simd>(
+        &self,
+        simd: S,
+        [first, most]: [usize; 2],
+        packed: &[f32],
+        channel: usize,
+        out: &mut [f32],
+    ) -> Option<usize> {
+        let (panels, tile_rows) = (self.panels, self.panels.tile_rows());
+        let spill = panels.columns.next_multiple_of(panels.width()) - panels.columns;
+        let mut room = out.len().saturating_sub(spill) / panels.columns;
+        // A sliver at the end stays with the tile before it, as in `tile_heights`.
+        if (1..SHORT_TILE_ROWS - 1).contains(&(room % tile_rows)) {
+            room = room.saturating_sub(tile_rows);
+        }
+        let series = &self.rows.series(first)?;
+        let tiles = (series.rows.min(room) / tile_rows).min(most.div_ceil(tile_rows));
+        let product = SeriesProduct { series, panels, packed, epilogue: self.epilogue, channel };
+        match panels.vectors {
+            _ if tiles == 0 => return None,
+            1 => product.run::<S, 8, 1>(simd, tiles, out),
+            _ if const { registers(S::f32s::LEN) == 32 } => product.run::<S, 8, 2>(simd, tiles, out),
+            _ => product.run::<S, 6, 2>(simd, tiles, out),
+        }
+        Some(tiles * tile_rows)
     }
 
     fn finish(&self, level: Level, steps: &[Step], top: usize, left: usize, mut out: ArrayViewMut2<f32>) {
@@ -282,6 +290,17 @@ struct Tiles<'a, 'w> {
 }
 
 impl Tiles<'_, '_> {
+    #[inline(always)]
+    fn run_shape<S: Simd>(self, simd: S, height: usize) {
+        match (self.product.panels.vectors, height) {
+            (1, ..=SHORT_TILE_ROWS) => self.run::<S, 4, 1>(simd),
+            (1, _) => self.run::<S, 8, 1>(simd),
+            (_, ..=SHORT_TILE_ROWS) => self.run::<S, 4, 2>(simd),
+            (_, 7..) if const { registers(S::f32s::LEN) == 32 } => self.run::<S, 8, 2>(simd),
+            _ => self.run::<S, 6, 2>(simd),
+        }
+    }
+
     #[inline(always)]
     fn run<S: Simd, const ROWS: usize, const VECTORS: usize>(self, simd: S) {
         // Deciding this inside the loop would move its sums from registers to memory, and halve its speed.
@@ -367,35 +386,47 @@ pub(super) fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(
     mut panel: &[f32],
     mut ahead: *const f32,
 ) -> [[S::f32s; VECTORS]; ROWS] {
-    const UNROLL: usize = 4;
-    let width = VECTORS * S::f32s::LEN;
     let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
     for run in runs {
-        // Slicing every row to the loop's length first is what removes the bounds checks from the loop.
-        let len = run[0].len();
-        let mut rows = [run[0].as_chunks::<UNROLL>(); ROWS];
-        for (row, whole) in rows.iter_mut().zip(run) {
-            *row = whole[..len].as_chunks();
-        }
-        let mut group = 0;
-        while group < len / UNROLL {
-            let weights;
-            (weights, panel) = panel.split_at(UNROLL * width);
-            for k in 0..UNROLL {
-                if k % 2 == 0 {
-                    prefetch(simd.level(), ahead.wrapping_add(k * AHEAD));
-                }
-                add_products(simd, |row| rows[row].0[group][k], &weights[k * width..], &mut sums);
-            }
-            (group, ahead) = (group + 1, ahead.wrapping_add(UNROLL * AHEAD));
-        }
-        for k in 0..len % UNROLL {
-            let weights;
-            (weights, panel) = panel.split_at(width);
-            add_products(simd, |row| rows[row].1[k], weights, &mut sums);
-        }
+        add_run(simd, run, &mut panel, &mut ahead, &mut sums);
     }
     sums
+}
+
+/// Adds the products of one run, and moves `panel` and `ahead` on past it.
+#[inline(always)]
+pub(super) fn add_run<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    run: &Stretch,
+    panel: &mut &[f32],
+    ahead: &mut *const f32,
+    sums: &mut [[S::f32s; VECTORS]; ROWS],
+) {
+    const UNROLL: usize = 4;
+    let width = VECTORS * S::f32s::LEN;
+    // Slicing every row to the loop's length first is what removes the bounds checks from the loop.
+    let len = run[0].len();
+    let mut rows = [run[0].as_chunks::<UNROLL>(); ROWS];
+    for (row, whole) in rows.iter_mut().zip(run) {
+        *row = whole[..len].as_chunks();
+    }
+    let mut group = 0;
+    while group < len / UNROLL {
+        let weights;
+        (weights, *panel) = panel.split_at(UNROLL * width);
+        for k in 0..UNROLL {
+            if k % 2 == 0 {
+                prefetch(simd.level(), ahead.wrapping_add(k * AHEAD));
+            }
+            add_products(simd, |row| rows[row].0[group][k], &weights[k * width..], sums);
+        }
+        (group, *ahead) = (group + 1, ahead.wrapping_add(UNROLL * AHEAD));
+    }
+    for k in 0..len % UNROLL {
+        let weights;
+        (weights, *panel) = panel.split_at(width);
+        add_products(simd, |row| rows[row].1[k], weights, sums);
+    }
 }
 
 /// [`multiply`] for a great depth. A block may end inside a run.

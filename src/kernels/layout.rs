@@ -65,6 +65,21 @@ impl Layout {
         }
     }
 
+    /// Cuts the view into runs of `len`. Gives the step within a run and where the runs start, if all go evenly forwards.
+    pub fn split_runs(&self, len: usize) -> Option<(usize, Self)> {
+        if len == 1 {
+            return Some((1, self.clone()));
+        }
+        let (size, stride) = self.axes[0];
+        let step = usize::try_from(stride).ok().filter(|_| size % len == 0)?;
+        let mut starts = self.clone();
+        starts.axes[0] = (size / len, stride * len as isize);
+        if size == len && starts.axes.len() > 1 {
+            starts.axes.remove(0);
+        }
+        Some((step, starts))
+    }
+
     /// Fills `out` with the view's elements from number `start` on.
     #[inline(always)]
     pub fn read<T: Copy, U: Copy>(

@@ -2,6 +2,8 @@
 
 use fearless_simd::prelude::*;
 
+use super::curves::{erf, exp, sine, tanh};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Unary {
     Abs,
@@ -97,6 +99,8 @@ pub fn unary<S: Simd>(simd: S, op: Unary, values: &mut [f32]) {
         Unary::Exp => vectors!(x => exp(simd, x)),
         Unary::Sigmoid => vectors!(x => (exp(simd, -x) + 1.0).recip()),
         Unary::Erf => vectors!(x => erf(simd, x)),
+        Unary::Sin => vectors!(x => sine(simd, x, 0, f32::sin)),
+        Unary::Cos => vectors!(x => sine(simd, x, 1, f32::cos)),
         Unary::Tanh => vectors!(x => tanh(simd, x)),
         Unary::Elu => vectors!(x => x.simd_ge(0.0).select(x, exp(simd, x) - 1.0)),
         Unary::Selu => {
@@ -109,12 +113,10 @@ pub fn unary<S: Simd>(simd: S, op: Unary, values: &mut [f32]) {
         Unary::Asinh => scalars(values, libm::asinhf),
         Unary::Atan => scalars(values, f32::atan),
         Unary::Atanh => scalars(values, libm::atanhf),
-        Unary::Cos => scalars(values, f32::cos),
         Unary::Cosh => scalars(values, f32::cosh),
         Unary::Expm1 => scalars(values, f32::exp_m1),
         Unary::Log => scalars(values, f32::ln),
         Unary::Log1p => scalars(values, f32::ln_1p),
-        Unary::Sin => scalars(values, f32::sin),
         Unary::Sinh => scalars(values, f32::sinh),
         Unary::Softplus => scalars(values, |x| (-x.abs()).exp().ln_1p() + x.max(0.0)),
         Unary::Tan => scalars(values, |x| f64::from(x).tan() as f32),
@@ -227,54 +229,4 @@ pub fn clamp_vector<S: Simd>(x: S::f32s, low: S::f32s, high: S::f32s) -> S::f32s
     }
     let raised = low.simd_gt(x).select(low, x);
     high.simd_lt(raised).select(high, raised)
-}
-
-/// e^x = 2^n · e^r, with n the integer nearest to x / ln 2, and e^r from its Taylor series. Within 3 ulp.
-#[inline(always)]
-pub fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    /// Adding this rounds to an integer, and leaves that in the low bits.
-    const ROUNDER: f32 = (3 << 22) as f32;
-    /// ln 2 in two parts, the first so short that its product with n is exact.
-    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-
-    // Beyond these, the result is zero or infinite anyway.
-    let x = clamp_vector::<S>(x, S::f32s::splat(simd, -104.0), S::f32s::splat(simd, 89.0));
-    let rounded = x.mul_add(std::f32::consts::LOG2_E, ROUNDER);
-    let n = rounded - ROUNDER;
-    let r = n.mul_add(-LN_2[1], n.mul_add(-LN_2[0], x));
-    let mut series = S::f32s::splat(simd, 1.0 / 720.0);
-    for coefficient in [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
-        series = series.mul_add(r, coefficient);
-    }
-    // Two factors, because 2^n itself is out of range at both ends.
-    let exponents = rounded.to_bits() - (ROUNDER.to_bits() - 2 * 127);
-    let half = exponents >> 1;
-    series * S::f32s::from_bits(half << 23) * S::f32s::from_bits((exponents - half) << 23)
-}
-
-#[inline(always)]
-fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let far = (exp(simd, x.abs() * 2.0) + 1.0).recip().mul_add(-2.0, 1.0).copysign(x);
-    // That cancels near zero, where the Taylor series is exact enough.
-    let mut series = S::f32s::splat(simd, 62.0 / 2835.0);
-    for coefficient in [-17.0 / 315.0, 2.0 / 15.0, -1.0 / 3.0, 1.0] {
-        series = series.mul_add(x * x, coefficient);
-    }
-    x.abs().simd_lt(0.3).select(series * x, far)
-}
-
-/// Formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7, and the Taylor series where that is coarse.
-#[inline(always)]
-fn erf<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let (square, t) = (x * x, x.abs().mul_add(0.327_591_1, 1.0).recip());
-    let mut tail = S::f32s::splat(simd, 1.061_405_4);
-    for coefficient in [-1.453_152_1, 1.421_413_8, -0.284_496_72, 0.254_829_6] {
-        tail = tail.mul_add(t, coefficient);
-    }
-    let far = (tail * t).mul_add(-exp(simd, -square), 1.0).copysign(x);
-    let mut series = S::f32s::splat(simd, -1.0 / 1320.0);
-    for coefficient in [1.0 / 216.0, -1.0 / 42.0, 1.0 / 10.0, -1.0 / 3.0, 1.0] {
-        series = series.mul_add(square, coefficient);
-    }
-    x.abs().simd_lt(0.5).select(series * x * std::f32::consts::FRAC_2_SQRT_PI, far)
 }

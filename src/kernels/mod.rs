@@ -2,25 +2,36 @@
 //!
 //! No kernel reads what its output held before, and none lets the thread count change a result.
 
+pub mod attention;
+pub mod blocked;
+mod curves;
 pub mod depthwise;
 pub mod dot;
 pub mod epilogue;
 pub mod gemm;
+pub mod half;
+pub mod integer;
 pub mod layout;
+mod machine;
 pub mod math;
 mod one_row;
+pub mod panels;
 pub mod patches;
 pub mod peak;
 pub mod pool;
 pub mod program;
+pub mod quantize;
 pub mod reduce;
 pub mod sample;
+mod scratch;
+mod series;
 pub mod softmax;
 pub mod standardize;
 pub mod window;
 pub mod winograd;
 
-use fearless_simd::{Level, Simd, SimdBase};
+use fearless_simd::{Level, prelude::*};
+use ndarray::ArrayViewMut2;
 
 use crate::parallel::Threads;
 
@@ -29,16 +40,24 @@ pub const MAX_RUNNING_DEPTH: usize = 8192;
 /// Longer sums are made in blocks of this many terms, which are added as doubles.
 pub const DEPTH_BLOCK: usize = 2048;
 
+/// Adding this to a small float rounds it to an integer, and leaves that in the low bits.
+const ROUNDER: f32 = (3 << 22) as f32;
+
 /// The instructions and the threads that a kernel may use.
 #[derive(Clone)]
 pub struct Cpu {
     pub level: Level,
+    pub dots: integer::Dots,
     pub threads: Threads,
 }
 
 impl Cpu {
+    pub fn new(level: Level, threads: Threads) -> Self {
+        Self { level, dots: integer::Dots::best(level), threads }
+    }
+
     pub fn serial(&self) -> Self {
-        Self { level: self.level, threads: Threads::SERIAL }
+        Self { threads: Threads::SERIAL, ..*self }
     }
 
     /// How many floats a vector holds.
@@ -70,6 +89,14 @@ fn load<S: Simd>(simd: S, values: &[f32], at: usize) -> S::f32s {
     S::f32s::from_slice(simd, &values[at..][..S::f32s::LEN])
 }
 
+/// The first of the bytes, one to a lane.
+#[inline(always)]
+fn load_bytes<S: Simd>(simd: S, bytes: &[u8]) -> S::i32s {
+    let mut vector = S::u8s::splat(simd, 0);
+    vector.as_mut_slice()[..S::i32s::LEN].copy_from_slice(&bytes[..S::i32s::LEN]);
+    vector.widen().0.widen().0.cast_signed()
+}
+
 #[inline(always)]
 fn store<S: Simd>(vector: S::f32s, values: &mut [f32], at: usize) {
     vector.store_slice(&mut values[at..][..S::f32s::LEN]);
@@ -80,6 +107,17 @@ fn store_all<S: Simd, const VECTORS: usize>(vectors: [S::f32s; VECTORS], out: &m
     for (index, vector) in vectors.into_iter().enumerate() {
         store::<S>(vector, out, index * S::f32s::LEN);
     }
+}
+
+/// The rows of a block of a row-major matrix.
+fn rows_of<'a, T>(block: &'a mut ArrayViewMut2<T>) -> Vec<&'a mut [T]> {
+    let (count, len) = block.dim();
+    if block.is_standard_layout() {
+        return block.as_slice_mut().unwrap_or_default().chunks_exact_mut(len).collect();
+    }
+    let mut rows = Vec::with_capacity(count);
+    rows.extend(block.outer_iter_mut().filter_map(|row| row.into_slice()));
+    rows
 }
 
 /// Where the vectors that cover `len` values start. The last overlaps its neighbour, so `len >= lanes`.

@@ -6,6 +6,7 @@
 use fearless_simd::{dispatch, prelude::*};
 
 use super::epilogue::Epilogue;
+use super::half::Weight;
 use super::{Cpu, DEPTH_BLOCK, MAX_RUNNING_DEPTH, load, prefetch, program, store_all};
 
 /// Eight sums cover the latency of two multipliers.
@@ -14,20 +15,20 @@ pub const PANELS: usize = 4;
 pub const VECTORS: usize = 2;
 /// The columns of a group of panels, at 16 lanes.
 const MAX_COLUMNS: usize = PANELS * VECTORS * 16;
-/// How many floats ahead each panel is fetched.
+/// How many weights ahead each panel is fetched.
 const AHEAD: usize = 256;
 
 type Sums<S> = [[<S as Simd>::f32s; VECTORS]; PANELS];
 
-pub struct RowProduct<'a> {
+pub struct RowProduct<'a, W> {
     pub row: &'a [f32],
-    pub packed: &'a [f32],
+    pub packed: &'a [W],
     pub epilogue: &'a Epilogue<'a>,
     /// Where in its tensor the output starts, for the epilogue.
     pub start: usize,
 }
 
-impl RowProduct<'_> {
+impl<W: Weight> RowProduct<'_, W> {
     pub fn run(&self, cpu: &Cpu, out: &mut [f32]) {
         let group = PANELS * VECTORS * cpu.lanes();
         // Fetching four weights takes about a cycle.
@@ -61,7 +62,7 @@ impl RowProduct<'_> {
 }
 
 #[inline(always)]
-fn multiply<S: Simd>(simd: S, row: &[f32], panels: [&[f32]; PANELS]) -> Sums<S> {
+fn multiply<S: Simd, W: Weight>(simd: S, row: &[f32], panels: [&[W]; PANELS]) -> Sums<S> {
     let width = VECTORS * S::f32s::LEN;
     let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; PANELS];
     let [a, b, c, d] = panels.map(|panel| panel.chunks_exact(width));
@@ -70,7 +71,7 @@ fn multiply<S: Simd>(simd: S, row: &[f32], panels: [&[f32]; PANELS]) -> Sums<S> 
         for (sums, weights) in sums.iter_mut().zip([a, b, c, d]) {
             prefetch(simd.level(), weights.as_ptr().wrapping_add(AHEAD));
             for (vector, sum) in sums.iter_mut().enumerate() {
-                *sum = value.mul_add(load(simd, weights, vector * S::f32s::LEN), *sum);
+                *sum = value.mul_add(W::load(simd, &weights[vector * S::f32s::LEN..]), *sum);
             }
         }
     }
@@ -78,7 +79,7 @@ fn multiply<S: Simd>(simd: S, row: &[f32], panels: [&[f32]; PANELS]) -> Sums<S> 
 }
 
 #[inline(always)]
-fn multiply_in_blocks<S: Simd>(simd: S, row: &[f32], panels: [&[f32]; PANELS]) -> Sums<S> {
+fn multiply_in_blocks<S: Simd, W: Weight>(simd: S, row: &[f32], panels: [&[W]; PANELS]) -> Sums<S> {
     let width = VECTORS * S::f32s::LEN;
     let (mut totals, mut staged) = ([0f64; MAX_COLUMNS], [0.0; MAX_COLUMNS]);
     for (first, block) in (0..).step_by(DEPTH_BLOCK).zip(row.chunks(DEPTH_BLOCK)) {

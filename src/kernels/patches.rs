@@ -1,6 +1,7 @@
 //! A convolution's input as the left side of a product: one row per output pixel, with no im2col copy.
 
 use super::gemm::{MAX_TILE_ROWS, Rows, Stretch};
+use super::series::Series;
 use super::window::Window;
 
 pub struct Patches<'a> {
@@ -80,5 +81,22 @@ impl Rows for Patches<'_> {
                 }
             }
         }
+    }
+
+    /// Along one output row, while the windows touch no padding.
+    fn series(&self, first: usize) -> Option<Series<'_>> {
+        let Self { input, window, channels, used, offset, .. } = *self;
+        let [depth, height, width] = &window.axes;
+        let pixel @ (image, [z, y, x]) = window.pixels_from(offset + first).next()?;
+        let rows = window.inner_stretch(pixel);
+        if rows == 0 || width.dilation != 1 || used != channels {
+            return None;
+        }
+        let lines = (0..depth.size).flat_map(|tap_z| (0..height.size).map(move |tap_y| (tap_z, tap_y)));
+        let starts = lines.map(|(tap_z, tap_y)| {
+            window.input_pixel(image, [depth.at(z, tap_z), height.at(y, tap_y), width.at(x, 0)]) * channels
+        });
+        let (run_len, step) = (width.size * channels, width.stride * channels);
+        Some(Series { values: input, starts: starts.collect(), run_len, step, rows })
     }
 }

@@ -1,6 +1,7 @@
 //! Max and average pooling, with vectors across channels. Padding takes no part in either.
 
 use fearless_simd::{dispatch, prelude::*};
+use num_traits::Bounded;
 
 use super::MAX_RUNNING_DEPTH;
 use super::window::Window;
@@ -86,4 +87,33 @@ fn vectors<S: Simd, const MAX: bool, const N: usize>(simd: S, taps: &[&[f32]], o
             );
         }
     }
+}
+
+/// Max pooling of integers.
+pub fn largest_integers<T: Bounded + Ord + Copy + Send + Sync>(
+    cpu: &Cpu,
+    window: &Window,
+    channels: usize,
+    input: &[T],
+    out: &mut [T],
+) {
+    let cost = window.tap_count().saturating_mul(channels / 16 + 8);
+    cpu.threads.for_rows(out, channels, cost, |first, out| {
+        out.fill(T::min_value());
+        let mut taps = Vec::new();
+        for (pixel, out) in window.pixels_from(first).zip(out.chunks_exact_mut(channels)) {
+            taps.clear();
+            window.for_taps(pixel, |_, at| taps.push(&input[at * channels..][..channels]));
+            let (groups, rest) = out.as_chunks_mut::<32>();
+            let raise = |out: &mut [T], values: &[T]| {
+                out.iter_mut().zip(values).for_each(|(out, &x)| *out = x.max(*out))
+            };
+            for (number, out) in groups.iter_mut().enumerate() {
+                let mut most = *out;
+                taps.iter().for_each(|tap| raise(&mut most, &tap.as_chunks::<32>().0[number]));
+                *out = most;
+            }
+            taps.iter().for_each(|tap| raise(rest, tap.as_chunks::<32>().1));
+        }
+    });
 }

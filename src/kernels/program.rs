@@ -23,6 +23,7 @@ pub enum Source<'a> {
     F32(&'a [f32]),
     I32(&'a [i32]),
     U8(&'a [u8]),
+    I8(&'a [i8]),
 }
 
 impl Source<'_> {
@@ -32,6 +33,7 @@ impl Source<'_> {
             Self::F32(values) => layout.read(values, start, out, |x| x),
             Self::I32(values) => layout.read(values, start, out, |x| x as f32),
             Self::U8(values) => layout.read(values, start, out, f32::from),
+            Self::I8(values) => layout.read(values, start, out, f32::from),
         }
     }
 }
@@ -81,6 +83,7 @@ impl<'a> Operand<'a> {
             Source::F32(&[scalar]) => return Self::Scalar(scalar),
             Source::I32(&[scalar]) => return Self::Scalar(scalar as f32),
             Source::U8(&[scalar]) => return Self::Scalar(scalar.into()),
+            Source::I8(&[scalar]) => return Self::Scalar(scalar.into()),
             Source::F32(values) if len == to.iter().product() => return Self::Dense(values),
             _ => {}
         }

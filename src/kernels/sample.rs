@@ -177,6 +177,13 @@ impl<'a> Reader<'a> {
                     gather.run(&values[start..], &mut self.bytes);
                     self.floats.iter_mut().zip(&self.bytes).for_each(|(out, &byte)| *out = byte.into());
                 }
+                Source::I8(values) => {
+                    gather.run(&values[start..], bytemuck::cast_slice_mut(&mut self.bytes));
+                    self.floats
+                        .iter_mut()
+                        .zip(&self.bytes)
+                        .for_each(|(out, &byte)| *out = (byte as i8).into());
+                }
             }
         }
         let out = &mut self.floats[..self.offsets.len() * channels];

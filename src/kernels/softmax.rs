@@ -1,31 +1,96 @@
-use fearless_simd::{Simd, dispatch};
+use fearless_simd::{dispatch, prelude::*};
 
-use super::Cpu;
-use super::math::{exp, map_vectors};
-use super::reduce::{Fold, fold_row};
+use super::curves::exp_of_negative;
+use super::math::map_vectors;
+use super::{Cpu, DEPTH_BLOCK, load, store};
 
 /// The softmax of each row of `len` values.
 pub fn softmax(cpu: &Cpu, len: usize, input: &[f32], out: &mut [f32]) {
-    cpu.threads.for_rows(out, len, 3 * len + 50, |first, out| {
+    cpu.threads.for_rows(out, len, 2 * len + 50, |first, out| {
         dispatch!(cpu.level, simd => rows(simd, len, &input[first * len..], out));
     });
 }
 
 #[inline(always)]
 fn rows<S: Simd>(simd: S, len: usize, input: &[f32], out: &mut [f32]) {
-    for (row, out) in input.chunks_exact(len).zip(out.chunks_exact_mut(len)) {
-        let largest = fold_row(&Fold::new(f32::NEG_INFINITY, |x| x, super::math::maximum), row);
+    let rows = input.chunks_exact(len).zip(out.chunks_exact_mut(len));
+    if len >= S::f32s::LEN {
+        for (row, out) in rows {
+            out.copy_from_slice(row);
+            let sum = exponentiate(simd, out, largest(simd, row));
+            divide(out, sum);
+        }
+        return;
+    }
+    // The same arithmetic, with vectors that span several rows.
+    for (row, out) in rows {
+        let largest = largest(simd, row);
         out.iter_mut().zip(row).for_each(|(out, x)| *out = x - largest);
     }
-    // One pass over all rows, since they may be shorter than a vector.
     map_vectors(
         simd,
         out,
         #[inline(always)]
-        |x| exp(simd, x),
+        |x| exp_of_negative(simd, x),
     );
-    for out in out.chunks_exact_mut(len) {
-        let sum = fold_row(&Fold::new(0.0, f64::from, |a, b| a + b), out) as f32;
-        out.iter_mut().for_each(|out| *out /= sum);
+    for row in out.chunks_exact_mut(len) {
+        divide(row, sum_few(row));
     }
+}
+
+/// A NaN may be passed over, since it reaches the whole row through the sum.
+#[inline(always)]
+pub(super) fn largest<S: Simd>(simd: S, row: &[f32]) -> f32 {
+    let lanes = S::f32s::LEN;
+    let Some(last) = row.len().checked_sub(lanes) else {
+        return row.iter().fold(f32::NEG_INFINITY, |most, &x| if x > most { x } else { most });
+    };
+    let mut most = load(simd, row, last);
+    for vector in row.chunks_exact(lanes) {
+        most = most.max(S::f32s::from_slice(simd, vector));
+    }
+    most.reduce_max()
+}
+
+/// Replaces each value by `exp(value - largest)`, and gives the sum of those.
+#[inline(always)]
+pub(super) fn exponentiate<S: Simd>(simd: S, row: &mut [f32], largest: f32) -> f64 {
+    let (lanes, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
+    let Some(last_start) = row.len().checked_sub(lanes) else {
+        map_vectors(
+            simd,
+            row,
+            #[inline(always)]
+            |x| exp_of_negative(simd, x - largest),
+        );
+        return sum_few(row);
+    };
+    // The last vector overlaps the one before it, and counts only for the lanes that are its own.
+    let (last, whole) =
+        (exp_of_negative(simd, load(simd, row, last_start) - largest), last_start.next_multiple_of(lanes));
+    let is_own = S::f32s::from_fn(simd, |lane| lane as f32).simd_ge((whole - last_start) as f32);
+    let (mut total, mut sums) = (0.0, is_own.select(last, zero));
+    for (number, block) in row[..whole].chunks_mut(DEPTH_BLOCK).enumerate() {
+        if number > 0 {
+            total += f64::from(std::mem::replace(&mut sums, zero).reduce_sum());
+        }
+        for vector in block.chunks_exact_mut(lanes) {
+            let power = exp_of_negative(simd, S::f32s::from_slice(simd, vector) - largest);
+            power.store_slice(vector);
+            sums += power;
+        }
+    }
+    store::<S>(last, row, last_start);
+    total + f64::from(sums.reduce_sum())
+}
+
+#[inline(always)]
+fn sum_few(row: &[f32]) -> f64 {
+    row.iter().sum::<f32>().into()
+}
+
+#[inline(always)]
+pub(super) fn divide(row: &mut [f32], sum: f64) {
+    let factor = (sum as f32).recip();
+    row.iter_mut().for_each(|x| *x *= factor);
 }

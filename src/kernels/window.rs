@@ -76,6 +76,16 @@ impl Window {
         self.axes.iter().all(|a| a.size == 1 && a.stride == 1 && a.before == 0 && a.input == a.output)
     }
 
+    /// For how many pixels of its row, from this one on, the window touches no padding.
+    #[inline(always)]
+    pub fn inner_stretch(&self, (_, [z, y, x]): Pixel) -> usize {
+        let [depth, height, width] = &self.axes;
+        if !(depth.is_inside(z, z) && height.is_inside(y, y) && width.is_inside(x, x)) {
+            return 0;
+        }
+        (width.input - width.at(x, width.size - 1)).div_ceil(width.stride).min(width.output - x)
+    }
+
     /// The output pixels in order, from number `first` on, without end.
     #[inline(always)]
     pub fn pixels_from(&self, first: usize) -> impl Iterator<Item = Pixel> + use<> {

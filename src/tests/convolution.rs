@@ -11,6 +11,7 @@ use crate::ops::conv::conv;
 use crate::ops::conv_grad::{conv_filter_grad, conv_input_grad};
 use crate::ops::depthwise::{depthwise, depthwise_filter_grad, depthwise_input_grad};
 use crate::ops::window::{Rounding, Sliding};
+use crate::tensor::Tensor;
 
 struct Problem {
     geometry: Geometry,
@@ -161,12 +162,39 @@ fn winograd_convolutions() {
             Sliding { strides: ones(), dilations: ones(), padding: Some(padding), rounding: Rounding::Floor };
         let geometry = Geometry { batch, input, sizes: sizes.to_vec(), sliding };
         let problem = Problem::new(rng, geometry, false, channels);
-        let actual =
-            conv(cx, &problem.x.tensor(cx), &problem.filter.tensor(cx), &problem.geometry.sliding).unwrap();
-        // The transforms cost about one decimal digit.
-        let expected = problem.forward();
-        let tolerance = 5.0 * expected.tolerance;
-        with_epilogue(cx, rng, actual, expected.within(tolerance))
+        convolve_transformed(cx, rng, &problem)
+    });
+}
+
+fn convolve_transformed(cx: &dyn Context, rng: &mut Rng, problem: &Problem) -> (Tensor, Array) {
+    let actual =
+        conv(cx, &problem.x.tensor(cx), &problem.filter.tensor(cx), &problem.geometry.sliding).unwrap();
+    // The transforms cost about one decimal digit.
+    let expected = problem.forward();
+    let tolerance = 5.0 * expected.tolerance;
+    with_epilogue(cx, rng, actual, expected.within(tolerance))
+}
+
+#[test]
+fn winograd_convolutions_along_a_line() {
+    for_each_case(24, |cx, rng| {
+        let (size, dilation) = (pick(rng, &[4, 7, 11, 16, 32]), pick(rng, &[1, 1, 2, 3, 5, 16]));
+        let (batch, channels, output) = (rng.usize(1..3), [pick(rng, &[47, 48]), 63], rng.usize(300..340));
+        let line = Axis { output, size, dilation, ..Axis::UNIT };
+        let window = Window { batch, axes: [Axis::UNIT, Axis::UNIT, line] };
+        assert!(Winograd::choose(&cx.device().cpu, &window, channels[0], channels[1]).is_some(), "{line:?}");
+
+        let padding = [rng.usize(..line.span().min(100)), rng.usize(..line.span().min(100))];
+        let input = vec![output + line.span() - 1 - padding[0] - padding[1]];
+        let sliding = Sliding {
+            strides: [1][..].into(),
+            dilations: [dilation][..].into(),
+            padding: Some(vec![padding]),
+            rounding: Rounding::Floor,
+        };
+        let problem =
+            Problem::new(rng, Geometry { batch, input, sizes: vec![size], sliding }, false, channels);
+        convolve_transformed(cx, rng, &problem)
     });
 }
 

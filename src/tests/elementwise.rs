@@ -11,7 +11,7 @@ fn or_nan(a: f64, b: f64, result: f64) -> f64 {
 #[test]
 fn unary_functions() {
     type Case = (Unary, fn(f64) -> f64);
-    let cases: [Case; 14] = [
+    let cases: [Case; 17] = [
         (Unary::Abs, f64::abs),
         (Unary::Ceil, f64::ceil),
         (Unary::Floor, f64::floor),
@@ -24,12 +24,16 @@ fn unary_functions() {
         (Unary::Exp, f64::exp),
         (Unary::Sigmoid, |x| 1.0 / (1.0 + (-x).exp())),
         (Unary::Tanh, f64::tanh),
+        (Unary::Erf, libm::erf),
+        (Unary::Sin, f64::sin),
+        (Unary::Cos, f64::cos),
         (Unary::Elu, |x| if x >= 0.0 { x } else { x.exp_m1() }),
         (Unary::Softplus, |x| if x > 50.0 { x } else { x.exp().ln_1p() }),
     ];
     for (op, reference) in cases {
         for_each_case(12, |cx, rng| {
-            let (len, range) = (pick(rng, &AWKWARD) * pick(rng, &[1, 301]), pick(rng, &[0.5, 4.0, 128.0]));
+            let (len, range) =
+                (pick(rng, &AWKWARD) * pick(rng, &[1, 301]), pick(rng, &[0.5, 4.0, 128.0, 8192.0]));
             let mut x = Array::finite(rng, &[len]);
             x.values.iter_mut().for_each(|x| *x *= range);
             x.values.extend([f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, 2.5]);
@@ -43,10 +47,13 @@ fn unary_functions() {
 #[test]
 fn small_results_keep_their_digits() {
     type Case = (Unary, f64, fn(f64) -> f64);
-    let cases: [Case; 3] = [
+    let cases: [Case; 6] = [
         (Unary::Exp, -80.0, f64::exp),
         (Unary::Sigmoid, -80.0, |x| 1.0 / (1.0 + (-x).exp())),
         (Unary::Tanh, 0.6, f64::tanh),
+        (Unary::Erf, 4.5, libm::erf),
+        (Unary::Sin, 7000.0, f64::sin),
+        (Unary::Cos, -7000.0, f64::cos),
     ];
     for (op, reach, reference) in cases {
         for_each_case(4, |cx, rng| {

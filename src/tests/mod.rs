@@ -1,8 +1,10 @@
 //! Seeded property tests: each fast kernel against a naive loop, on every SIMD level that the machine has.
 //! They go through the ops, whose output buffers are filled with NaN beforehand in test builds.
 
+mod blocked;
 mod convolution;
 mod elementwise;
+mod integers;
 mod movement;
 mod products;
 mod windows;
@@ -10,9 +12,11 @@ mod windows;
 use fastrand::Rng;
 
 use crate::engine::{Deferral, Engine};
+use crate::kernels::integer::Dots;
 use crate::kernels::layout::dense_strides;
 use crate::kernels::{Cpu, simd_levels};
 use crate::ops::Context;
+use crate::ops::cast::cast;
 use crate::parallel::Threads;
 use crate::tensor::{DType, Tensor};
 
@@ -26,10 +30,32 @@ fn for_each_case(seeds: u64, case: impl Fn(&dyn Context, &mut Rng) -> (Tensor, A
 
 /// For a case that asks the engine which way it took.
 fn for_each_case_on_engine(seeds: u64, case: impl Fn(&Engine, &mut Rng) -> (Tensor, Array)) {
-    for (name, level) in simd_levels() {
+    let levels =
+        simd_levels().into_iter().map(|(name, level)| (name.into(), Cpu::new(level, Threads::SERIAL)));
+    for_each_case_on(levels, seeds, case);
+}
+
+/// [`for_each_case`] with every set of dot-product instructions that each level can use here.
+fn for_each_integer_case(seeds: u64, case: impl Fn(&dyn Context, &mut Rng) -> (Tensor, Array)) {
+    let all = simd_levels().into_iter().flat_map(|(name, level)| {
+        let cpu = move |dots| Cpu { level, dots, threads: Threads::SERIAL };
+        Dots::all(level)
+            .into_iter()
+            .enumerate()
+            .map(move |(number, dots)| (format!("{name} #{number}"), cpu(dots)))
+    });
+    for_each_case_on(all, seeds, |engine, rng| case(engine, rng));
+}
+
+fn for_each_case_on(
+    cpus: impl Iterator<Item = (String, Cpu)>,
+    seeds: u64,
+    case: impl Fn(&Engine, &mut Rng) -> (Tensor, Array),
+) {
+    for (name, cpu) in cpus {
         for seed in 0..seeds {
             let [(actual, expected), (shared, _)] = [1, 3].map(|threads| {
-                let mut engine = Engine::new(Cpu { level, threads: Threads::exactly(threads) });
+                let mut engine = Engine::new(Cpu { threads: Threads::exactly(threads), ..cpu });
                 engine.set_deferral(Deferral::All);
                 let (actual, expected) = case(&engine, &mut Rng::with_seed(seed));
                 (Array::read(&engine, &actual), expected)
@@ -105,8 +131,17 @@ impl Array {
         cx.constant(&self.shape, DType::F32, &floats).unwrap()
     }
 
+    /// For whole numbers that fit a type of one byte.
+    fn bytes(&self, cx: &dyn Context, dtype: DType) -> Tensor {
+        let bytes: Vec<_> = self.values.iter().map(|&value| value as i32 as u8).collect();
+        cx.constant(&self.shape, dtype, &bytes).unwrap()
+    }
+
     fn read(cx: &dyn Context, tensor: &Tensor) -> Self {
-        let values = cx.read(tensor).unwrap().of::<f32>().iter().map(|&value| value.into()).collect();
+        let values = match tensor.dtype() {
+            DType::F32 => cx.read(tensor).unwrap().of::<f32>().iter().map(|&value| value.into()).collect(),
+            _ => cx.read(&cast(cx, tensor, DType::F64).unwrap()).unwrap().of().to_vec(),
+        };
         Self { shape: tensor.shape().to_vec(), values, tolerance: 0.0 }
     }
 

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use fearless_simd::prelude::*;
 
-use super::plan::{VECTORS, Winograd};
+use super::plan::{SEGMENT_TAPS, VECTORS, Winograd};
 use super::transforms;
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{MAX_TILE_ROWS, multiply, tile_heights};
@@ -27,7 +27,16 @@ pub struct Span<'a> {
 
 impl Span<'_> {
     pub fn corner_of(&self, tile: usize, plan: &Winograd) -> [usize; 2] {
-        [self.corner[0], self.corner[1] + tile * plan.step[1]]
+        [self.corner[0], self.corner[1] + first_column(tile, plan)]
+    }
+}
+
+/// Where in its span a tile's outputs start. They lie the dilation apart.
+#[inline(always)]
+pub fn first_column(tile: usize, plan: &Winograd) -> usize {
+    match plan.dilation {
+        1 => tile * plan.step[1],
+        dilation => tile / dilation * dilation * plan.step[1] + tile % dilation,
     }
 }
 
@@ -51,9 +60,9 @@ impl TileBlock<'_> {
             static SCRATCH: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
         }
         let &Winograd { tile, step, channels, width, .. } = self.plan;
-        let positions = self.plan.positions();
+        let (positions, depth) = (self.plan.positions(), self.plan.depth());
         let tiles: usize = spans.iter().map(|span| span.tiles).sum();
-        let [inputs_len, products_len] = [tiles * channels, (tiles + 3) * width]
+        let [inputs_len, products_len] = [tiles * depth, (tiles + 3) * width]
             .map(|len| positions * (usize::next_multiple_of(len, 2 * LINE) + LINE));
         let weights_len = if self.plan.has_small_tiles() { 4 * (channels * width + LINE) } else { 0 };
         SCRATCH.with_borrow_mut(|scratch| {
@@ -77,13 +86,14 @@ impl TileBlock<'_> {
                 }
                 // Two tiles between them fetch the weights for two positions on.
                 let ahead = |position: usize, half: usize| {
-                    weights.as_ptr().wrapping_add((2 * position + 4 + half) * channels * width / 2)
+                    weights.as_ptr().wrapping_add((2 * position + 4 + half) * depth * width / 2)
                 };
                 self.multiply_positions(simd, [positions, tiles], inputs, weights, ahead, products);
                 match step {
                     [4, 4] => self.transform_outputs::<S, 6, 4, 6, 4>(simd, products, left, spans),
                     [2, 2] => self.transform_outputs::<S, 6, 2, 6, 2>(simd, products, left, spans),
                     [1, 2] => self.transform_outputs::<S, 1, 1, 8, 2>(simd, products, left, spans),
+                    [1, 5] => self.transform_outputs::<S, 1, 1, 8, 5>(simd, products, left, spans),
                     _ => self.transform_outputs::<S, 8, 2, 1, 1>(simd, products, left, spans),
                 }
             });
@@ -116,38 +126,28 @@ impl TileBlock<'_> {
         simd.vectorize(
             #[inline(always)]
             || {
-                let zero = S::f32s::splat(simd, 0.0);
+                let segments = self.plan.segments();
                 let mut uneven = Vec::new();
                 let tiles =
                     (0..spans.len()).flat_map(|span| (0..spans[span].tiles).map(move |tile| [span, tile]));
                 for (number, [span, tile]) in tiles.enumerate() {
                     let (image, corner) = (spans[span].image, spans[span].corner_of(tile, self.plan));
-                    let mut pixels = [[zeros; TX]; TY];
-                    for (y, row) in pixels.iter_mut().enumerate() {
-                        for (x, pixel) in row.iter_mut().enumerate() {
-                            *pixel = &self.pixel(image, corner, y, x).unwrap_or(zeros)[..channels];
+                    let (mut pixels, mut energy) = ([[zeros; TX]; TY], 0.0);
+                    // The first comes last, which leaves its pixels for the check.
+                    for segment in (0..segments).rev() {
+                        for (y, row) in pixels.iter_mut().enumerate() {
+                            for (x, pixel) in (segment * SEGMENT_TAPS..).zip(row) {
+                                *pixel = &self.pixel(image, corner, y, x).unwrap_or(zeros)[..channels];
+                            }
                         }
+                        if TY != 4 {
+                            energy += self.energy(simd, pixels.as_flattened());
+                        }
+                        let start = (number * segments + segment) * channels;
+                        transform_tile(simd, &pixels, channels, stride, &mut out[start..]);
                     }
-                    if TY != 4 && !self.is_even(simd, corner, &pixels) {
+                    if TY != 4 && !self.is_even(simd, corner, &pixels, energy) {
                         uneven.push([span, tile]);
-                    }
-                    for channel in vector_starts(channels, S::f32s::LEN) {
-                        let mut across = [[zero; TY]; TX];
-                        for y in 0..TY {
-                            let mut row = [zero; TX];
-                            for x in 0..TX {
-                                row[x] = load(simd, pixels[y][x], channel);
-                            }
-                            let row = transforms::input::<S, TX>(row);
-                            for x in 0..TX {
-                                across[x][y] = row[x];
-                            }
-                        }
-                        for (x, &column) in across.iter().enumerate() {
-                            for (y, &value) in transforms::input::<S, TY>(column).iter().enumerate() {
-                                store::<S>(value, out, (y * TX + x) * stride + number * channels + channel);
-                            }
-                        }
                     }
                 }
                 uneven
@@ -215,7 +215,7 @@ impl TileBlock<'_> {
                 store_all::<S, VECTORS>(sums, out);
             }
         }
-        let &Winograd { channels, width, .. } = self.plan;
+        let (depth, width) = (self.plan.depth(), self.plan.width);
         simd.vectorize(
             #[inline(always)]
             || {
@@ -225,13 +225,13 @@ impl TileBlock<'_> {
                 for (position, ((inputs, weights), out)) in
                     matrices.zip(out.chunks_exact_mut(out.len() / positions)).enumerate()
                 {
-                    let weights = &weights[..channels * width];
+                    let weights = &weights[..depth * width];
                     for (index, (top, count)) in tile_heights(tiles, 6).enumerate() {
                         let ahead = match index {
                             0 | 1 => ahead(position, index),
                             _ => inputs.as_ptr_range().end,
                         };
-                        let (inputs, out) = (&inputs[top * channels..], &mut out[top * width..]);
+                        let (inputs, out) = (&inputs[top * depth..], &mut out[top * width..]);
                         match count {
                             5.. => rows::<S, 6>(simd, inputs, weights, count, ahead, out),
                             _ => rows::<S, 4>(simd, inputs, weights, count, ahead, out),
@@ -251,7 +251,7 @@ impl TileBlock<'_> {
         left: usize,
         spans: &mut [Span],
     ) -> bool {
-        let &Winograd { columns, width, .. } = self.plan;
+        let &Winograd { columns, width, dilation, .. } = self.plan;
         let stride = products.len() / (TY * TX);
         simd.vectorize(
             #[inline(always)]
@@ -262,6 +262,7 @@ impl TileBlock<'_> {
                 let mut number = 0;
                 for span in spans {
                     for tile in 0..span.tiles {
+                        let first = first_column(tile, self.plan);
                         for column in (left..columns.min(left + width)).step_by(S::f32s::LEN) {
                             let at = number * width + column - left;
                             let mut down = [[zero; TX]; MY];
@@ -284,7 +285,7 @@ impl TileBlock<'_> {
                                 probe = total.mul_add(zero, probe);
                                 self.epilogue.on_vectors(simd, column, &mut sums);
                                 for (x, &sum) in sums.iter().enumerate() {
-                                    let pixel = (tile * MX + x) * columns;
+                                    let pixel = (first + x * dilation) * columns;
                                     if let Some(pixel) = row.get_mut(pixel..pixel + columns) {
                                         store_clipped::<S>(sum, pixel, column);
                                     }
@@ -297,6 +298,36 @@ impl TileBlock<'_> {
                 probe.reduce_sum() == 0.0
             },
         )
+    }
+}
+
+/// Writes the channels of each position, `stride` apart.
+#[inline(always)]
+fn transform_tile<S: Simd, const TY: usize, const TX: usize>(
+    simd: S,
+    pixels: &[[&[f32]; TX]; TY],
+    channels: usize,
+    stride: usize,
+    out: &mut [f32],
+) {
+    let zero = S::f32s::splat(simd, 0.0);
+    for channel in vector_starts(channels, S::f32s::LEN) {
+        let mut across = [[zero; TY]; TX];
+        for y in 0..TY {
+            let mut row = [zero; TX];
+            for x in 0..TX {
+                row[x] = load(simd, pixels[y][x], channel);
+            }
+            let row = transforms::input::<S, TX>(row);
+            for x in 0..TX {
+                across[x][y] = row[x];
+            }
+        }
+        for (x, &column) in across.iter().enumerate() {
+            for (y, &value) in transforms::input::<S, TY>(column).iter().enumerate() {
+                store::<S>(value, out, (y * TX + x) * stride + channel);
+            }
+        }
     }
 }
 

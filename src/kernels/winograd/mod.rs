@@ -5,6 +5,8 @@
 //!
 //! A small image does not repay fetching a filter that has grown fourfold. There a 3×3 window gets small tiles,
 //! with 2.25 times fewer multiplies, and the filter is transformed as it is read.
+//!
+//! Along a long line, a filter of up to 32 taps is cut into segments of 4, with 2.5 times fewer multiplies each.
 
 mod block;
 mod outliers;
@@ -42,7 +44,9 @@ impl Winograd {
         out: &mut [f32],
     ) -> bool {
         let is_finite = AtomicBool::new(true);
-        let is_blank = |axis: &Axis| axis.taps(0).is_empty() || axis.taps(axis.output - 1).is_empty();
+        let is_blank = |axis: &Axis| {
+            axis.input < axis.dilation || axis.taps(0).is_empty() || axis.taps(axis.output - 1).is_empty()
+        };
         let has_blank_windows = window.axes.iter().any(is_blank);
         let threads =
             if cpu.threads.task_count(self.cost(window, cpu.lanes())) > 1 { cpu } else { &cpu.serial() };
@@ -79,9 +83,9 @@ impl Winograd {
     fn blocks<'a>(&self, window: &Window, threads: usize, out: &'a mut [f32]) -> Vec<Vec<Span<'a>>> {
         let ([_, across], tiles) = (self.grid(window), self.tile_count(window));
         let fewest = if self.has_small_tiles() { MIN_SMALL_TILES } else { BLOCK_TILES.0 };
-        let fitting = (BLOCK_BYTES / (4 * self.positions() * self.channels)).clamp(fewest, BLOCK_TILES.1);
+        let fitting = (BLOCK_BYTES / (4 * self.positions() * self.depth())).clamp(fewest, BLOCK_TILES.1);
         let count = tiles.div_ceil(fitting).next_multiple_of(threads);
-        let block_tiles = tiles.div_ceil(count).next_multiple_of(2);
+        let block_tiles = tiles.div_ceil(count).next_multiple_of(self.dilation.max(2));
 
         let row_len = window.axes[2].output * self.columns;
         let image_len = window.axes[1].output * row_len;

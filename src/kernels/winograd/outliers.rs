@@ -7,11 +7,12 @@
 
 use fearless_simd::prelude::*;
 
-use super::block::{Span, TileBlock, store_clipped};
+use super::block::{Span, TileBlock, first_column, store_clipped};
+use super::plan::{MAX_TILE_PIXELS, SEGMENT_TAPS};
 use crate::kernels::window::Axis;
 use crate::kernels::{load, vector_starts};
 
-/// An ordinary tile has 4 times the energy of a window. At this limit, errors are 32 times the ordinary.
+/// An ordinary tile has up to 4 times the energy of a window. At this limit, errors are 32 to 64 times the ordinary.
 const MAX_ENERGY_RATIO: f32 = 4096.0;
 
 /// The weight of each channel: the filter's energy on it, as a share of the largest.
@@ -26,7 +27,7 @@ pub fn channel_weights(filter: &[f32], columns: usize, out: &mut [f32]) {
 
 impl TileBlock<'_> {
     #[inline(always)]
-    fn energy<S: Simd>(&self, simd: S, pixels: &[&[f32]]) -> f32 {
+    pub(super) fn energy<S: Simd>(&self, simd: S, pixels: &[&[f32]]) -> f32 {
         let zero = S::f32s::splat(simd, 0.0);
         let mut total = zero;
         for channel in vector_starts(self.plan.channels, S::f32s::LEN) {
@@ -43,12 +44,14 @@ impl TileBlock<'_> {
     }
 
     /// A quick proof that no window of a tile is weak: each covers one of the pixels in the tile's middle.
+    /// `pixels` are those of its first segment, and `energy` is the sum over all.
     #[inline(always)]
     pub(super) fn is_even<S: Simd, const TY: usize, const TX: usize>(
         &self,
         simd: S,
         corner: [usize; 2],
         pixels: &[[&[f32]; TX]; TY],
+        energy: f32,
     ) -> bool {
         // A window that covers padding in the middle covers the nearest pixel too, if it covers any.
         let middle = |axis: usize, tile: usize| {
@@ -57,7 +60,7 @@ impl TileBlock<'_> {
                 .map(|at| at.min(inside.end.saturating_sub(1)).max(inside.start).min(tile - 1))
         };
         // Half the limit leaves the decision to `redo_weak_outputs` wherever rounding could matter.
-        let needed = self.energy(simd, pixels.as_flattened()) / (MAX_ENERGY_RATIO / 2.0);
+        let needed = energy / (MAX_ENERGY_RATIO / 2.0);
         let mut is_even = needed.is_finite() && !self.has_blank_windows;
         for y in middle(0, TY) {
             for x in middle(1, TX) {
@@ -70,20 +73,21 @@ impl TileBlock<'_> {
     /// Computes again the outputs of one tile whose windows are weak.
     #[inline(never)]
     pub(super) fn redo_weak_outputs<S: Simd>(&self, simd: S, span: &mut Span, tile: usize, zeros: &[f32]) {
-        let ([tile_height, tile_width], [height, width]) = (self.plan.tile, self.plan.sizes());
+        let ([tile_height, segment_width], [height, width]) = (self.plan.tile, self.plan.sizes);
+        let tile_width = segment_width + (self.plan.segments() - 1) * SEGMENT_TAPS;
         let (columns, image, corner) = (self.plan.columns, span.image, span.corner_of(tile, self.plan));
         simd.vectorize(
             #[inline(always)]
             || {
                 let pixel = |y: usize, x: usize| self.pixel(image, corner, y, x).unwrap_or(zeros);
-                let mut energies = [0.0; 36];
+                let mut energies = [0.0; MAX_TILE_PIXELS];
                 for (at, energy) in energies.iter_mut().enumerate().take(tile_height * tile_width) {
                     *energy = self.energy(simd, &[pixel(at / tile_width, at % tile_width)]);
                 }
                 let needed = energies.iter().sum::<f32>() / MAX_ENERGY_RATIO;
                 for (y, row) in span.rows.iter_mut().enumerate() {
-                    let outputs = row.chunks_exact_mut(columns).skip(tile * self.plan.step[1]);
-                    for (x, out) in outputs.take(self.plan.step[1]).enumerate() {
+                    let outputs = row.chunks_exact_mut(columns).skip(first_column(tile, self.plan));
+                    for (x, out) in outputs.step_by(self.plan.dilation).take(self.plan.step[1]).enumerate() {
                         let taps = (0..height * width).map(|tap| (y + tap / width, x + tap % width));
                         let own: f32 = taps.clone().map(|(y, x)| energies[y * tile_width + x]).sum();
                         if !needed.is_finite() || own < needed {

@@ -4,11 +4,16 @@ use super::transforms;
 use crate::kernels::Cpu;
 use crate::kernels::MAX_RUNNING_DEPTH;
 use crate::kernels::gemm::Panels;
-use crate::kernels::window::{Axis, Window};
+use crate::kernels::window::Window;
 
 const SMALL_TILE: [usize; 2] = [4, 4];
 /// Each block of small tiles transforms the filter for itself, and so should have this many.
 pub const MIN_SMALL_TILES: usize = 32;
+/// A long filter along a line is cut into segments of so many taps, whose products are summed.
+pub const SEGMENT_TAPS: usize = 4;
+/// The most pixels that a tile reads, with all its segments.
+pub const MAX_TILE_PIXELS: usize = 36;
+const MAX_DILATION: usize = 16;
 /// A panel is this many vectors wide.
 pub const VECTORS: usize = 2;
 
@@ -17,6 +22,10 @@ pub struct Winograd {
     /// The height and width of a tile of inputs, and of the outputs that it gives.
     pub(super) tile: [usize; 2],
     pub(super) step: [usize; 2],
+    /// The height and width of the filter.
+    pub(super) sizes: [usize; 2],
+    /// Along the width. So many tiles interleave, each with its own phase of the pixels.
+    pub(super) dilation: usize,
     pub(super) channels: usize,
     pub(super) columns: usize,
     pub(super) width: usize,
@@ -26,11 +35,15 @@ impl Winograd {
     /// `None` where the direct product is faster. Padding has no say in this, so folding it changes no bit.
     pub fn choose(cpu: &Cpu, window: &Window, channels: usize, columns: usize) -> Option<Self> {
         let [depth, height, width] = window.axes;
-        let is_plain = |axis: &Axis| axis.stride == 1 && axis.dilation == 1;
-        if (depth.size, depth.output) != (1, 1) || depth.before != 0 || !window.axes.iter().all(is_plain) {
+        let is_flat = (depth.size, depth.output, depth.before) == (1, 1, 0);
+        if !is_flat || height.dilation != 1 || window.axes.iter().any(|axis| axis.stride != 1) {
             return None;
         }
+        // Such as sound. There the transformed filter is small beside the values that it passes over.
+        let is_long_line = width.output / 4 >= channels && width.dilation <= MAX_DILATION;
         let (tile, step) = match (height.size, width.size) {
+            (1, SEGMENT_TAPS..=32) if is_long_line => ([1, 8], [1, 5]),
+            _ if width.dilation != 1 => return None,
             (3, 3) => ([6, 6], [4, 4]),
             (5, 5) => ([6, 6], [2, 2]),
             (1, 7) => ([1, 8], [1, 2]),
@@ -38,12 +51,14 @@ impl Winograd {
             _ => return None,
         };
         let lanes = cpu.lanes();
-        let plan = Self { tile, step, channels, columns, width: VECTORS * lanes };
+        let (sizes, dilation) = ([height.size, width.size], width.dilation);
+        let plan = Self { tile, step, sizes, dilation, channels, columns, width: VECTORS * lanes };
         // In cycles. A weight costs about one to fetch from memory, and small layers are bound by that.
         let (weights, pixels) = ((channels * columns) as f64, (window.batch * window.output_pixels()) as f64);
         let direct = window.tap_count() as f64 * weights * (pixels / (2 * lanes) as f64 + 1.0);
-        let transformed = plan.cost(window, lanes) as f64 + plan.positions() as f64 * weights;
-        if !(16..=MAX_RUNNING_DEPTH).contains(&channels) || transformed >= 0.85 * direct {
+        let transformed =
+            plan.cost(window, lanes) as f64 + (plan.positions() * plan.segments()) as f64 * weights;
+        if channels < 16 || plan.depth() > MAX_RUNNING_DEPTH || transformed >= 0.85 * direct {
             return None;
         }
         if step != [4, 4] || Panels::new(cpu, channels, columns).width() != plan.width {
@@ -69,39 +84,56 @@ impl Winograd {
         self.tile[0] * self.tile[1]
     }
 
+    pub(super) fn segments(&self) -> usize {
+        self.sizes[1].div_ceil(self.segment_sizes()[1])
+    }
+
+    /// The height and width of the part of the filter that one transform covers.
+    fn segment_sizes(&self) -> [usize; 2] {
+        [0, 1].map(|axis| self.tile[axis] + 1 - self.step[axis])
+    }
+
+    /// The length of each position's sums. A segment's channels follow those of the one before.
+    pub(super) fn depth(&self) -> usize {
+        self.segments() * self.channels
+    }
+
     /// How many tiles cover an image, down and across.
     pub(super) fn grid(&self, window: &Window) -> [usize; 2] {
-        [0, 1].map(|axis| window.axes[axis + 1].output.div_ceil(self.step[axis]))
+        let [_, height, width] = window.axes;
+        let groups = width.output.div_ceil(self.step[1] * self.dilation);
+        [height.output.div_ceil(self.step[0]), groups * self.dilation]
     }
 
     pub(super) fn cost(&self, window: &Window, lanes: usize) -> usize {
         let columns = self.columns.next_multiple_of(self.width);
-        let per_position = ((self.channels + 8) * columns / 2 + 4 * (self.channels + columns)) / lanes;
+        let per_position = ((self.depth() + 8) * columns / 2 + 4 * (self.depth() + columns)) / lanes;
         self.tile_count(window).saturating_mul(self.positions() * per_position)
     }
 
     /// The shape of the transformed filter.
     pub fn shape(&self) -> [usize; 4] {
-        [self.columns.div_ceil(self.width), self.positions(), self.channels, self.width]
+        [self.columns.div_ceil(self.width), self.positions(), self.depth(), self.width]
     }
 
     pub fn sizes(&self) -> [usize; 2] {
-        [0, 1].map(|axis| self.tile[axis] + 1 - self.step[axis])
+        self.sizes
     }
 
     pub fn pack(&self, cpu: &Cpu, filter: &[f32], out: &mut [f32]) {
         let &Self { tile, channels, columns, width, .. } = self;
-        let sizes = self.sizes();
+        let (sizes, len) = (self.segment_sizes(), self.depth() * width);
         let share =
             |axis: usize, at: usize, tap: usize| transforms::filter_weight(tile[axis], sizes[axis], at, tap);
-        cpu.threads.for_rows(out, channels * width, 8 * channels * width, |first, out| {
-            let mut sums = vec![0f64; channels * width];
-            for (index, out) in (first..).zip(out.chunks_exact_mut(channels * width)) {
+        cpu.threads.for_rows(out, len, 8 * len, |first, out| {
+            let mut sums = vec![0f64; len];
+            for (index, out) in (first..).zip(out.chunks_exact_mut(len)) {
                 let (left, position) = (index / self.positions() * width, index % self.positions());
                 sums.fill(0.0);
                 for (tap, weights) in filter.chunks_exact(channels * columns).enumerate() {
-                    let share = share(0, position / tile[1], tap / sizes[1])
-                        * share(1, position % tile[1], tap % sizes[1]);
+                    let (y, x) = (tap / self.sizes[1], tap % self.sizes[1]);
+                    let share = share(0, position / tile[1], y) * share(1, position % tile[1], x % sizes[1]);
+                    let sums = &mut sums[x / sizes[1] * channels * width..];
                     for (sums, row) in sums.chunks_exact_mut(width).zip(weights.chunks_exact(columns)) {
                         sums.iter_mut()
                             .zip(&row[left..])

@@ -1,0 +1,143 @@
+//! The right side of a product: how it lies in its tensor, and the panels that the kernel reads.
+
+use bytemuck::Pod;
+use fearless_simd::Level;
+use half::f16;
+
+use super::Cpu;
+use super::gemm::{MAX_TILE_ROWS, SHORT_TILE_ROWS};
+use super::machine::registers;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    RowMajor,
+    Transposed,
+    /// The filter of a convolution run backwards: its taps reversed, and each of them transposed.
+    Flipped {
+        taps: usize,
+    },
+    /// Side by side, as the groups of a convolution are in its filter.
+    Interleaved,
+}
+
+/// Some matrices in one tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Matrices {
+    pub depth: usize,
+    pub columns: usize,
+    pub count: usize,
+    pub order: Order,
+}
+
+impl Matrices {
+    /// Where row `k` of a matrix starts.
+    pub fn row_start(&self, matrix: usize, k: usize) -> usize {
+        let Self { depth, columns, count, order } = *self;
+        let (start, step) = (matrix * depth * columns, self.step());
+        match order {
+            Order::RowMajor => start + k * columns,
+            Order::Transposed => start + k,
+            Order::Flipped { taps } => start + (taps - 1 - k / step) * step * columns + k % step,
+            Order::Interleaved => (k * count + matrix) * columns,
+        }
+    }
+
+    /// How far apart its columns are.
+    pub fn step(&self) -> usize {
+        match self.order {
+            Order::RowMajor | Order::Interleaved => 1,
+            Order::Transposed => self.depth,
+            Order::Flipped { taps } => self.depth / taps,
+        }
+    }
+}
+
+/// The shape of a packed right side: `[panels, depth, width]`, with zeros after the last column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Panels {
+    pub depth: usize,
+    pub columns: usize,
+    pub(super) vectors: usize,
+    lanes: usize,
+}
+
+impl Panels {
+    pub fn new(cpu: &Cpu, depth: usize, columns: usize) -> Self {
+        let lanes = cpu.lanes();
+        // A tile one vector wide runs at seven eighths of the speed, but may have fewer padded columns.
+        let vectors =
+            if columns.next_multiple_of(lanes) * 8 < columns.next_multiple_of(2 * lanes) * 7 { 1 } else { 2 };
+        Self { depth, columns, vectors, lanes }
+    }
+
+    /// Two vectors wide, however few the columns are.
+    pub fn wide(cpu: &Cpu, depth: usize, columns: usize) -> Self {
+        Self { depth, columns, vectors: 2, lanes: cpu.lanes() }
+    }
+
+    pub fn width(&self) -> usize {
+        self.vectors * self.lanes
+    }
+
+    pub fn shape(&self) -> [usize; 3] {
+        [self.columns.div_ceil(self.width()), self.depth, self.width()]
+    }
+
+    pub fn packed_len(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    /// The sums take three quarters of the registers, and their operands the rest. Beyond eight rows, their
+    /// pointers would not fit the general registers.
+    pub(super) fn tile_rows(&self) -> usize {
+        (registers(self.lanes) * 3 / 4 / self.vectors).min(MAX_TILE_ROWS)
+    }
+
+    /// About how many cycles a product with this many rows takes.
+    pub fn cost(&self, rows: usize) -> usize {
+        let vectors = self.columns.div_ceil(self.lanes) * rows.max(SHORT_TILE_ROWS);
+        vectors.saturating_mul(self.depth / 2 + 4)
+    }
+
+    /// Packs matrices whose row `k` starts at `row_start(matrix, k)` and has its columns `step` apart.
+    pub fn pack<T: Pod + Send + Sync>(
+        &self,
+        cpu: &Cpu,
+        source: &[T],
+        row_start: impl Fn(usize, usize) -> usize + Sync,
+        step: usize,
+        out: &mut [T],
+    ) {
+        let [panels, depth, width] = self.shape();
+        cpu.threads.for_rows(out, depth * width, depth * width, |first, out| {
+            for (index, panel) in (first..).zip(out.chunks_exact_mut(depth * width)) {
+                let (matrix, left) = (index / panels, index % panels * width);
+                for (k, row) in panel.chunks_exact_mut(width).enumerate() {
+                    let values = &source[row_start(matrix, k) + left * step..];
+                    let (row, padding) = row.split_at_mut(width.min(self.columns - left));
+                    match step {
+                        1 => row.copy_from_slice(&values[..row.len()]),
+                        _ => row.iter_mut().enumerate().for_each(|(x, out)| *out = values[x * step]),
+                    }
+                    if !padding.is_empty() {
+                        padding.fill(T::zeroed());
+                    }
+                }
+            }
+        });
+    }
+}
+
+/// Weights in a form of their own.
+pub trait Compact: Sync {
+    /// Fills `out` with whole panels.
+    fn expand(&self, level: Level, first_panel: usize, out: &mut [f32]);
+}
+
+/// A packed right side. One that is not floats is expanded into the cache, a strip at a time.
+#[derive(Clone, Copy)]
+pub enum Packed<'a> {
+    Floats(&'a [f32]),
+    Halves(&'a [f16]),
+    Compact(&'a dyn Compact),
+}
