@@ -201,7 +201,8 @@ test('every native entry point survives hostile arguments', async () => {
       ...methodsOf(model).filter(([, method]) => method !== 'dispose'),
     ]);
     const args = [0, 1, 2, 3].map((at) => ((below(8) > 0 && usual[name]?.[at]) || anything)());
-    if (name === 'dispose') args[0] = handles.includes(args[0]) ? -args[0] : args[0];
+    if (['dispose', 'giveBack', 'keep'].includes(name))
+      args[0] = handles.includes(args[0]) ? -args[0] : args[0];
     try {
       const result = await owner[name](...args);
       if (name.startsWith('begin') || name === 'stretch') objects.push(result);

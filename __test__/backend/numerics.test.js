@@ -106,4 +106,33 @@ describe('an outlier changes no output outside its window', () => {
       filter.dispose();
     });
   }
+
+  for (const [size, dilation] of [
+    [7, 1],
+    [11, 1],
+    [7, 3],
+    [11, 5],
+  ]) {
+    test(`of ${size} along a line, dilated by ${dilation}`, async () => {
+      const filter = tf.randomNormal([size, DEPTH, DEPTH], 0, 0.05, 'float32', 1);
+      const convolve = (x) =>
+        tf.conv1d(tf.tensor(x, [1, SIDE * SIDE, DEPTH]), filter, 1, 'same', 'NWC', dilation);
+      const run = (x) => tf.tidy(() => convolve(x).dataSync());
+      const { result: clean, steps } = await tf.tenon.profile(() => run(values));
+      assert.ok(steps.some(({ kernel }) => kernel === 'TransformedConv'));
+      for (const outlier of [-1e30, 1e7, -9999, Number.NaN]) {
+        for (const place of [0, 452, 899]) {
+          const marked = run(values.with(place * DEPTH + 5, outlier));
+          const wrong = marked.findIndex((value, at) => {
+            const tap = (place - Math.floor(at / DEPTH)) / dilation + (size >> 1);
+            const isInside = Number.isInteger(tap) && tap >= 0 && tap < size;
+            if (isInside) return Number.isFinite(value) !== Number.isFinite(outlier);
+            return !(Math.abs(value - clean[at]) < 1e-3);
+          });
+          assert.equal(wrong, -1, `${outlier} at ${place}`);
+        }
+      }
+      filter.dispose();
+    });
+  }
 });

@@ -114,6 +114,23 @@ test('every unsupported op and attribute is listed at load', async () => {
   });
 });
 
+test('the list reaches past an unsupported op, into branches and other domains', async () => {
+  const branch = (op) => ({
+    nodes: [node(op, ['b'], `of_${op}`)],
+    outputs: { [`of_${op}`]: { type: 'float32' } },
+  });
+  const nodes = [
+    node('com.microsoft.Dovetail', ['x'], ['a', 'flag']),
+    node('com.microsoft.SkipLayerNormalization', ['a', 'a', 'a'], 'b'),
+    node('If', ['flag'], 'c', { then_branch: branch('Rabbet'), else_branch: branch('Dado') }),
+    node('ai.onnx.ml.DictVectorizer', ['c']),
+  ];
+  await assert.rejects(create(model(nodes)), {
+    code: 'ERR_TENON_UNSUPPORTED',
+    message: /: Dado, Rabbet, ai\.onnx\.ml\.DictVectorizer, com\.microsoft\.Dovetail$/,
+  });
+});
+
 test("an opset from the future, and opset 6's own kind of broadcasting, are refused", async () => {
   const refusal = (message) => ({ code: 'ERR_TENON_UNSUPPORTED', message });
   await assert.rejects(create(model([node('Add', ['x', 'x'])], { opset: 99 })), refusal(/opset 99/));

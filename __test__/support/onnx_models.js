@@ -25,6 +25,8 @@ function randomFloats(dims, { seed = sizeOf(dims), low = -1, high = 1 } = {}) {
   );
 }
 
+const REAL = Symbol('real');
+
 /** A number is an integer attribute unless it has a fraction. Anything else that is not a list is a graph. */
 function attribute([name, value]) {
   if (value instanceof Tensor) return { name, kind: 4, tensor: tensorProto(value) };
@@ -32,17 +34,27 @@ function attribute([name, value]) {
   if (typeof value === 'number') {
     return Number.isInteger(value) ? { name, kind: 2, int: value } : { name, kind: 1, float: value };
   }
+  if (Array.isArray(value[REAL])) return { name, kind: 6, floats: value[REAL] };
+  if (REAL in value) return { name, kind: 1, float: value[REAL] };
   if (!Array.isArray(value)) return { name, kind: 5, graph: graph(value) };
   if (typeof value[0] === 'string') return { name, kind: 8, texts: value };
   return value.every(Number.isInteger) ? { name, kind: 7, ints: value } : { name, kind: 6, floats: value };
 }
 
-/** A node, named after its first output. Its inputs are names, or tensors that become initializers. */
-function node(op, inputs, outputs = 'y', attributes = {}) {
+/** Marks the value of an attribute as floats, whatever it looks like. */
+const real = (value) => ({ [REAL]: value });
+
+/**
+ * A node, named after its first output. Its op may have a domain in front, as in `ai.onnx.ml.Scaler`. Its inputs
+ * are names, or tensors that become initializers.
+ */
+function node(qualifiedOp, inputs, outputs = 'y', attributes = {}) {
+  const [, domain, op] = /^(?:(.*)\.)?(.*)$/.exec(qualifiedOp);
   const [first] = [outputs].flat();
   const names = inputs.map((input, index) => (input instanceof Tensor ? `${first}_input${index}` : input));
   return {
     op,
+    domain,
     name: `${first}_node`,
     inputs: names,
     outputs: [outputs].flat(),
@@ -62,6 +74,8 @@ function valueInfo([name, { type, dims }]) {
 }
 
 const FLOAT = { type: 'float32' };
+/** Of the domains whose first version lacks something. */
+const VERSIONS = { 'ai.onnx.ml': 3 };
 
 function graph({ nodes, inputs = {}, outputs = { y: FLOAT }, initializers = [] }) {
   return {
@@ -76,7 +90,11 @@ function graph({ nodes, inputs = {}, outputs = { y: FLOAT }, initializers = [] }
 /** The bytes of a model, by default from the float tensor `x` to the float tensor `y`. */
 function model(nodes, { opset = 17, inputs = { x: FLOAT }, domains = [], ...rest } = {}) {
   const standard = [opset].flat().map((version) => ({ domain: '', version }));
-  const opsets = [...standard, ...domains.map((domain) => ({ domain, version: 1 }))];
+  const others = new Set([...domains, ...nodes.flatMap(({ domain }) => domain ?? [])]);
+  const opsets = [
+    ...standard,
+    ...Array.from(others, (domain) => ({ domain, version: VERSIONS[domain] ?? 1 })),
+  ];
   return encodeModel({ irVersion: 8, opsets, graph: graph({ nodes, inputs, ...rest }) });
 }
 
@@ -111,6 +129,16 @@ async function assertLikeOnnxruntime(t, nodes, feeds, options) {
   for (let run = 0; run < 2; run++) assertOutputs(await session.run(feeds), expected);
 }
 
+/** One node on `inputs`, which are by name and in the op's order, and may have gaps. `outputs` may too. */
+async function assertNodeLikeOnnxruntime(t, op, inputs, attributes = {}, outputs = { y: FLOAT }) {
+  const namesOf = (values) => Object.keys(values).map((name) => (values[name] ? name : ''));
+  const given = (values) => Object.fromEntries(Object.entries(values).filter(([, value]) => value));
+  const operands = namesOf(inputs);
+  while (operands.at(-1) === '') operands.pop();
+  const nodes = [node(op, operands, namesOf(outputs), attributes)];
+  await assertLikeOnnxruntime(t, nodes, given(inputs), { outputs: given(outputs) });
+}
+
 /**
  * Runs one node on `inputs`, which are by name and in the op's order, and may have gaps. Those after the first are
  * fed, and then constants, which an engine may prepare differently. Each form runs twice.
@@ -132,6 +160,7 @@ async function assertNodeGives(t, { op, opset, inputs, attributes }, expected) {
 
 module.exports = {
   assertNodeGives,
+  assertNodeLikeOnnxruntime,
   assertLikeOnnxruntime,
   FLOAT,
   floats,
@@ -143,6 +172,7 @@ module.exports = {
   open,
   openInOnnxruntime,
   randomFloats,
+  real,
   scalar,
   sizeOf,
   tensor,

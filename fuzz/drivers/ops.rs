@@ -42,8 +42,7 @@ type Event = std::result::Result<(Shape, DType, Vec<u8>), (Code, usize)>;
 /// Runs the program that `bytes` describes, and gives the names of the ops that succeeded.
 pub fn run_program(bytes: &[u8]) -> Vec<&'static str> {
     let [(eager, succeeded), (deferred, _)] = [Deferral::None, Deferral::All].map(|deferral| {
-        let mut engine =
-            Engine::new(Cpu { level: fearless_simd::Level::new(), threads: Threads::exactly(2) });
+        let mut engine = Engine::new(Cpu::new(fearless_simd::Level::new(), Threads::exactly(2)));
         engine.set_deferral(deferral);
         engine.device().pool.set_limit(MEMORY_LIMIT);
         let mut program = Program {

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::listing::Reference;
 use super::plan::{Pass, Plan};
+use super::profile;
 use crate::error::{Error, Result, bail, guard};
 use crate::ops::{Device, Input, Instruction, Output, Work};
 use crate::tensor::{Buffer, Value};
@@ -18,12 +19,10 @@ pub fn run_alone(Device { cpu, pool }: &Device, instruction: &Instruction) -> Re
             inputs.push(Input::new(input.shape(), input.value().buffer()?));
         }
         let mut out = pool.allocate(instruction.dtype, instruction.output_len())?;
-        instruction.op.run(Work {
-            cpu,
-            pool,
-            inputs: &inputs,
-            out: Output::new(&instruction.shape, &mut out),
-        })?;
+        profile::run(
+            &instruction.op,
+            Work { cpu, pool, inputs: &inputs, out: Output::new(&instruction.shape, &mut out) },
+        )?;
         Ok(out)
     })
 }
@@ -125,7 +124,7 @@ impl<'a> Execution<'a> {
         }
         let out =
             Output { shape, dtype: *dtype, bytes: &mut buffer.of_mut()[slot.place.offset..][..slot.bytes()] };
-        op.run(Work { cpu: &self.device.cpu, pool: &self.device.pool, inputs: &inputs, out })?;
+        profile::run(op, Work { cpu: &self.device.cpu, pool: &self.device.pool, inputs: &inputs, out })?;
         Ok(buffer)
     }
 }

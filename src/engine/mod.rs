@@ -6,12 +6,14 @@ mod execute;
 mod listing;
 mod places;
 mod plan;
+mod profile;
 mod queue;
 mod recorder;
 mod rewrite;
 mod runner;
 mod scheduler;
 
+pub use profile::{Profile, Step};
 pub use recorder::{Recorder, Recording};
 pub use rewrite::Counters;
 pub use runner::{Deferral, Engine};

@@ -49,7 +49,7 @@ impl Engine {
     /// background work, since a runner submits ops far faster than they run. Its inputs must be ready.
     pub fn guest(&self, threads: Option<&Threads>) -> Self {
         let Device { cpu, pool } = &*self.device;
-        let cpu = Cpu { level: cpu.level, threads: threads.unwrap_or(&cpu.threads).clone() };
+        let cpu = Cpu { threads: threads.unwrap_or(&cpu.threads).clone(), ..*cpu };
         let device = Arc::new(Device { cpu, pool: pool.share() });
         let host = Some(self.programs_queue().clone());
         Self {

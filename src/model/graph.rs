@@ -7,9 +7,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::call::Call;
+use super::common::quantized::{QuantizedGather, QuantizedLayer, Spread};
 use super::item::{Item, Resource};
 use crate::error::{Result, bail, ensure};
-use crate::tensor::DType;
+use crate::tensor::{DType, Shape};
 
 /// Counted after inlining, where a few functions that call each other twice could make billions.
 pub const MAX_NODES: usize = 500_000;
@@ -72,10 +73,38 @@ pub enum OpClass {
     Shape,
     /// It reads its second input only to check that it is in range, until it runs.
     Indexing,
+    /// It extends a decoder's cache, and so has new shapes at each run, while the nodes around it keep theirs.
+    Growing,
     /// A TensorFlow 1 variable, which reads the handle that is its input.
     Variable,
     /// It may change the variable or table that is its first input.
     Writer,
+}
+
+/// The part that a node can play in [`super::shortcuts`].
+#[derive(Clone)]
+pub enum Role {
+    /// The inputs of these two are the values, the scales and the zero points.
+    Quantize(Spread),
+    Dequantize(Spread),
+    /// It casts float16 to float32.
+    Widen,
+    /// Without an order, it reverses the axes.
+    Transpose(Option<Shape>),
+    /// Its outputs are some elements of its first input, whatever their type.
+    Pick,
+    Gather(Arc<QuantizedGather>),
+    /// Its output is all the elements of its inputs.
+    Join,
+    Layer(LayerRole),
+}
+
+/// A convolution, a product or a sum. Its inputs are the two sides, and maybe a bias.
+#[derive(Clone)]
+pub struct LayerRole {
+    pub translate: Arc<QuantizedLayer>,
+    /// Whether it can use quantised weights with floats.
+    pub takes_floats: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -101,6 +130,7 @@ pub struct Node {
     /// As the file names it, for messages and for users to select by.
     pub op: String,
     pub class: OpClass,
+    pub role: Option<Role>,
     pub scope: usize,
     pub inputs: Vec<Option<Edge>>,
     /// What it waits for besides its inputs, and dies with.
@@ -120,6 +150,7 @@ impl Node {
             name,
             op: op.into(),
             class: OpClass::Other,
+            role: None,
             scope,
             inputs: Vec::new(),
             after: Vec::new(),

@@ -17,6 +17,7 @@ mod run;
 mod schedule;
 mod segment;
 mod segment_cache;
+mod shortcuts;
 mod strings;
 pub mod tensorflow;
 mod view;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::edit;
 use super::graph::ModelGraph;
 use super::schedule::{Request, Schedule};
 use super::segment_cache::SegmentCache;
 use super::strings::Strings;
+use super::{edit, shortcuts};
 use crate::engine::Engine;
 use crate::error::{Result, ensure};
 use crate::tensor::DType;
@@ -29,6 +29,8 @@ impl Dialect {
     /// The dtype as which the caller gets a value.
     pub(super) fn carrier(self, dtype: DType) -> DType {
         match (self, dtype) {
+            (_, DType::U4) => DType::U8,
+            (_, DType::I4) => self.carrier(DType::I8),
             (Self::Tfjs, DType::I8 | DType::I16 | DType::U16) => DType::I32,
             (Self::Tfjs, DType::U32 | DType::U64) => DType::I64,
             (Self::Tfjs, DType::F16 | DType::F64) => DType::F32,
@@ -73,8 +75,16 @@ pub struct Program {
 
 /// What a program keeps for one request.
 pub(super) struct Compiled {
+    /// The graph that the schedule is of, unless that is the program's own.
+    shortened: Option<ModelGraph>,
     pub schedule: Schedule,
     pub segments: Mutex<SegmentCache>,
+}
+
+impl Compiled {
+    pub fn graph<'a>(&'a self, program: &'a Program) -> &'a ModelGraph {
+        self.shortened.as_ref().unwrap_or(&program.graph)
+    }
 }
 
 impl Program {
@@ -132,15 +142,16 @@ impl Program {
         let compiled = match known {
             Some(compiled) => compiled,
             None => {
+                let shortened = shortcuts::take(&self.graph, request);
                 // On a queue of its own, so that an abort cannot leave half-folded constants to later runs.
                 let schedule = Schedule::new(
                     &engine.guest(None),
-                    &self.graph,
+                    shortened.as_ref().unwrap_or(&self.graph),
                     &self.strings,
                     request,
                     max_image_pixels,
                 )?;
-                Arc::new(Compiled { schedule, segments: Mutex::default() })
+                Arc::new(Compiled { shortened, schedule, segments: Mutex::default() })
             }
         };
         let mut all = self.compiled.lock();

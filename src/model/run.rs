@@ -157,7 +157,7 @@ impl Run {
 
     fn walk(&mut self, deadline: Option<Instant>, is_brief: bool) -> Result<Pause> {
         let (compiled, program) = (self.compiled.clone(), self.program.clone());
-        let schedule = &compiled.schedule;
+        let (schedule, graph) = (&compiled.schedule, compiled.graph(&program));
         if let Some(outputs) = self.held.take() {
             self.store(self.visit(schedule).expect("the held visit"), Some(outputs));
         }
@@ -169,7 +169,7 @@ impl Run {
                     return Ok(Pause::Time);
                 }
                 let segment = known.unwrap_or_else(|| self.compile_segment(&compiled, start));
-                segment.run(&self.engine, &program.graph, &mut self.slots)?;
+                segment.run(&self.engine, graph, &mut self.slots)?;
                 self.level().next_visit += segment.visits;
             }
             let mut results = None;
@@ -190,7 +190,7 @@ impl Run {
                 self.engine.scheduler().flush();
             }
             let visit = self.visit(schedule).expect("a visit, or the owner of the scope that has ended");
-            let node = &program.graph.nodes[visit.node];
+            let node = &graph.nodes[visit.node];
             if is_brief && matches!(node.kernel, Kernel::Op(..)) {
                 return Ok(Pause::Time);
             }
@@ -222,8 +222,13 @@ impl Run {
 
     fn compile_segment(&mut self, compiled: &Compiled, start: Start) -> Arc<Segment> {
         let visits = &compiled.schedule.routes[start.scope].visits[start.visit..];
-        let segment =
-            Segment::compile(&self.engine, &mut self.strings, &self.program.graph, visits, &self.slots);
+        let segment = Segment::compile(
+            &self.engine,
+            &mut self.strings,
+            compiled.graph(&self.program),
+            visits,
+            &self.slots,
+        );
         let (segment, limit) = (Arc::new(segment), self.engine.device().pool.usage().limit);
         compiled.segments.lock().offer(start, &segment, limit);
         segment

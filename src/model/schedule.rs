@@ -45,7 +45,7 @@ pub struct Visit {
     /// Outputs that are fetched, and their slots.
     pub captures: Vec<(usize, usize)>,
     pub is_hooked: bool,
-    /// Whether its ops could be recorded, for all that is known without its inputs.
+    /// Whether its ops are to be recorded, for all that is known without its inputs.
     pub is_recordable: bool,
 }
 
@@ -240,7 +240,7 @@ impl Scheduling<'_> {
             return Ok(());
         }
         let is_plain = matches!(node.kernel, Kernel::Op(..)) && !node.is(Kind::Effect);
-        let is_recordable = is_plain && overrides.is_empty() && !is_hooked;
+        let is_recordable = is_plain && node.class != OpClass::Growing && overrides.is_empty() && !is_hooked;
         let captures = own(&request.fetches, request.feeds.len());
         let visit = Visit { node: number, overrides, captures, is_hooked, is_recordable, ..Visit::default() };
         self.routes[node.scope].visits.push(visit);

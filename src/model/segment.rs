@@ -1,7 +1,8 @@
 //! A stretch of a schedule, compiled for one set of shapes.
 //!
 //! Its nodes are translated to ops once, on stand-ins for their inputs. It ends before the first node that needs
-//! more than shapes: one that reads data, has an effect or a hook, or works on lists or strings.
+//! more than shapes: one that reads data, has an effect or a hook, or works on lists or strings. It also ends
+//! before one that extends a decoder's cache, which would otherwise have it compiled again for each token.
 
 use std::collections::HashMap;
 use std::sync::Arc;

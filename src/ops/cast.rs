@@ -12,12 +12,13 @@ use crate::tensor::{DType, Tensor, with_primitive};
 /// Integers wrap. Floats truncate and saturate on the way to int32 or wider, and NaN becomes 0.
 /// Anything but zero is true.
 pub fn cast(cx: &dyn Context, x: &Tensor, dtype: DType) -> Result<Tensor> {
-    use DType::{Bool, Complex64, F16, F32, F64, I8, I16, I32, String, U8, U16, U32};
+    use DType::{Bool, Complex64, F16, F32, F64, I4, I8, I16, I32, String, U4, U8, U16, U32};
     let by_way_of = |between: DType| cast(cx, &cast(cx, x, between)?, dtype);
     match (x.dtype(), dtype) {
         (from, to) if from == to => Ok(x.clone()),
         (from @ String, to) | (from, to @ String) => bail!(DType, "{from} tensors cannot be used as {to}"),
-        (Bool | U8 | I32, F32) => cx.apply(Map::Convert, &[x], x.shape(), F32),
+        (_, U4 | I4) => bail!(Unsupported, "only quantising gives {dtype} tensors"),
+        (Bool | U8 | I8 | I32, F32) => cx.apply(Map::Convert, &[x], x.shape(), F32),
         // These are mostly weights, so the result is kept for the next run, and with it its packed form.
         (F16, F32) => cx.derive(Cast(F32), x, x.shape(), F32),
         (Complex64, F32) | (F32, Complex64 | F16) => cx.apply(Cast(dtype), &[x], x.shape(), dtype),
@@ -33,7 +34,7 @@ struct Cast(DType);
 impl Op for Cast {
     fn run(&self, work: Work) -> Result<()> {
         match (work.inputs[0].dtype, self.0) {
-            (DType::F16, _) => map_elements(work, f16::to_f32),
+            (DType::F16, _) => widen_halves(work),
             (_, DType::F16) => map_elements(work, f16::from_f32),
             (DType::Complex64, _) => map_elements(work, |x: Complex32| x.re),
             (_, DType::Complex64) => map_elements(work, |x: f32| Complex32::from(x)),
@@ -45,6 +46,13 @@ impl Op for Cast {
             }
         }
     }
+}
+
+fn widen_halves(Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+    cpu.threads.for_rows(out.of(), 64, 16, |line, out| {
+        crate::kernels::half::widen(cpu.level, &inputs[0].of()[line * 64..], out);
+    });
+    Ok(())
 }
 
 /// A scalar function over the bytes of a run, so that a hundred pairs of types share one driver.
@@ -80,7 +88,11 @@ pub fn float(cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
 
 /// A real tensor as one of the types that fused float kernels convert as they read.
 pub(super) fn readable(cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
-    if matches!(x.dtype(), DType::Bool | DType::U8 | DType::I32) { Ok(x.clone()) } else { float(cx, x) }
+    if matches!(x.dtype(), DType::Bool | DType::U8 | DType::I8 | DType::I32) {
+        Ok(x.clone())
+    } else {
+        float(cx, x)
+    }
 }
 
 /// A real tensor as one of the types that arithmetic is done in.

@@ -99,7 +99,7 @@ pub fn select(cx: &dyn Context, condition: &Tensor, then: &Tensor, otherwise: &T
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Select;
+pub struct Select;
 
 impl Op for Select {
     fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {

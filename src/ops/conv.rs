@@ -11,16 +11,19 @@ use super::window::{Sliding, output_shape};
 use crate::kernels::Cpu;
 use crate::kernels::depthwise::Stream;
 use crate::kernels::epilogue::Epilogue;
-use crate::kernels::gemm::{BLOCK_BYTES, Dense, Panels, Product, Rows};
+use crate::kernels::gemm::{Dense, Panels, Product, Rows, block_bytes};
 use crate::kernels::patches::Patches;
 use crate::kernels::program::{self, Step};
 use crate::kernels::window::Window;
 use crate::kernels::winograd::{self, Winograd};
 
+/// Winograd's algorithm needs its filter as floats. A larger float16 filter does without it, and stays 16-bit.
+const MAX_TRANSFORMED_HALVES: usize = 3 * 3 * 128 * 128;
+
 /// `filter` is `[..window, input channels, output channels]`.
 pub fn conv(cx: &dyn Context, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
     let (window, [_, columns]) = filter_window(x.shape(), filter.shape(), sliding)?;
-    convolve(cx, &float(cx, x)?, &float(cx, filter)?, Order::RowMajor, window, columns)
+    convolve(cx, &float(cx, x)?, filter, Order::RowMajor, window, columns)
 }
 
 /// The window of a filter over an input, and the sizes of the filter's last two axes.
@@ -50,12 +53,13 @@ pub(super) fn convolve(
     let shape = output_shape(&window, x.rank(), columns);
     let panels = Panels::new(&cx.device().cpu, window.tap_count() * channels, columns);
     let direct = Conv { window, channels, panels };
-    let plan =
-        Winograd::choose(&cx.device().cpu, &window, channels, columns).filter(|_| order == Order::RowMajor);
+    let stays_half = filter.dtype() == DType::F16 && filter.len() > MAX_TRANSFORMED_HALVES;
+    let plan = Winograd::choose(&cx.device().cpu, &window, channels, columns)
+        .filter(|_| order == Order::RowMajor && !stays_half);
     let Some(plan) = plan else {
         return cx.apply(direct, &[x, &pack(cx, filter, panels, 1, order)?], &shape, DType::F32);
     };
-    let op = TransformedConv { plan, direct };
+    let (op, filter) = (TransformedConv { plan, direct }, &float(cx, filter)?);
     if plan.has_small_tiles() {
         return cx.apply(op, &[x, &pack(cx, filter, panels, 1, order)?], &shape, DType::F32);
     }
@@ -84,7 +88,7 @@ impl Producer for Conv {
 
     fn as_source(&self) -> Option<&dyn StreamSource> {
         // Every few lines pass over all the weights.
-        (4 * self.panels.packed_len() <= BLOCK_BYTES).then_some(self)
+        (4 * self.panels.packed_len() <= block_bytes()).then_some(self)
     }
 }
 
@@ -130,7 +134,7 @@ impl Conv {
         } else {
             &Patches::new(image.of(), window, channels, zeros).starting_at(first)
         };
-        Product { rows, panels, packed: packed.of(), epilogue, start }.run(cpu, out);
+        Product { rows, panels, packed: packed.as_packed(0), epilogue, start }.run(cpu, out);
     }
 }
 
@@ -155,7 +159,7 @@ impl Producer for TransformedConv {
             return Ok(());
         }
         let mut packed = pool.allocate(DType::F32, panels.packed_len())?;
-        panels.pack(cpu, inputs[2].of(), |_, k| k * panels.columns, 1, packed.of_mut());
+        panels.pack::<f32>(cpu, inputs[2].of(), |_, k| k * panels.columns, 1, packed.of_mut());
         let inputs = [inputs[0], Input::new(&[], &packed)];
         self.direct.fill(cpu, inputs, &epilogue, &self.direct.zeros(), 0, out);
         Ok(())
@@ -225,7 +229,7 @@ impl Producer for GroupedConv {
                     .expect("whole rows");
                 for (group, out) in matrix.axis_chunks_iter_mut(Axis(1), panels.columns).enumerate() {
                     let rows = &patches.group(group * channels, channels);
-                    let packed = &inputs[1].of()[group * panels.packed_len()..];
+                    let packed = inputs[1].as_packed(group * panels.packed_len());
                     let product = Product { rows, panels, packed, epilogue: &epilogue, start: 0 };
                     product.run_part(cpu.level, top, group * panels.columns, out);
                 }

@@ -14,9 +14,9 @@ pub fn grouped_conv(cx: &dyn Context, x: &Tensor, filter: &Tensor, sliding: &Sli
         }
         _ => return conv(cx, x, filter, sliding),
     };
-    let (filter, columns) = (float(cx, filter)?, columns / groups);
+    let columns = columns / groups;
     if let (1, &[height, width]) = (used, sizes) {
         return depthwise(cx, x, &filter.reshape(&[height, width, groups, columns])?, sliding);
     }
-    convolve_groups(cx, x, &filter, sliding.over(x.shape(), sizes)?, [groups, used, columns])
+    convolve_groups(cx, x, filter, sliding.over(x.shape(), sizes)?, [groups, used, columns])
 }

@@ -13,6 +13,37 @@ use crate::kernels::layout::Layout;
 use crate::kernels::program::Step;
 use crate::tensor::{element_count, with_number};
 
+/// The sizes of a product of the matrices in the last two axes. The other axes broadcast.
+pub(super) struct ProductShape {
+    pub sides: [Shape; 2],
+    pub batch: Shape,
+    pub rows: usize,
+    pub depth: usize,
+    pub columns: usize,
+    pub shape: Vec<usize>,
+}
+
+impl ProductShape {
+    pub fn of(a: &[usize], b: &[usize], transpose_a: bool, transpose_b: bool) -> Result<Self> {
+        let matrices = |shape: &[usize], transposed: bool| match *shape {
+            [ref batch @ .., rows, columns] if transposed => Some((Shape::from_slice(batch), columns, rows)),
+            [ref batch @ .., rows, columns] => Some((Shape::from_slice(batch), rows, columns)),
+            _ => None,
+        };
+        let sides = matrices(a, transpose_a).zip(matrices(b, transpose_b));
+        let Some(((a_batch, rows, depth), (b_batch, _, columns))) = sides.filter(|(a, b)| a.2 == b.1) else {
+            bail!(
+                Shape,
+                "cannot multiply shapes {a:?} and {b:?} with transposeA={transpose_a} and transposeB={transpose_b}"
+            );
+        };
+        let batch = broadcast_shapes(&a_batch, &b_batch)?;
+        let shape = [&batch[..], &[rows, columns]].concat();
+        element_count(&shape)?;
+        Ok(Self { sides: [a_batch, b_batch], batch, rows, depth, columns, shape })
+    }
+}
+
 /// The product of the matrices in the last two axes. The other axes broadcast.
 pub fn matmul(
     cx: &dyn Context,
@@ -21,24 +52,8 @@ pub fn matmul(
     transpose_a: bool,
     transpose_b: bool,
 ) -> Result<Tensor> {
-    let matrices = |x: &Tensor, transposed: bool| match *x.shape() {
-        [ref batch @ .., rows, columns] if transposed => Some((Shape::from_slice(batch), columns, rows)),
-        [ref batch @ .., rows, columns] => Some((Shape::from_slice(batch), rows, columns)),
-        _ => None,
-    };
-    let sides = matrices(a, transpose_a).zip(matrices(b, transpose_b));
-    let Some(((a_batch, rows, depth), (b_batch, _, columns))) = sides.filter(|(a, b)| a.2 == b.1) else {
-        bail!(
-            Shape,
-            "cannot multiply shapes {:?} and {:?} with transposeA={transpose_a} and transposeB={transpose_b}",
-            a.shape(),
-            b.shape()
-        );
-    };
-    let batch = broadcast_shapes(&a_batch, &b_batch)?;
-    let shape = [&batch[..], &[rows, columns]].concat();
-    element_count(&shape)?;
-
+    let ProductShape { sides: [a_batch, b_batch], batch, rows, depth, columns, shape } =
+        ProductShape::of(a.shape(), b.shape(), transpose_a, transpose_b)?;
     if a.dtype().max(b.dtype()).widened() != DType::F32 {
         let [a, b] = widen_both(cx, a, b)?;
         let left = broadcast(cx, &upright(cx, &a, transpose_a)?, &[&batch[..], &[rows, depth]].concat())?;
@@ -55,7 +70,7 @@ pub fn matmul(
         return cx.apply(op, &[&left, &right], &shape, DType::F32);
     }
     let order = if transpose_b { Order::Transposed } else { Order::RowMajor };
-    let packed = pack(cx, &float(cx, b)?, panels, count, order)?;
+    let packed = pack(cx, b, panels, count, order)?;
     let batches = (count > 1).then(|| [a_batch, b_batch].map(|side| Layout::broadcast(&side, &batch)));
     cx.apply(MatMul { rows, panels, batches }, &[&left, &packed], &shape, DType::F32)
 }
@@ -135,11 +150,11 @@ fn multiply_exactly<T: Number>(
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct MatMul {
-    rows: usize,
-    panels: Panels,
+pub struct MatMul {
+    pub rows: usize,
+    pub panels: Panels,
     /// Which matrix of each side goes into each product. With one right side, all rows form one product.
-    batches: Option<[Layout; 2]>,
+    pub batches: Option<[Layout; 2]>,
 }
 
 impl Producer for MatMul {
@@ -148,7 +163,7 @@ impl Producer for MatMul {
         let epilogue = &Epilogue::new(steps, panels.columns);
         let multiply = |cpu, [left, right]: [usize; 2], start, out: &mut [f32]| {
             let rows = &Dense { values: &inputs[0].of()[left * rows * panels.depth..], depth: panels.depth };
-            let packed = &inputs[1].of()[right * panels.packed_len()..];
+            let packed = inputs[1].as_packed(right * panels.packed_len());
             Product { rows, panels, packed, epilogue, start }.run(cpu, out);
         };
         let Some(batches) = &self.batches else {

@@ -1,6 +1,7 @@
 //! The ops. A function checks its arguments, infers its shape, and submits an [`Op`] to a [`Context`], which
 //! decides when that runs. A few have an op of their own; most are compositions of those.
 
+pub mod attention;
 pub mod cast;
 pub mod chain;
 pub mod compare;
@@ -10,10 +11,12 @@ mod context;
 pub mod conv;
 pub mod conv_grad;
 pub mod create;
+pub mod decoding;
 pub mod depthwise;
 mod double;
 pub mod einsum;
 pub mod elementwise;
+pub mod fourier;
 pub mod gather;
 pub mod grouped_conv;
 pub mod integer;
@@ -23,10 +26,12 @@ pub mod nms;
 pub mod normalize;
 mod number;
 mod op;
-mod pack;
+pub mod pack;
 pub mod pad;
 mod pointwise;
 pub mod pool;
+pub mod predict;
+pub mod quantized;
 pub mod ragged;
 pub mod random;
 pub mod reduce;

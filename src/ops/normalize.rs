@@ -63,7 +63,7 @@ pub fn softmax(cx: &dyn Context, x: &Tensor) -> Result<Tensor> {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Softmax;
+pub struct Softmax;
 
 impl Op for Softmax {
     fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {

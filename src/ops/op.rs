@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use crate::error::Result;
 use crate::kernels::Cpu;
 use crate::kernels::depthwise::Stream;
+use crate::kernels::panels::Packed;
 use crate::kernels::program::{Source, Step};
 use crate::kernels::window::Window;
 use crate::tensor::{Buffer, DType, Identity, Pool, Shape, Tensor, Undo};
@@ -109,8 +110,17 @@ impl<'a> Input<'a> {
     pub fn as_floats(&self) -> Source<'a> {
         match self.dtype {
             DType::Bool | DType::U8 => Source::U8(self.of()),
+            DType::I8 => Source::I8(self.of()),
             DType::I32 => Source::I32(self.of()),
             _ => Source::F32(self.of()),
+        }
+    }
+
+    /// An input that [`super::pack::pack`] has made, from element number `start` on.
+    pub fn as_packed(&self, start: usize) -> Packed<'a> {
+        match self.dtype {
+            DType::F16 => Packed::Halves(&self.of()[start..]),
+            _ => Packed::Floats(&self.of()[start..]),
         }
     }
 }

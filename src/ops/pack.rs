@@ -3,23 +3,11 @@
 use std::sync::Arc;
 
 use super::prelude::*;
-use crate::kernels::gemm::Panels;
-use crate::tensor::{Buffer, Undo};
+pub use crate::kernels::panels::Order;
+use crate::kernels::panels::{Matrices, Panels};
+use crate::tensor::{Buffer, Undo, with_type};
 
-/// How the right side of a product lies in its tensor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Order {
-    RowMajor,
-    Transposed,
-    /// The filter of a convolution run backwards: its taps reversed, and each of them transposed.
-    Flipped {
-        taps: usize,
-    },
-    /// Side by side, as the groups of a convolution are in its filter.
-    Interleaved,
-}
-
-/// `count` matrices as panels.
+/// `count` matrices as panels of floats, or of float16 if they are that.
 pub(super) fn pack(
     cx: &dyn Context,
     x: &Tensor,
@@ -28,42 +16,42 @@ pub(super) fn pack(
     order: Order,
 ) -> Result<Tensor> {
     let [strips, depth, width] = panels.shape();
-    cx.derive(Pack { panels, count, order }, x, &[count, strips, depth, width], DType::F32)
+    let x = if x.dtype() == DType::F16 { x } else { &float(cx, x)? };
+    cx.derive(Pack { panels, count, order }, x, &[count, strips, depth, width], x.dtype())
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Pack {
+pub struct Pack {
     panels: Panels,
     count: usize,
-    order: Order,
+    pub order: Order,
 }
 
 impl Pack {
-    /// Where row `k` of a matrix starts in the source.
-    fn row_start(&self, matrix: usize, k: usize) -> usize {
-        let Panels { depth, columns, .. } = self.panels;
-        let (start, step) = (matrix * depth * columns, self.step());
-        match self.order {
-            Order::RowMajor => start + k * columns,
-            Order::Transposed => start + k,
-            Order::Flipped { taps } => start + (taps - 1 - k / step) * step * columns + k % step,
-            Order::Interleaved => (k * self.count + matrix) * columns,
-        }
+    fn matrices(&self) -> Matrices {
+        let Self { panels: Panels { depth, columns, .. }, count, order } = *self;
+        Matrices { depth, columns, count, order }
     }
 
-    /// How far apart its columns are.
-    fn step(&self) -> usize {
-        match self.order {
-            Order::RowMajor | Order::Interleaved => 1,
-            Order::Transposed => self.panels.depth,
-            Order::Flipped { taps } => self.panels.depth / taps,
+    fn unpack<T: Copy>(&self, packed: &[T], source: &mut [T]) {
+        let ([strips, depth, width], matrices) = (self.panels.shape(), self.matrices());
+        for (index, row) in packed.chunks_exact(width).enumerate() {
+            let (panel, k) = (index / depth, index % depth);
+            let start = matrices.row_start(panel / strips, k);
+            for (column, &value) in (panel % strips * width..self.panels.columns).zip(row) {
+                source[start + column * matrices.step()] = value;
+            }
         }
     }
 }
 
 impl Op for Pack {
     fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
-        self.panels.pack(cpu, inputs[0].of(), |matrix, k| self.row_start(matrix, k), self.step(), out.of());
+        let matrices = self.matrices();
+        let row_start = |matrix, k| matrices.row_start(matrix, k);
+        with_type!(out.dtype, { DType::F16 => u16, _ => f32 }, T => {
+            self.panels.pack::<T>(cpu, inputs[0].of(), row_start, matrices.step(), out.of());
+        });
         Ok(())
     }
 
@@ -74,14 +62,6 @@ impl Op for Pack {
 
 impl Undo for Pack {
     fn undo(&self, form: &Buffer, source: &mut Buffer) {
-        let ([strips, depth, width], step) = (self.panels.shape(), self.step());
-        let source = source.of_mut::<f32>();
-        for (index, row) in form.of::<f32>().chunks_exact(width).enumerate() {
-            let (panel, k) = (index / depth, index % depth);
-            let start = self.row_start(panel / strips, k);
-            for (column, &value) in (panel % strips * width..self.panels.columns).zip(row) {
-                source[start + column * step] = value;
-            }
-        }
+        with_type!(form.dtype(), { DType::F16 => u16, _ => f32 }, T => self.unpack::<T>(form.of(), source.of_mut()));
     }
 }

@@ -12,6 +12,7 @@ use super::window::{Sliding, gradient, output_shape, spread};
 use crate::kernels::math::Binary;
 use crate::kernels::pool::{self as kernel, Pooling};
 use crate::kernels::window::Window;
+use crate::tensor::with_type;
 
 fn channels_of(x: &Tensor) -> usize {
     x.shape().last().copied().unwrap_or(1)
@@ -27,9 +28,9 @@ pub fn pool(
 ) -> Result<Tensor> {
     let (window, channels) = (sliding.over(x.shape(), sizes)?, channels_of(x));
     let shape = output_shape(&window, x.rank(), channels);
-    if (kind, x.dtype()) == (Pooling::Max, DType::I32) {
-        // Floats would round those above 2^24.
-        return cx.apply(IntegerMaxPool { window, channels }, &[x], &shape, DType::I32);
+    if kind == Pooling::Max && matches!(x.dtype(), DType::U8 | DType::I8 | DType::I32) {
+        // Floats would take four times the room of bytes, and round what is above 2^24.
+        return cx.apply(IntegerMaxPool { window, channels }, &[x], &shape, x.dtype());
     }
     let pooled = cx.apply(Pool { kind, window, channels }, &[&float(cx, x)?], &shape, DType::F32)?;
     cast(cx, &pooled, x.dtype())
@@ -42,16 +43,10 @@ struct IntegerMaxPool {
 }
 
 impl Op for IntegerMaxPool {
-    fn run(&self, Work { inputs, out, .. }: Work) -> Result<()> {
-        let &Self { window, channels } = self;
-        for (out, pixel) in out.of::<i32>().chunks_exact_mut(channels).zip(window.pixels_from(0)) {
-            out.fill(i32::MIN);
-            window.for_taps(pixel, |_, at| {
-                out.iter_mut()
-                    .zip(&inputs[0].of::<i32>()[at * channels..])
-                    .for_each(|(out, &x)| *out = x.max(*out));
-            });
-        }
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        with_type!(out.dtype, { DType::U8 => u8, DType::I8 => i8, _ => i32 }, T => {
+            kernel::largest_integers::<T>(cpu, &self.window, self.channels, inputs[0].of(), out.of());
+        });
         Ok(())
     }
 }

@@ -59,6 +59,17 @@ pub fn slice(cx: &dyn Context, x: &Tensor, begins: &[isize], sizes: &[usize]) ->
     strided_slice(cx, x, begins, sizes, &Strides::from_elem(1, x.rank()))
 }
 
+/// The stretches of `len` along the last axis that start `hop` apart, on a new axis before it.
+pub fn frames(cx: &dyn Context, x: &Tensor, len: usize, hop: usize) -> Result<Tensor> {
+    let last = x.rank().saturating_sub(1);
+    let [rows, samples, _] = x.around(last)?;
+    let fits = (1..=samples).contains(&len) && hop > 0;
+    ensure!(fits, Shape, "{samples} samples have no frames of {len} that are {hop} apart");
+    let count = (samples - len) / hop + 1;
+    let layout = || Layout::new(0, &[rows, count, len], &[samples as isize, hop as isize, 1]);
+    view(cx, x, &[&x.shape()[..last], &[count, len]].concat(), layout)
+}
+
 pub fn reverse(cx: &dyn Context, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let (mut begins, mut steps) = (vec![0; x.rank()], vec![1; x.rank()]);
     for &axis in axes {

@@ -3,6 +3,7 @@
 mod dtype;
 mod identity;
 mod pool;
+pub mod process;
 mod value;
 mod weights;
 

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use parking_lot::Mutex;
 
 use super::dtype::DType;
+use super::process;
 use crate::error::{Result, bail, ensure};
 
 /// A cache line, so that no vector load straddles two.
@@ -19,6 +20,8 @@ const MIN_POOLED_BYTES: usize = 16 << 10;
 const USUAL_ROOM: usize = 256 << 20;
 /// Work that keeps asking for what the pool had to drop, such as a large batch, earns more, up to this.
 const MAX_ROOM: usize = 1 << 30;
+/// A larger block gets no spare room, which the memory limit does not count.
+const MAX_GROWING_BYTES: usize = 16 << 20;
 const MAX_POOLED_BLOCKS: usize = 256;
 /// About what a tensor takes besides its elements. A million scalars are 4 MB of those, and 400 MB of this.
 const RECORD_BYTES: usize = 400;
@@ -39,18 +42,20 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// How many more bytes the limit allows.
+    /// How many more bytes this pool's limit and the process's allow.
     pub fn headroom(&self) -> usize {
+        self.own_headroom().min(process::headroom())
+    }
+
+    fn own_headroom(&self) -> usize {
         let records = self.live_buffers.saturating_sub(FREE_RECORDS) * RECORD_BYTES;
         self.limit.saturating_sub(self.live_bytes + self.charged_bytes + records)
     }
 
-    fn add_buffer(&mut self, bytes: usize) -> Result<()> {
-        self.admit(bytes)?;
+    fn add_buffer(&mut self, bytes: usize) {
         self.live_buffers += 1;
         self.live_bytes += bytes;
         self.peak_bytes = self.peak_bytes.max(self.live_bytes);
-        Ok(())
     }
 
     fn remove_buffer(&mut self, bytes: usize) {
@@ -60,7 +65,7 @@ impl Usage {
 
     fn admit(&self, bytes: usize) -> Result<()> {
         ensure!(
-            bytes <= self.headroom(),
+            bytes <= self.own_headroom(),
             OutOfMemory,
             "{bytes} more bytes would pass the memory limit of {}; {}",
             self.limit,
@@ -85,6 +90,14 @@ impl State {
         while self.usage.pooled_bytes > bytes || self.free.len() > MAX_POOLED_BLOCKS {
             self.usage.pooled_bytes -= self.free.remove(0).len();
         }
+    }
+
+    /// What is a little larger than a free block is most likely growing, as a decoder's cache is. It gets a block
+    /// with room to grow in.
+    fn size_of_fresh_block(&self, bytes: usize) -> usize {
+        let outgrown = bytes - bytes / 32..bytes + ALIGNMENT;
+        let is_growing = self.free.iter().any(|block| outgrown.contains(&block.len()));
+        if is_growing && bytes <= MAX_GROWING_BYTES { bytes + bytes / 9 } else { bytes }
     }
 
     fn reuse(&mut self, bytes: usize) -> Option<Box<[u8]>> {
@@ -136,8 +149,15 @@ impl Pool {
         self.own_peak.load(Relaxed)
     }
 
+    /// Equal for pools that are shares of each other, and for no others.
+    pub fn family(&self) -> usize {
+        Arc::as_ptr(&self.state).addr()
+    }
+
+    /// Its `limit` is the process's, where that is lower.
     pub fn usage(&self) -> Usage {
-        self.state.lock().usage
+        let usage = self.state.lock().usage;
+        Usage { limit: usage.limit.min(process::limit().unwrap_or(usize::MAX)), ..usage }
     }
 
     pub fn set_limit(&self, bytes: usize) {
@@ -173,7 +193,12 @@ impl Pool {
             self.trim();
             fresh_block(bytes)
         };
-        let Some(block) = reused.or_else(|| fresh_block(bytes)).or_else(after_trim) else {
+        let fresh = || {
+            let size =
+                if bytes < MIN_POOLED_BYTES { bytes } else { self.state.lock().size_of_fresh_block(bytes) };
+            fresh_block(size)
+        };
+        let Some(block) = reused.or_else(fresh).or_else(after_trim) else {
             bail!(OutOfMemory, "the system refused {bytes} bytes; {}", leak_hint(&self.usage()));
         };
         buffer.set_block(block);
@@ -183,14 +208,17 @@ impl Pool {
     /// Counts a buffer from elsewhere as one of this pool's.
     pub fn claim(&self, bytes: usize) -> Result<Claim> {
         let state = &mut *self.state.lock();
-        state.usage.add_buffer(bytes)?;
+        state.usage.admit(bytes)?;
+        state.usage.add_buffer(bytes);
         state.shrink_to(state.usage.headroom());
         Ok(Claim { bytes, state: self.state.clone() })
     }
 
     fn reserve(&self, bytes: usize) -> Result<Option<Box<[u8]>>> {
         let state = &mut *self.state.lock();
-        state.usage.add_buffer(bytes)?;
+        state.usage.admit(bytes)?;
+        process::add_buffer(bytes)?;
+        state.usage.add_buffer(bytes);
         self.own_peak.fetch_max(self.own_bytes.fetch_add(bytes, Relaxed) + bytes, Relaxed);
         let reused = if bytes >= MIN_POOLED_BYTES { state.reuse(bytes + ALIGNMENT) } else { None };
         state.shrink_to(state.usage.headroom());
@@ -270,6 +298,7 @@ impl Charge {
         if more > 0 {
             let state = &mut *self.pool.get_or_insert_with(|| pool.clone()).state.lock();
             state.usage.admit(more)?;
+            process::add_charge(more)?;
             state.usage.charged_bytes += more;
             state.shrink_to(state.usage.headroom());
             self.bytes = bytes;
@@ -282,6 +311,7 @@ impl Drop for Charge {
     fn drop(&mut self) {
         if let Some(pool) = &self.pool {
             pool.state.lock().usage.charged_bytes -= self.bytes;
+            process::remove_charge(self.bytes);
         }
     }
 }
@@ -289,6 +319,12 @@ impl Drop for Charge {
 pub struct Claim {
     bytes: usize,
     state: Arc<Mutex<State>>,
+}
+
+impl Claim {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
 }
 
 impl Drop for Claim {
@@ -309,8 +345,9 @@ impl Buffer {
     /// For a weight, which may outlive the pool of any one worker.
     pub(super) fn unpooled(dtype: DType, len: usize) -> Result<Self> {
         let bytes = len * dtype.size();
-        let Some(block) = fresh_block(bytes) else { bail!(OutOfMemory, "the system refused {bytes} bytes") };
+        process::add_buffer(bytes)?;
         let mut buffer = Self { block: Box::default(), start: 0, bytes, dtype, pool: None };
+        let Some(block) = fresh_block(bytes) else { bail!(OutOfMemory, "the system refused {bytes} bytes") };
         buffer.set_block(block);
         Ok(buffer)
     }
@@ -342,6 +379,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        process::remove_buffer(self.bytes);
         match &self.pool {
             Some(pool) => pool.release(std::mem::take(&mut self.block), self.bytes),
             None => HAS_FREED_WEIGHTS.store(true, Relaxed),
@@ -366,6 +404,13 @@ mod tests {
         assert!(pool.usage().pooled_bytes >= 400_000);
         pool.trim();
         assert_eq!((pool.usage().pooled_bytes, pool.usage().peak_bytes), (0, 400_000));
+    }
+
+    #[test]
+    fn a_buffer_that_keeps_growing_finds_its_blocks_again() {
+        let pool = Pool::new();
+        (1000..1100).for_each(|rows| drop(pool.allocate(DType::U8, rows * 100).unwrap()));
+        assert_eq!(pool.state.lock().free.len(), 2);
     }
 
     #[test]

@@ -65,21 +65,22 @@ enum Elements {
 }
 
 impl Weight {
-    fn new(contents: Buffer, fingerprint: Option<Fingerprint>) -> Arc<Self> {
-        let (dtype, len) = (contents.dtype(), contents.len());
-        let state = State { elements: Elements::Kept(Arc::new(contents)), forms: Vec::new() };
-        Arc::new(Self { fingerprint, dtype, len, state: Mutex::new(state) })
+    fn new(fingerprint: Option<Fingerprint>, dtype: DType, len: usize, elements: Elements) -> Arc<Self> {
+        Arc::new(Self { fingerprint, dtype, len, state: Mutex::new(State { elements, forms: Vec::new() }) })
     }
 
-    fn intern(contents: Buffer) -> Arc<Self> {
-        let fingerprint = fingerprint(&contents);
+    fn intern(fingerprint: Fingerprint, len: usize, elements: Elements) -> Arc<Self> {
         let mut store = STORE.lock();
         if let Some(known) = store.get(&fingerprint).and_then(Weak::upgrade) {
             return known;
         }
-        let weight = Self::new(contents, Some(fingerprint));
+        let weight = Self::new(Some(fingerprint), fingerprint.0, len, elements);
         store.insert(fingerprint, Arc::downgrade(&weight));
         weight
+    }
+
+    fn bytes(&self) -> usize {
+        self.len * self.dtype.size()
     }
 
     fn elements(&self, state: &mut State) -> Result<Arc<Buffer>> {
@@ -112,7 +113,7 @@ impl Weight {
         let source = self.elements(state)?;
         let mut contents = Buffer::unpooled(recipe.dtype, recipe.len)?;
         make(&source, &mut contents)?;
-        let form = Self::new(contents, None);
+        let form = Self::new(None, recipe.dtype, recipe.len, Elements::Kept(Arc::new(contents)));
         state.forms.push((recipe.key.clone(), Arc::downgrade(&form)));
         if let Some(undo) = recipe.undo.clone() {
             state.elements = Elements::Dropped { in_use: Arc::downgrade(&source), form: form.clone(), undo };
@@ -152,7 +153,17 @@ impl Holding {
         let claim = pool.claim(len * dtype.size())?;
         let mut contents = Buffer::unpooled(dtype, len)?;
         fill(&mut contents)?;
-        Ok(Self::of(Weight::intern(contents), pool, claim))
+        let weight = Weight::intern(fingerprint(&contents), len, Elements::Kept(Arc::new(contents)));
+        Ok(Self::of(weight, pool, claim))
+    }
+
+    /// A weight that only `undo` makes from this one, for as long as something needs its elements.
+    pub fn expanded(&self, dtype: DType, len: usize, undo: Arc<dyn Undo>) -> Result<Self> {
+        let claim = self.pool.claim(self.weight.bytes())?;
+        let elements = Elements::Dropped { in_use: Weak::new(), form: self.weight.clone(), undo };
+        let (_, [first, second]) = self.weight.fingerprint.expect("a weight that is not a form");
+        let fingerprint = (dtype, [first, second ^ len as u64]);
+        Ok(Self::of(Weight::intern(fingerprint, len, elements), &self.pool, claim))
     }
 
     fn of(weight: Arc<Weight>, pool: &Arc<Pool>, claim: Claim) -> Self {
@@ -173,8 +184,8 @@ impl Holding {
             return Ok(elements);
         }
         let mut claim = self.claim.lock();
-        if claim.is_none() {
-            *claim = Some(self.pool.claim(self.weight.len * self.weight.dtype.size())?);
+        if claim.as_ref().is_none_or(|claim| claim.bytes() < self.weight.bytes()) {
+            *claim = Some(self.pool.claim(self.weight.bytes())?);
         }
         let elements = self.weight.elements(&mut self.weight.state.lock())?;
         Ok(self.in_use.get_or_init(|| elements))

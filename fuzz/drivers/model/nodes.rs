@@ -80,7 +80,7 @@ pub fn run_node(choices: &[u8]) -> bool {
 #[test]
 fn random_nodes_meet_no_panic() {
     let (mut successes, mut panics) = (0, Vec::new());
-    for seed in 0..200_000 {
+    for seed in 0..220_000 {
         let mut choices = [0; 400];
         fastrand::Rng::with_seed(seed).fill(&mut choices);
         match std::panic::catch_unwind(|| run_node(&choices)) {

@@ -19,7 +19,7 @@ impl Setup {
 
     /// Panics at a leak, and at a panic that was caught.
     pub fn run<T>(self, body: impl FnOnce(&Engine) -> Result<T>) -> Result<T> {
-        let mut host = Engine::new(Cpu { level: fearless_simd::Level::new(), threads: Threads::SERIAL });
+        let mut host = Engine::new(Cpu::new(fearless_simd::Level::new(), Threads::SERIAL));
         host.set_deferral(self.deferral);
         host.set_replay(self.replays);
         host.device().pool.set_limit(self.memory_limit);

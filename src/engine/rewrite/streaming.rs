@@ -12,10 +12,10 @@ use crate::ops::{Instruction, Op, Producer, Work};
 
 /// Its inputs are all of the source's, and then the sink's after the first.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Streamed {
-    source: Layer,
+pub struct Streamed {
+    pub source: Layer,
     source_inputs: usize,
-    sink: Layer,
+    pub sink: Layer,
 }
 
 impl Op for Streamed {

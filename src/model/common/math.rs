@@ -151,16 +151,18 @@ pub fn log_softmax(cx: &dyn Context, x: &View, axis: usize) -> Result<View> {
 
 /// A side that is stored transposed is multiplied as it is.
 pub fn matmul(cx: &dyn Context, sides: [&View; 2], transposed: [bool; 2]) -> Result<Tensor> {
-    let side = |which: usize| {
-        let (view, mut order) = (sides[which], plain_order(sides[which].rank()));
-        let is_swapped = view.rank() >= 2 && view.order().last() == Some(&(view.rank() - 2));
-        if is_swapped {
-            order.swap(view.rank() - 2, view.rank() - 1);
-        }
-        Ok((view.in_order(cx, &order)?, transposed[which] != is_swapped))
-    };
-    let ((a, transpose_a), (b, transpose_b)) = (side(0)?, side(1)?);
-    products::matmul(cx, &a, &b, transpose_a, transpose_b)
+    let [(a, is_a_swapped), (b, is_b_swapped)] = [matrices(cx, sides[0])?, matrices(cx, sides[1])?];
+    products::matmul(cx, &a, &b, transposed[0] != is_a_swapped, transposed[1] != is_b_swapped)
+}
+
+/// The data of a side of a product, and whether its last two axes are swapped there.
+pub fn matrices(cx: &dyn Context, side: &View) -> Result<(Tensor, bool)> {
+    let mut order = plain_order(side.rank());
+    let is_swapped = side.rank() >= 2 && side.order().last() == Some(&(side.rank() - 2));
+    if is_swapped {
+        order.swap(side.rank() - 2, side.rank() - 1);
+    }
+    Ok((side.in_order(cx, &order)?, is_swapped))
 }
 
 /// From `start` up to `limit`, `step` apart, in the dtype of `start`. TensorFlow counts the steps in that dtype too,

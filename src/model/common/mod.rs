@@ -3,3 +3,5 @@
 pub mod equation;
 pub mod math;
 pub mod movement;
+pub mod pattern;
+pub mod quantized;

@@ -142,11 +142,11 @@ impl<'a> Builder<'a> {
         Ok(results)
     }
 
-    /// The dtype of one of the model's inputs or outputs, which must be tensors.
+    /// The dtype of one of the model's inputs or outputs, which must be a tensor.
     pub fn port_type(&mut self, port: &proto::ValueInfo) -> Option<DType> {
         let dtype = match port.kind.as_ref()?.tensor.as_ref() {
             Some(tensor) => values::dtype(tensor.dtype.into()),
-            None => Err("a sequence, map or optional as an input or output".into()),
+            None => Err("a sequence, map or optional as an input".into()),
         };
         dtype.map_err(|lacking| self.problems.insert(lacking)).ok()
     }
@@ -244,9 +244,7 @@ impl<'a> Builder<'a> {
             self.add(body, name, &def.op, results.into_iter().map(Some).collect(), lowered)?
         } else {
             for (&name, &value) in &attributes {
-                let tensor = value.tensor.as_deref().map(|tensor| self.tensor(tensor)).transpose()?.flatten();
-                site.attributes
-                    .insert(name, tensor.map_or_else(|| values::attribute(value), Attribute::Tensor));
+                site.attributes.insert(name, self.attribute(def, value)?);
             }
             self.lower_op(body, def, name, &site, inputs, &attributes)?
         };
@@ -270,15 +268,16 @@ impl<'a> Builder<'a> {
         inputs: Vec<Option<Edge>>,
         attributes: &Attributes<'a>,
     ) -> Result<usize> {
-        let node = match (is_standard(&def.domain), control_op::find(&def.op), ops::find(&def.op)) {
-            (true, Some(op), _) => self.lower_control(op, body, name, site, inputs, attributes)?,
-            (true, _, Some(lower)) => self.add(body, name, &def.op, inputs, lower(site))?,
-            (is_standard, ..) => {
-                let op = if is_standard { def.op.clone() } else { format!("{}.{}", def.domain, def.op) };
+        let op = if is_standard(&def.domain) { def.op.clone() } else { format!("{}.{}", def.domain, def.op) };
+        let node = match (control_op::find(&op), ops::find(&op)) {
+            (Some(control), _) => self.lower_control(control, body, name, site, inputs, attributes)?,
+            (_, Some(lower)) => self.add(body, name, &def.op, inputs, lower(site))?,
+            _ => {
                 self.problems.insert(op.clone());
                 return self.add(body, name, &def.op, inputs, refusal(op));
             }
         };
+        self.graph.nodes[node].role = ops::role(&op, site);
         // An attribute that nothing has looked at might change the result.
         for name in site.attributes.keys() {
             site.require(site.read.borrow().contains(*name) || name.starts_with("__"), || {
@@ -321,10 +320,21 @@ impl<'a> Builder<'a> {
         results
     }
 
+    fn attribute(&mut self, node: &proto::Node, value: &proto::Attribute) -> Result<Attribute> {
+        Ok(match value.tensor.as_deref() {
+            // These ops index their strings when they are lowered, and a tensor holds only the numbers of its own.
+            Some(tensor) if node.domain == "ai.onnx.ml" && !tensor.strings.is_empty() => {
+                values::texts(&tensor.strings)
+            }
+            Some(tensor) => self.tensor(tensor)?.map_or(Attribute::Other, Attribute::Tensor),
+            None => values::attribute(value),
+        })
+    }
+
     /// The message of an `Unsupported` error is the name of a type.
     fn read(&mut self, tensor: &proto::Tensor) -> Result<Tensor> {
-        let dtype =
-            values::dtype(tensor.dtype.into()).map_err(|lacking| Error::new(Code::Unsupported, lacking))?;
+        let dtype = values::stored_type(tensor.dtype.into())
+            .map_err(|lacking| Error::new(Code::Unsupported, lacking))?;
         let value = values::tensor(self.cx, &mut self.strings, &mut self.files, tensor, dtype);
         value.map_err(|error| error.in_op(&format!("tensor '{}'", tensor.name)))
     }

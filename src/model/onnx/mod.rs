@@ -49,7 +49,10 @@ pub fn load(cx: &dyn Context, mut own: ModelFile, folder: &Folder) -> Result<Arc
 
     let mut builder = Builder::new(cx, &model, Files { own, folder });
     let results = builder.build_root(graph, &inputs)?;
-    let declared: Vec<_> = graph.outputs.iter().map(|output| builder.port_type(output)).collect();
+    // As in onnxruntime-node, an output that is no tensor matters only to a run that fetches it.
+    let declared =
+        graph.outputs.iter().map(|output| output.tensor_type().and_then(|_| builder.port_type(output)));
+    let declared: Vec<_> = declared.collect();
     refuse_problems(&builder.problems)?;
     for ((output, edge), declared) in graph.outputs.iter().zip(results).zip(declared) {
         if let Some((declared, given)) = declared.zip(builder.graph.dtype(edge)) {

@@ -9,6 +9,7 @@ use crate::model::files::{Folder, ModelFile};
 use crate::model::lowering::{Attribute, Site, narrowed, read_tensor, tensor_from_bytes};
 use crate::model::strings::Strings;
 use crate::ops::Context;
+use crate::ops::quantized::convert::from_nibbles;
 use crate::tensor::{DType, Tensor, element_count};
 
 /// The error is the name of a type that Tenon lacks.
@@ -23,6 +24,15 @@ pub fn dtype(number: i64) -> std::result::Result<DType, String> {
         17..=20 | 24 => Err("8-bit floats".into()),
         21..=23 => Err("4-bit numbers".into()),
         _ => Err(format!("element type number {number}")),
+    }
+}
+
+/// [`dtype`], and the types that only quantised values have.
+pub fn stored_type(number: i64) -> std::result::Result<DType, String> {
+    match number {
+        21 => Ok(DType::U4),
+        22 => Ok(DType::I4),
+        _ => dtype(number),
     }
 }
 
@@ -51,24 +61,42 @@ pub fn tensor(
     let shape = sizes(&tensor.dims).and_then(|shape| element_count(&shape).map(|_| shape));
     let shape = shape.map_err(|error| Error::new(Code::Model, error.message))?;
     match dtype {
+        DType::U4 | DType::I4 => {
+            let pairs =
+                elements(cx, strings, files, tensor, &[element_count(&shape)?.div_ceil(2)], DType::U8)?;
+            from_nibbles(cx, &pairs, &shape, dtype)
+        }
+        _ => elements(cx, strings, files, tensor, &shape, dtype),
+    }
+}
+
+fn elements(
+    cx: &dyn Context,
+    strings: &mut Strings,
+    files: &mut Files,
+    tensor: &proto::Tensor,
+    shape: &[usize],
+    dtype: DType,
+) -> Result<Tensor> {
+    match dtype {
         DType::String => {
             let count = tensor.strings.len();
-            ensure!(count == element_count(&shape)?, Model, "{count} strings do not fit shape {shape:?}");
-            strings.tensor(cx, &shape, &tensor.strings)
+            ensure!(count == element_count(shape)?, Model, "{count} strings do not fit shape {shape:?}");
+            strings.tensor(cx, shape, &tensor.strings)
         }
-        _ if tensor.is_external => external(cx, files.folder, tensor, &shape, dtype),
+        _ if tensor.is_external => external(cx, files.folder, tensor, shape, dtype),
         _ if !tensor.raw_extent.is_empty() => {
             let &[.., offset, len] = &tensor.raw_extent[..] else { bail!(Model, "its data is corrupt") };
-            stretch_of(cx, &mut files.own, offset, len, &shape, dtype)
+            stretch_of(cx, &mut files.own, offset, len, shape, dtype)
         }
-        _ if !tensor.raw.is_empty() => tensor_from_bytes(cx, &shape, dtype, &tensor.raw),
-        DType::F32 => tensor_from_bytes(cx, &shape, dtype, cast_slice(&tensor.floats)),
-        DType::F64 => tensor_from_bytes(cx, &shape, dtype, cast_slice(&tensor.doubles)),
-        DType::I64 => tensor_from_bytes(cx, &shape, dtype, cast_slice(&tensor.longs)),
+        _ if !tensor.raw.is_empty() => tensor_from_bytes(cx, shape, dtype, &tensor.raw),
+        DType::F32 => tensor_from_bytes(cx, shape, dtype, cast_slice(&tensor.floats)),
+        DType::F64 => tensor_from_bytes(cx, shape, dtype, cast_slice(&tensor.doubles)),
+        DType::I64 => tensor_from_bytes(cx, shape, dtype, cast_slice(&tensor.longs)),
         DType::U32 | DType::U64 => {
-            tensor_from_bytes(cx, &shape, dtype, &narrowed(&tensor.unsigned_longs, dtype))
+            tensor_from_bytes(cx, shape, dtype, &narrowed(&tensor.unsigned_longs, dtype))
         }
-        _ => tensor_from_bytes(cx, &shape, dtype, &narrowed(&tensor.ints, dtype)),
+        _ => tensor_from_bytes(cx, shape, dtype, &narrowed(&tensor.ints, dtype)),
     }
 }
 
@@ -114,14 +142,17 @@ fn stretch_of(
 
 /// Tensors and graphs are left to the builder.
 pub fn attribute(value: &proto::Attribute) -> Attribute {
-    let text = |bytes: &prost::bytes::Bytes| String::from_utf8_lossy(bytes).into_owned();
     match value.kind {
         1 => Attribute::Reals(vec![value.real]),
         2 => Attribute::Ints(vec![value.int]),
-        3 => Attribute::Texts(vec![text(&value.text)]),
+        3 => texts(std::slice::from_ref(&value.text)),
         6 => Attribute::Reals(value.reals.clone()),
         7 => Attribute::Ints(value.ints.clone()),
-        8 => Attribute::Texts(value.texts.iter().map(text).collect()),
+        8 => texts(&value.texts),
         _ => Attribute::Other,
     }
+}
+
+pub fn texts(texts: &[prost::bytes::Bytes]) -> Attribute {
+    Attribute::Texts(texts.iter().map(|text| String::from_utf8_lossy(text).into_owned()).collect())
 }

@@ -85,7 +85,9 @@ pub fn tensor(
         DType::I64 => cast_slice(&tensor.longs).to_vec(),
         DType::U32 => cast_slice(&tensor.unsigned_ints).to_vec(),
         DType::U64 => cast_slice(&tensor.unsigned_longs).to_vec(),
-        DType::U8 | DType::I8 | DType::I16 | DType::U16 | DType::I32 => narrowed(&tensor.ints, dtype),
+        DType::U4 | DType::I4 | DType::U8 | DType::I8 | DType::I16 | DType::U16 | DType::I32 => {
+            narrowed(&tensor.ints, dtype)
+        }
     };
     cx.build_weight(&shape, dtype, |out| {
         let fits = listed.len() <= out.len() && listed.len() % dtype.size() == 0;

@@ -40,11 +40,11 @@ pub const OPS: &[TableLine] = &[
     }),
     ("HardSwish", |_| gated(|cx, x| hard_sigmoid(cx, x, 1.0 / 6.0, 0.5))),
     ("Mish", |_| gated(|cx, x| unary(cx, Unary::Tanh, &unary(cx, Unary::Softplus, x)?))),
-    ("Swish", |s| {
-        let alpha = s.real("alpha", 1.0);
-        gated(move |cx, x| unary(cx, Unary::Sigmoid, &scaled(cx, x, alpha)?))
+    ("Swish", |s| swish(s.real("alpha", 1.0))),
+    ("Gelu", |s| {
+        let curve = s.choice("approximate", &[("none", GeluCurve::Erf), ("tanh", GeluCurve::Tanh)]);
+        map(move |cx, x| gelu(cx, x, curve))
     }),
-    ("Gelu", gelu),
     ("ThresholdedRelu", |s| {
         let alpha = s.real("alpha", 1.0);
         map(move |cx, x| where_above(cx, x, alpha, x))
@@ -181,18 +181,25 @@ fn exponential_unit(input: f64, negative: f64, output: f64) -> Lowered {
     })
 }
 
-fn gelu(s: &Site) -> Lowered {
-    let is_approximate = s.choice("approximate", &[("none", false), ("tanh", true)]);
-    gated(move |cx, x| {
-        let curve = if is_approximate {
-            let growth =
-                with_scalar(cx, Binary::Add, &scaled(cx, &unary(cx, Unary::Square, x)?, 0.044_715)?, 1.0)?;
-            unary(cx, Unary::Tanh, &scaled(cx, &binary(cx, Binary::Mul, &growth, x)?, FRAC_2_PI.sqrt())?)?
-        } else {
-            unary(cx, Unary::Erf, &scaled(cx, x, FRAC_1_SQRT_2)?)?
-        };
-        with_scalar(cx, Binary::Add, &scaled(cx, &curve, 0.5)?, 0.5)
-    })
+#[derive(Clone, Copy, PartialEq)]
+pub enum GeluCurve {
+    Erf,
+    Tanh,
+}
+
+pub fn gelu(cx: &dyn Context, x: &Tensor, curve: GeluCurve) -> Result<Tensor> {
+    let curve = if curve == GeluCurve::Tanh {
+        let growth =
+            with_scalar(cx, Binary::Add, &scaled(cx, &unary(cx, Unary::Square, x)?, 0.044_715)?, 1.0)?;
+        unary(cx, Unary::Tanh, &scaled(cx, &binary(cx, Binary::Mul, &growth, x)?, FRAC_2_PI.sqrt())?)?
+    } else {
+        unary(cx, Unary::Erf, &scaled(cx, x, FRAC_1_SQRT_2)?)?
+    };
+    binary(cx, Binary::Mul, x, &with_scalar(cx, Binary::Add, &scaled(cx, &curve, 0.5)?, 0.5)?)
+}
+
+pub fn swish(alpha: f64) -> Lowered {
+    gated(move |cx, x| unary(cx, Unary::Sigmoid, &scaled(cx, x, alpha)?))
 }
 
 fn where_above(cx: &dyn Context, x: &Tensor, bound: f64, value: &Tensor) -> Result<Tensor> {
@@ -213,10 +220,17 @@ fn power(cx: &dyn Context, [x, exponent]: &[Tensor; 2]) -> Result<Tensor> {
     binary(cx, Binary::Pow, &if is_mixed { cast(cx, x, DType::F64)? } else { x.clone() }, exponent)
 }
 
-/// A vector is a row on the left and a column on the right.
 pub fn numpy_matmul(cx: &dyn Context, a: &View, b: &View) -> Result<View> {
+    with_vectors_lifted([a, b], |a, b| matmul(cx, [a, b], [false; 2]))
+}
+
+/// A vector is a row on the left and a column on the right.
+pub fn with_vectors_lifted(
+    [a, b]: [&View; 2],
+    multiply: impl FnOnce(&View, &View) -> Result<Tensor>,
+) -> Result<View> {
     let lift = |x: &View, axis: i64| if x.rank() == 1 { unsqueeze(x, &[axis]) } else { Ok(x.clone()) };
-    let product = View::from(matmul(cx, [&lift(a, 0)?, &lift(b, 1)?], [false; 2])?);
+    let product = View::from(multiply(&lift(a, 0)?, &lift(b, 1)?)?);
     let added = [(a, 2), (b, 1)].into_iter().filter(|(side, _)| side.rank() == 1);
     product.squeezed(&added.map(|(_, from_end)| product.rank() - from_end).collect::<Shape>())
 }

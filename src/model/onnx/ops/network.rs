@@ -208,6 +208,19 @@ impl Convolution {
     }
 
     pub fn apply(&self, cx: &dyn Context, x: &View, filter: &View, bias: Option<Tensor>) -> Result<View> {
+        let result =
+            self.apply_with(cx, x, filter, |x, filter, sliding| grouped_conv(cx, x, filter, sliding))?;
+        result.map(|result| add_bias(cx, result.clone(), bias))
+    }
+
+    /// `convolve` gets the input and the filter channels last.
+    pub fn apply_with(
+        &self,
+        cx: &dyn Context,
+        x: &View,
+        filter: &View,
+        convolve: impl FnOnce(&Tensor, &Tensor, &Sliding) -> Result<Tensor>,
+    ) -> Result<View> {
         let (shape, weights, groups) = (x.shape(), filter.shape(), self.groups);
         let fits = shape.len() == weights.len() && shape.len() >= 3 && shape[1] == weights[1] * groups;
         ensure!(
@@ -219,19 +232,18 @@ impl Convolution {
             let (filter, mut sliding) =
                 (filter.in_order(cx, &window_first(x.rank()))?, self.window.sliding(x, &weights[2..])?);
             let &[batch, len, channels] = x.shape() else {
-                return add_bias(cx, grouped_conv(cx, x, &filter, &sliding)?, bias);
+                return convolve(x, &filter, &sliding);
             };
             // The depthwise kernel needs two spatial axes.
             sliding.strides.insert(0, 1);
             sliding.dilations.insert(0, 1);
             sliding.padding.iter_mut().for_each(|padding| padding.insert(0, [0, 0]));
-            let row = grouped_conv(
-                cx,
+            let row = convolve(
                 &x.reshape(&[batch, 1, len, channels])?,
                 &filter.reshape(&[&[1], filter.shape()].concat())?,
                 &sliding,
             )?;
-            add_bias(cx, row.reshape(&[batch, row.shape()[2], row.shape()[3]])?, bias)
+            row.reshape(&[batch, row.shape()[2], row.shape()[3]])
         })
     }
 }

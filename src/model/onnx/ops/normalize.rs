@@ -22,7 +22,7 @@ pub const OPS: &[TableLine] = &[
     }),
     ("InstanceNormalization GroupNormalization", groups),
     ("LayerNormalization", |s| layer(s, Centre::Mean)),
-    ("RMSNormalization", |s| layer(s, Centre::Zero)),
+    ("RMSNormalization SimplifiedLayerNormalization", |s| layer(s, Centre::Zero)),
     ("MeanVarianceNormalization", |s| {
         let (axes, epsilon) = (s.ints("axes").unwrap_or_else(|| vec![0, 2, 3]), s.real("epsilon", 1e-9));
         op(move |cx, c| {
@@ -73,23 +73,36 @@ pub const OPS: &[TableLine] = &[
 ];
 
 /// What a normalisation measures the spread from.
-#[derive(PartialEq)]
-enum Centre {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Centre {
     Mean,
     Zero,
 }
 
 fn layer(s: &Site, centre: Centre) -> Lowered {
-    let (axis, epsilon, centres) = (s.int("axis", -1), s.real("epsilon", 1e-5), centre == Centre::Mean);
+    let (axis, epsilon) = (s.int("axis", -1), s.real("epsilon", 1e-5));
     let statistic = type_attribute(s, "stash_type").or(Some(DType::F32));
     let lowered = op(move |cx, c| {
-        let x = c.view(0)?;
-        let [standard, mean, factor] =
-            standardize(cx, x, &(x.axis(axis)?..x.rank()).collect::<Shape>(), epsilon, centres)?;
-        let scaled = combine(cx, Binary::Mul, &standard, c.view(1)?)?;
-        Ok([if c.has(2) { combine(cx, Binary::Add, &scaled, c.view(2)?)? } else { scaled }, mean, factor])
+        let weights = (c.view(1)?, c.optional(2, Call::view)?);
+        let [y, mean, factor] = layer_norm(cx, c.view(0)?, weights, axis, epsilon, centre)?;
+        Ok(if centre == Centre::Mean { vec![y, mean, factor] } else { vec![y, factor] })
     });
     lowered.typed([s.input(1), statistic, statistic])
+}
+
+/// Over the axes from `axis` on: the scaled and shifted result, the mean, and the reciprocal of the deviation.
+pub fn layer_norm(
+    cx: &dyn Context,
+    x: &View,
+    (scale, shift): (&View, Option<&View>),
+    axis: i64,
+    epsilon: f64,
+    centre: Centre,
+) -> Result<[View; 3]> {
+    let axes: Shape = (x.axis(axis)?..x.rank()).collect();
+    let [standard, mean, factor] = standardize(cx, x, &axes, epsilon, centre == Centre::Mean)?;
+    let scaled = combine(cx, Binary::Mul, &standard, scale)?;
+    Ok([shift.map_or(Ok(scaled.clone()), |shift| combine(cx, Binary::Add, &scaled, shift))?, mean, factor])
 }
 
 /// Along some axes: the values, less their mean if `centres`; that mean; and the mean of their squares.

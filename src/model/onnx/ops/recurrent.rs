@@ -2,6 +2,7 @@
 
 use super::activation::Activation;
 use super::prelude::*;
+use super::quantized::layers::RecurrentMatrix;
 use crate::model::common::movement::{narrow, reverse_sequences, unstack};
 use crate::ops::compare::select;
 use crate::ops::concat::stack;
@@ -14,10 +15,16 @@ pub const OPS: &[TableLine] = &[
     ("RNN", |s| recurrent(s, Cell::Simple)),
     ("GRU", |s| recurrent(s, Cell::Gated(s.flag("linear_before_reset", false)))),
     ("LSTM", |s| recurrent(s, Cell::Memory)),
+    ("com.microsoft.DynamicQuantizeLSTM", |s| {
+        lowered(s, Layer { is_quantized: true, ..Layer::of(s, Cell::Memory) })
+    }),
 ];
 
 fn recurrent(s: &Site, cell: Cell) -> Lowered {
-    let layer = Layer::of(s, cell);
+    lowered(s, Layer::of(s, cell))
+}
+
+fn lowered(s: &Site, layer: Layer) -> Lowered {
     op(move |cx, c| layer.run(cx, c)).typed([s.input(0); 3])
 }
 
@@ -36,6 +43,8 @@ struct Layer {
     activations: Vec<Activation>,
     bound: f64,
     is_batch_major: bool,
+    /// Then its weights are transposed bytes, and their scales and zero points are inputs 8 to 11.
+    is_quantized: bool,
 }
 
 /// One direction of a layer.
@@ -44,9 +53,16 @@ struct Pass<'a> {
     layer: &'a Layer,
     size: usize,
     activations: &'a [Activation],
-    /// The recurrent weights of each gate, and their bias.
-    gates: Vec<[Tensor; 2]>,
+    weights: Recurrence,
+    /// The recurrent bias of each gate.
+    biases: Vec<Tensor>,
     peepholes: Option<Tensor>,
+}
+
+enum Recurrence {
+    /// A matrix for each gate.
+    Floats(Vec<Tensor>),
+    Quantized(RecurrentMatrix),
 }
 
 impl Layer {
@@ -68,6 +84,7 @@ impl Layer {
             activations: Activation::all_of(s, &defaults.repeat(directions.len())),
             bound: s.real("clip", f32::INFINITY),
             is_batch_major: s.flag("layout", false),
+            is_quantized: false,
         }
     }
 
@@ -76,7 +93,8 @@ impl Layer {
         let time_major = |index: usize| {
             c.view(index)?.transposed(if self.is_batch_major { &[1, 0, 2] } else { &[0, 1, 2] })
         };
-        let (x, [_, _, size]) = (time_major(0)?, c.tensor(2)?.dims("the recurrent weights")?);
+        let (x, dims) = (time_major(0)?, c.tensor(2)?.dims::<3>("the recurrent weights")?);
+        let size = dims[if self.is_quantized { 1 } else { 2 }];
         let [steps, batch] = [0, 1].map(|axis| x.shape()[axis]);
         ensure!(size > 0, Shape, "a recurrent layer cannot have 0 units");
         if steps == 0 || batch == 0 {
@@ -117,26 +135,28 @@ impl Layer {
                 &or_zeros(c.optional(3, Call::view)?.cloned(), &[2, gate_count * size])?.into(),
                 0,
             )?;
-            let weights = rows(cx, &c.tensor(1)?, direction * gate_count * size, gate_count * size)?;
-            let inputs = binary(
-                cx,
-                Binary::Add,
-                &matmul(cx, &in_turn(&x)?.plain(cx)?, &weights, false, true)?,
-                &biases[0],
-            )?;
-            let gate = |gate: usize| {
-                Ok([
-                    rows(cx, &c.tensor(2)?, (direction * gate_count + gate) * size, size)?,
-                    part(cx, &biases[1], gate, size)?,
-                ])
+            let sequence = in_turn(&x)?.plain(cx)?;
+            let (products, weights) = if self.is_quantized {
+                let products = RecurrentMatrix::of(c, [1, 8, 9], direction)?.multiply(cx, &sequence)?;
+                (products, Recurrence::Quantized(RecurrentMatrix::of(c, [2, 10, 11], direction)?))
+            } else {
+                let own = rows(cx, &c.tensor(1)?, direction * gate_count * size, gate_count * size)?;
+                let gate =
+                    |gate: usize| rows(cx, &c.tensor(2)?, (direction * gate_count + gate) * size, size);
+                let gates = (0..gate_count).map(gate).collect::<Result<_>>()?;
+                (matmul(cx, &sequence, &own, false, true)?, Recurrence::Floats(gates))
             };
+            let inputs = binary(cx, Binary::Add, &products, &biases[0])?;
             let peepholes = c.optional(7, |c, at| own(c.view(at)?, &[3 * size]))?;
             let pass = Pass {
                 cx,
                 layer: self,
                 size,
                 activations,
-                gates: (0..gate_count).map(gate).collect::<Result<_>>()?,
+                weights,
+                biases: (0..gate_count)
+                    .map(|gate| part(cx, &biases[1], gate, size))
+                    .collect::<Result<_>>()?,
                 peepholes,
             };
             let start =
@@ -218,8 +238,16 @@ impl Pass<'_> {
             |a: &Tensor, b: &Tensor| binary(cx, Binary::Add, a, b),
             |a: &Tensor, b: &Tensor| binary(cx, Binary::Mul, a, b),
         );
+        let (gates, all_gates) = match &self.weights {
+            Recurrence::Floats(gates) => (&gates[..], None),
+            Recurrence::Quantized(matrix) => (&[][..], Some(matrix.multiply(cx, hidden)?)),
+        };
         let recur = |gate: usize, from: &Tensor| {
-            add(&matmul(cx, from, &self.gates[gate][0], false, true)?, &self.gates[gate][1])
+            let product = match &all_gates {
+                Some(all) => part(cx, all, gate, size)?,
+                None => matmul(cx, from, &gates[gate], false, true)?,
+            };
+            add(&product, &self.biases[gate])
         };
         let activate = |number: usize, x: &Tensor| self.activations[number].apply(cx, x);
         let open = |gate: usize, number: usize, recurrent: Tensor| {

@@ -1,14 +1,16 @@
 //! Ops that pick or place by index. A negative index counts from the end.
 
 use super::prelude::*;
-use crate::model::common::movement::{gather_nd, int_tensor, one_hot};
+use crate::model::common::movement::{gather_nd, int_tensor, int_vector, one_hot};
 use crate::model::graph::OpClass;
+use crate::model::item::List;
 use crate::ops::cast::integers;
 use crate::ops::gather::{checked, gather, locate_elements, take};
 use crate::ops::nms::Suppression;
 use crate::ops::reduce::Reduction;
 use crate::ops::scatter::{scatter_rows, scatter_update};
-use crate::ops::search::nonzero;
+use crate::ops::search::{nonzero, unique};
+use crate::ops::view::transpose;
 
 pub const OPS: &[TableLine] = &[
     ("Gather", |s| {
@@ -67,6 +69,10 @@ pub const OPS: &[TableLine] = &[
             )
         })
     }),
+    ("Unique", |s| {
+        let (axis, sorts) = (s.maybe_int("axis"), s.flag("sorted", true));
+        op(move |_, c| distinct(c, axis, sorts)).typed([s.input(0)].into_iter().chain([Some(DType::I64); 3]))
+    }),
     ("NonMaxSuppression", |s| {
         let is_centred = s.flag("center_point_box", false);
         op(move |cx, c| suppress(cx, c, is_centred)).typed([DType::I64])
@@ -116,6 +122,48 @@ fn coordinates(c: &Call, batch_axes: usize) -> Result<Tensor> {
 pub fn gather_elements(cx: &dyn Context, x: &Tensor, indices: &Tensor, axis: usize) -> Result<Tensor> {
     let places = locate_elements(cx, &from_start(cx, indices, &[x.shape()[axis]])?, x.shape(), axis)?;
     take(cx, &x.reshape(&[x.len()])?, &places, 0, 0)
+}
+
+/// The distinct slices, where each is first, which of them each slice is, and how often each occurs.
+fn distinct(c: &Call, axis: Option<i64>, sorts: bool) -> Result<[Tensor; 4]> {
+    let (cx, x) = (c.cx, c.tensor(0)?);
+    let (x, axis) = match axis {
+        Some(axis) => (x, c.view(0)?.axis(axis)?),
+        None => (x.reshape(&[x.len()])?, 0),
+    };
+    List::check_len(x.len().max(x.shape()[axis]))?;
+    let [slices, which] = unique(cx, &x, axis)?;
+    let (which, count) = (cx.read(&which)?.of::<i32>(), slices.shape()[axis]);
+    let mut order: Vec<_> = (0..count).collect();
+    if sorts && !x.is_empty() {
+        let rows = transpose(cx, &slices.reshape(&slices.around(axis)?)?, &[1, 0, 2])?;
+        let len = rows.len() / count;
+        if x.dtype() == DType::String {
+            let texts = c.strings.read(cx, &rows)?;
+            order.sort_by_key(|&row| &texts[row * len..][..len]);
+        } else {
+            let keys = sort_keys(cx, &rows)?;
+            order.sort_by_key(|&row| &keys[row * len..][..len]);
+        }
+    }
+    let (mut ranks, mut firsts, mut counts) = (vec![0; count], vec![0; count], vec![0; count]);
+    order.iter().enumerate().for_each(|(rank, &slice)| ranks[slice] = rank);
+    let which: Vec<_> = which.iter().map(|&slice| ranks[slice as usize]).collect();
+    for (place, &rank) in which.iter().enumerate().rev() {
+        firsts[rank] = place;
+        counts[rank] += 1;
+    }
+    let firsts = int_vector(cx, &firsts)?;
+    Ok([gather(cx, &x, &firsts, axis, 0)?, firsts, int_vector(cx, &which)?, int_vector(cx, &counts)?])
+}
+
+/// Integers that are in the order of the numbers.
+fn sort_keys(cx: &dyn Context, x: &Tensor) -> Result<Vec<i64>> {
+    if x.dtype().is_integer() {
+        return Ok(cx.read(&cast(cx, x, DType::I64)?)?.of().to_vec());
+    }
+    let ordered = |&bits: &i64| if bits < 0 { i64::MIN - bits } else { bits };
+    Ok(cx.read(&cast(cx, x, DType::F64)?)?.of().iter().map(ordered).collect())
 }
 
 /// A row of image, class and box for each box that remains.

@@ -1,6 +1,7 @@
 //! Whole models, from their protobufs to their results.
 
 mod plans;
+mod quantized;
 mod random_graphs;
 
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use crate::tensor::{DType, Tensor};
 
 /// At the lowest level, where every machine has four lanes.
 fn new_engine() -> Engine {
-    Engine::new(Cpu { level: simd_levels()[0].1, threads: Threads::SERIAL })
+    Engine::new(Cpu::new(simd_levels()[0].1, Threads::SERIAL))
 }
 
 fn int(name: &str, int: i64) -> Attribute {

@@ -72,6 +72,23 @@ fn a_layer_norm_is_one_pass() {
 }
 
 #[test]
+fn a_growing_cache_leaves_the_plans_around_it_as_they_are() {
+    let mut draft = Draft::default();
+    let (x, past) = (draft.input(DType::F32), draft.input(DType::F32));
+    let step = draft.node("Abs", &[&x]);
+    let attended = draft.node("Attention", &[&step, &step, &step, "", &past, &past]);
+    let y = draft.node("Neg", &[&attended]);
+    let engine = new_engine();
+    let program = load(&engine, &draft.file(&[&y]));
+    let counts = [1, 3, 7].map(|known| {
+        let results = run(&engine, &program, |cx| vec![ones(cx, &[1, 1, 1, 4]), ones(cx, &[1, 1, known, 4])]);
+        assert_eq!(floats(&results[0]), [-1.0; 4]);
+        program.segments().len()
+    });
+    assert_eq!(counts, [2; 3]);
+}
+
+#[test]
 fn a_loop_is_compiled_once_however_often_it_turns() {
     let mut draft = Draft::default();
     let (x, turns) = (draft.input(DType::F32), draft.input(DType::I64));

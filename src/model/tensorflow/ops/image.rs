@@ -106,6 +106,7 @@ fn decode(s: &Site, mode: DecodeMode) -> Lowered {
                 auto_orient: false,
                 max_pixels: c.max_image_pixels,
                 jpeg,
+                extras: image::Extras::default(),
                 threads,
             },
         );
