@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 /// How many threads the process can keep running: its affinity and its cgroup's quota both count.
 pub fn sustained() -> usize {
@@ -22,6 +23,32 @@ pub fn at_once() -> usize {
         return allowed.count() as usize;
     }
     sustained()
+}
+
+/// For how long this process's cores have had nothing to do, in sum. Only Linux says. `None` under a quota too,
+/// where an idle core is not one that the process may use.
+pub fn idle_time() -> Option<Duration> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::thread::{CpuSet, sched_getaffinity};
+        let allowed = sched_getaffinity(None).ok().filter(|set| set.count() as usize <= allowed_now())?;
+        let table = std::fs::read_to_string("/proc/stat").ok()?;
+        Some(idle_time_in(&table, |core| core < CpuSet::MAX_CPU && allowed.is_set(core)))
+    }
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
+/// A core's line in `/proc/stat` has its name, and then its user, nice, system and idle times.
+#[cfg(target_os = "linux")]
+fn idle_time_in(table: &str, is_allowed: impl Fn(usize) -> bool) -> Duration {
+    const TICK_MS: u64 = 10;
+    let ticks = table.lines().filter_map(|line| {
+        let mut fields = line.split_whitespace();
+        let core = fields.next()?.strip_prefix("cpu")?.parse().ok()?;
+        fields.nth(3)?.parse::<u64>().ok().filter(|_| is_allowed(core))
+    });
+    Duration::from_millis(TICK_MS * ticks.sum::<u64>())
 }
 
 static OCCUPIED: AtomicUsize = AtomicUsize::new(0);
@@ -73,4 +100,15 @@ pub fn leave(core: usize) {
     }
     #[cfg(not(target_os = "linux"))]
     let _ = core;
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_allowed_cores_count_as_idle() {
+        let table = "cpu  3 3 3 321 3\ncpu0 1 1 1 1 1\ncpu1 1 1 1 20 1\ncpu12 1 1 1 300 1\nintr 9 9 9 9 9\n";
+        assert_eq!(idle_time_in(table, |core| core != 1), Duration::from_millis(3010));
+    }
 }

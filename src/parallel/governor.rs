@@ -7,6 +7,9 @@
 //! All threads come back at each full second of the system's clock. Processes therefore try, and give up, together.
 //! If each kept its own time, the first to come back would take over the core that another had just left in peace.
 //! A try costs time too, so once two in a row have found the cores used up, only every fourth second has one.
+//!
+//! The cause may be gone long before that: V8 compiles in bursts, and a virtual machine's host has hiccups. So in
+//! between, threads come back a few at a time while cores stand idle.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -30,6 +33,8 @@ const STRAINING_LOSS: f64 = 0.05;
 const TOLERATED_LOSS_AMONG_PEERS: f64 = 0.02;
 /// A thread that only takes turns with others is back on its core by then.
 const LONGEST_SLICE: Duration = Duration::from_millis(16);
+/// This much of one core's time, idle, counts as a free core. It is measured in 10 ms ticks.
+const FREE_SHARE: f64 = 0.7;
 const UNLIMITED: usize = usize::MAX;
 
 /// How shared ops went for their callers.
@@ -81,6 +86,8 @@ struct Governor {
     /// Whether this try has found the cores used up, and whether the one before did.
     is_crowded: bool,
     was_crowded: bool,
+    /// When it last looked, since it has had a limit, and the cores' idle time then.
+    last_look: (Duration, Option<Duration>),
 }
 
 impl Governor {
@@ -97,6 +104,7 @@ impl Governor {
         gave_way: None,
         is_crowded: false,
         was_crowded: false,
+        last_look: (Duration::ZERO, None),
     };
 
     fn advance_to(&mut self, now: Duration) {
@@ -114,6 +122,21 @@ impl Governor {
             *self = Self { was_crowded: self.is_crowded, ..Self::NEW };
         }
         self.window = window;
+    }
+
+    /// Raises the limit by half of the cores that have been free since the last look. Others may see them too.
+    fn look_for_free_cores(&mut self, now: Duration, idle_time: impl FnOnce() -> Option<Duration>) {
+        let (then, idle_then) = self.last_look;
+        let passed = now.saturating_sub(then);
+        if self.limit == UNLIMITED || passed < WINDOW {
+            return;
+        }
+        let idle = idle_time();
+        self.last_look = (now, idle);
+        if let Some((idle, idle_then)) = idle.zip(idle_then) {
+            let free = idle.saturating_sub(idle_then).div_duration_f64(passed) + 1.0 - FREE_SHARE;
+            self.limit = self.limit.saturating_add((free as usize).div_ceil(2));
+        }
     }
 
     fn round(&self) -> u128 {
@@ -170,7 +193,9 @@ pub fn record(op: Timing) {
     // Losing one op's figures is better than waiting for a thread that may have no core.
     let Some(mut governor) = GOVERNOR.try_lock() else { return };
     governor.add(op);
-    governor.advance_to(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    governor.advance_to(now);
+    governor.look_for_free_cores(now, cores::idle_time);
     LIMIT.store(governor.limit, Relaxed);
 }
 
@@ -249,6 +274,21 @@ mod tests {
             has_try
         };
         assert_eq!((0..11).filter(has_try).collect::<Vec<_>>(), [0, 1, 4, 8, 9, 10]);
+    }
+
+    #[test]
+    fn threads_come_back_while_cores_stand_idle() {
+        let start = unused_round();
+        let mut governor = governor_at(start);
+        governor.add(window_with(8, [0.5, 0.0]));
+        let (mut now, mut idle) = (start, Duration::from_secs(1000));
+        let limits = [None, Some(0.0), Some(0.5), Some(0.9), Some(4.0)].map(|idle_cores| {
+            now += WINDOW;
+            idle += WINDOW.mul_f64(idle_cores.unwrap_or_default());
+            governor.look_for_free_cores(now, || idle_cores.and(Some(idle)));
+            governor.limit
+        });
+        assert_eq!(limits, [4, 4, 4, 5, 7]);
     }
 
     #[test]
