@@ -76,7 +76,6 @@ test('what is not a supported image is named', async () => {
   for (const [name, content] of [
     ['empty input', ''],
     ['HEIC', container('heic', 'mif1')],
-    ['AVIF', await picture().sharp().avif({ effort: 0 }).toBuffer()],
     ['an MP4', container('isom', 'mp41')],
     ['SVG', '\ufeff<?xml version="1.0"?>\n<svg xmlns="http://www.w3.org/2000/svg"/>'],
     ['an HTML page', '\n<!DOCTYPE html><title>404</title><svg/>'],

@@ -25,6 +25,12 @@ fn round_trip(file: &[u8], choices: usize) -> Result<()> {
         auto_orient: flag(4),
         threads: tenon::parallel::Threads::new(1 + usize::from(!flag(15))),
         max_pixels: 1 << 16,
+        extras: image::Extras {
+            min_side: flag(11).then_some(8),
+            frames: flag(12).then_some(3),
+            background: flag(13).then_some([255; 3]),
+            ..Default::default()
+        },
         jpeg: JpegOptions {
             ratio: 1 << (choices >> 5 & 3),
             fancy_upscaling: !flag(7),

@@ -1,14 +1,23 @@
 // The image functions of `tf.node`. docs/images.md is their manual.
 
-import { inspect, types } from 'node:util';
+import { types } from 'node:util';
 import * as tf from '@tensorflow/tfjs';
-import { invalid, tenonError } from '../core/errors';
+import { tenonError } from '../core/errors';
 import { dtypeNumber } from '../core/frame';
-import { runJob } from '../core/jobs';
-import { addon, type DecodedImage, type DecodeRequest, type Job } from '../core/native';
+import { runJob, runJobUntil } from '../core/jobs';
+import { addon, type DecodedImage, type DecodeRequest, type ImageInfo, type Job } from '../core/native';
 import { runtime } from '../core/runtime';
 import type { TenonBackend } from './backend';
 import { isInScope, mustReadAtOnce } from './backend';
+import {
+  badArgument,
+  checkBoolean,
+  checkChoice,
+  checkInteger,
+  checkObject,
+  type DecodeOptions,
+  extrasOf,
+} from './image_options';
 import { currentBackend } from './register';
 
 export enum ImageType {
@@ -18,23 +27,17 @@ export enum ImageType {
   BMP = 'BMP',
   WEBP = 'webp',
   TIFF = 'tiff',
+  AVIF = 'avif',
 }
 
-export interface DecodeOptions {
-  /** 1, 3 or 4. The default, 0, gives as many as the file has. */
-  channels?: number;
-  /** Whether to turn the picture as its EXIF orientation says. The default is false. */
-  autoOrient?: boolean;
-  /** Whether a GIF or an animation gives all its frames, or only the first. The default is true. */
-  expandAnimations?: boolean;
-}
+export type { DecodeOptions, ImageInfo };
 
 /** One of {@link ImageType}, judged by the first bytes. For anything else it throws, naming what it found. */
 export function getImageType(content: Uint8Array): string {
   return ImageType[addon.imageFormat(checkBytes(content)).toUpperCase() as keyof typeof ImageType];
 }
 
-/** Decodes a JPEG, PNG, GIF, BMP, WebP or TIFF to int32 `[height, width, channels]`, after any frame axis. */
+/** Decodes a JPEG, PNG, GIF, BMP, WebP, TIFF or AVIF to int32 `[height, width, channels]`, after any frame axis. */
 export function decodeImage(
   content: Uint8Array,
   channels = 0,
@@ -43,7 +46,7 @@ export function decodeImage(
   options: Pick<DecodeOptions, 'autoOrient'> = {},
 ): tf.Tensor3D | tf.Tensor4D {
   checkDtype(dtype);
-  return decode(content, anyImageRequest({ ...checkOptions(options), channels, expandAnimations }));
+  return decode(content, anyImageRequest({ ...checkObject(options), channels, expandAnimations }));
 }
 
 /** {@link decodeImage} off the event loop. `content` is copied during the call. */
@@ -52,9 +55,27 @@ export async function decodeImageAsync(
   options: DecodeOptions = {},
 ): Promise<tf.Tensor3D | tf.Tensor4D> {
   const backend = currentBackend();
-  const job = runtime.session.beginDecode(anyImageRequest(checkOptions(options)), checkBytes(content));
-  await runJob(job, isInScope());
+  const extras = extrasOf(options);
+  const request = { ...anyImageRequest(options), ...extras };
+  const { signal } = options;
+  const throwIfAborted = () => {
+    if (!signal?.aborted) return;
+    throw Object.assign(tenonError('ABORT_ERR', 'The decode was aborted', signal.reason), {
+      name: 'AbortError',
+    });
+  };
+  throwIfAborted();
+  const job = runtime.session.beginDecode(request, checkBytes(content));
+  await (signal ? runJobUntil(job, signal) : runJob(job, isInScope()));
+  runtime.noteActivity();
+  if (signal?.aborted) job.abort();
+  throwIfAborted();
   return toTensor(backend, runtime.session.finishDecode(job));
+}
+
+/** What a file's headers say. It decodes nothing, and so `maxImagePixels` does not apply. */
+export function probeImage(content: Uint8Array): ImageInfo {
+  return addon.probeImage(checkBytes(content));
 }
 
 export function decodeJpeg(
@@ -170,7 +191,7 @@ function decode<T extends tf.Tensor>(content: Uint8Array, what: DecodeRequest): 
 function toTensor<T extends tf.Tensor>(backend: TenonBackend, { handle, shape }: DecodedImage): T {
   return tf
     .engine()
-    .makeTensorFromTensorInfo(backend.adopt({ handle, shape, dtype: dtypeNumber('int32') }), backend) as T;
+    .makeTensorFromTensorInfo(backend.adopt({ handle, shape, dtype: dtypeNumber('uint8') }), backend) as T;
 }
 
 async function encode(job: Job): Promise<Uint8Array> {
@@ -187,11 +208,6 @@ function handleOf(image: tf.Tensor): number {
   return backend.handleOf(image);
 }
 
-function badArgument(name: string, expected: string, value: unknown): Error {
-  const got = inspect(value, { depth: 0, maxArrayLength: 4, maxStringLength: 40 });
-  return invalid(`\`${name}\` must be ${expected} but got ${got}`);
-}
-
 function checkBytes(content: Uint8Array): Uint8Array {
   if (!types.isUint8Array(content)) throw badArgument('content', 'a Uint8Array or a Buffer', content);
   // Rust relies on the bytes staying as they are while it reads, and another thread could change shared ones.
@@ -202,25 +218,4 @@ function checkDtype(dtype: string): void {
   if (dtype !== 'int32') {
     throw tenonError('ERR_TENON_DTYPE', 'decodeImage could only return Tensor of type `int32` for now.');
   }
-}
-
-function checkOptions(options: DecodeOptions): DecodeOptions {
-  if (typeof options !== 'object' || options === null) throw badArgument('options', 'an object', options);
-  return options;
-}
-
-/** Drops a fraction, as tfjs-node does. */
-function checkInteger(name: string, value: number, min: number, max: number): number {
-  const integer = typeof value === 'number' ? Math.trunc(value) : Number.NaN;
-  if (integer >= min && integer <= max) return integer;
-  throw badArgument(name, `a number from ${min} to ${max}`, value);
-}
-
-function checkBoolean(name: string, value: boolean): boolean {
-  if (typeof value !== 'boolean') throw badArgument(name, 'true or false', value);
-  return value;
-}
-
-function checkChoice(name: string, value: string, choices: string[]): void {
-  if (!choices.includes(value)) throw badArgument(name, `one of ${inspect(choices)}`, value);
 }

@@ -9,7 +9,7 @@ use super::jobs::Job;
 use super::{Session, arrays, entry};
 use crate::engine::Engine;
 use crate::error::{Code, Result, bail};
-use crate::image::{self, DecodeMode, DensityUnit, Format, JpegEncoding, JpegOptions, memory};
+use crate::image::{self, DecodeMode, DensityUnit, Extras, Format, JpegEncoding, JpegOptions, memory};
 use crate::ops::Context;
 use crate::parallel::cores;
 use crate::tensor::{Buffer, Charge, DType, Tensor, Value, element_count};
@@ -24,6 +24,10 @@ pub struct DecodeRequest {
     pub fancy_upscaling: bool,
     pub recover_truncated: bool,
     pub acceptable_fraction: f64,
+    pub min_side: Option<u32>,
+    pub frames: Option<u32>,
+    /// As 0xRRGGBB.
+    pub background: Option<u32>,
 }
 
 impl DecodeRequest {
@@ -43,12 +47,19 @@ impl DecodeRequest {
             recover_truncated,
             acceptable_fraction,
         };
+        let extras = Extras {
+            min_side: self.min_side.map(|side| side as usize),
+            frames: self.frames.map(|frames| frames.max(1) as usize),
+            background: self.background.map(|colour| [16, 8, 0].map(|shift| (colour >> shift) as u8)),
+            ..Extras::default()
+        };
         Ok(image::Options {
             mode,
             channels: self.channels as usize,
             auto_orient,
             max_pixels: self.max_pixels as u64,
             jpeg,
+            extras,
             threads: engine.device().cpu.threads.clone(),
         })
     }
@@ -77,6 +88,31 @@ pub fn image_format(bytes: TypedArray) -> napi::Result<String, Code> {
     entry(|| Ok(Format::of(&bytes.arraybuffer)?.to_string()))
 }
 
+#[napi(object, object_from_js = false)]
+pub struct ImageInfo {
+    pub format: String,
+    pub width: f64,
+    pub height: f64,
+    pub channels: f64,
+    pub frames: f64,
+    pub orientation: f64,
+}
+
+#[napi]
+pub fn probe_image(bytes: TypedArray) -> napi::Result<ImageInfo, Code> {
+    entry(|| {
+        let found = image::describe(&bytes.arraybuffer)?;
+        Ok(ImageInfo {
+            format: found.format.to_string().to_lowercase(),
+            width: found.width as f64,
+            height: found.height as f64,
+            channels: found.channels as f64,
+            frames: found.frames as f64,
+            orientation: found.orientation as f64,
+        })
+    })
+}
+
 #[napi]
 impl Session {
     #[napi]
@@ -101,7 +137,7 @@ impl Session {
             self.engine.charge(&mut charge, bytes.arraybuffer.len())?;
             let (options, file) = (request.options(&self.engine)?, memory::copy(&bytes.arraybuffer)?);
             let engine = self.engine.guest(None);
-            Ok(Job::new(move || {
+            Ok(Job::abortable(options.extras.abort.clone(), move || {
                 drop(charge);
                 decode(&file, &options, |len| engine.allocate(DType::U8, len))
             }))

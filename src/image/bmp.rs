@@ -3,7 +3,7 @@
 use super::format::Format;
 use super::memory;
 use super::opened::Opened;
-use super::options::Options;
+use super::options::{DecodeMode, Options};
 use super::orientation::Orientation;
 use super::pixels::{self, Rgb};
 use super::size::Size;
@@ -41,6 +41,7 @@ pub(super) fn open<'a>(bytes: &'a [u8], options: &Options) -> Result<Opened<'a>>
     Ok(Opened {
         size: bmp.size,
         orientation: Orientation::UPRIGHT,
+        has_alpha: matches!(bmp.colours, Colours::Masks([.., 1..=u32::MAX])),
         decode: Box::new(move |out| bmp.decode(out)),
     })
 }
@@ -102,7 +103,7 @@ impl<'a> Bmp<'a> {
         };
         // Some encoders do not pad the last row.
         let plain_len = bmp.stride() * (height - 1) + (width * bits).div_ceil(8);
-        if !bmp.is_run_length_coded && bmp.data.len() < plain_len {
+        if !bmp.is_run_length_coded && bmp.data.len() < plain_len && options.mode != DecodeMode::Headers {
             return Err(Format::Bmp.cut_off());
         }
         Ok(bmp)

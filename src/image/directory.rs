@@ -1,8 +1,10 @@
-//! Reads the first directory of a TIFF structure, which is also what EXIF data is.
+//! Reads the directories of a TIFF structure, which is also what EXIF data is.
 
 #[derive(Clone, Copy)]
 pub struct Directory<'a> {
     file: &'a [u8],
+    /// Its offset in the file.
+    pub start: usize,
     entries: &'a [u8],
     /// The length of an offset: 8 in a BigTIFF, and otherwise 4.
     word: usize,
@@ -31,12 +33,31 @@ impl<'a> Directory<'a> {
 
         let is_big_endian = file.starts_with(b"MM");
         let number = |at: usize, len: usize| Some(unsigned(file.get(at..)?.get(..len)?, is_big_endian));
-        let (word, count_len) = if number(2, 2)? == BIG_TIFF { (8, 8) } else { (4, 2) };
-        let start = number(word, word)?;
-        let len = number(start, count_len)?.saturating_mul(4 + 2 * word);
-        let rest = &file[start + count_len..];
+        let word = if number(2, 2)? == BIG_TIFF { 8 } else { 4 };
+        Self { file, start: 0, entries: &[], word, is_big_endian, is_whole: true }.linked_at(word)
+    }
+
+    pub fn next(&self) -> Option<Self> {
+        self.linked_at(self.start + self.byte_len()).filter(|next| next.start != 0)
+    }
+
+    pub fn byte_len(&self) -> usize {
+        self.count_len() + self.entries.len()
+    }
+
+    fn count_len(&self) -> usize {
+        if self.word == 8 { 8 } else { 2 }
+    }
+
+    /// The directory whose offset is stored at `link`.
+    fn linked_at(&self, link: usize) -> Option<Self> {
+        let number =
+            |at: usize, len: usize| Some(unsigned(self.file.get(at..)?.get(..len)?, self.is_big_endian));
+        let start = number(link, self.word)?;
+        let len = number(start, self.count_len())?.saturating_mul(4 + 2 * self.word);
+        let rest = &self.file[start + self.count_len()..];
         let entries = &rest[..len.min(rest.len())];
-        Some(Self { file, entries, word, is_big_endian, is_whole: entries.len() == len })
+        Some(Self { start, entries, is_whole: entries.len() == len, ..*self })
     }
 
     pub fn field(&self, tag: u16) -> Option<Field<'a>> {

@@ -6,6 +6,7 @@ use crate::error::{Code, Error, Result, bail};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    Avif,
     Bmp,
     Gif,
     Jpeg,
@@ -23,12 +24,19 @@ impl Format {
             [b'B', b'M', ..] => Self::Bmp,
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Self::WebP,
             [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => Self::Tiff,
+            // AVIF lists HEIF's general brands too, so it is told from HEIC by its own.
+            [_, _, _, _, b'f', b't', b'y', b'p', ..] if has_brand(bytes, &[b"avif", b"avis"]) => Self::Avif,
             _ => bail!(
                 ImageFormat,
-                "Expected image (BMP, JPEG, PNG, GIF, WebP or TIFF), but got unsupported image type: {}",
+                "Expected image (BMP, JPEG, PNG, GIF, WebP, TIFF or AVIF), but got unsupported image type: {}",
                 describe(bytes)
             ),
         })
+    }
+
+    /// An AVIF's rotation is part of its picture, and no note that a reader may pass over.
+    pub(super) fn is_always_turned(self) -> bool {
+        self == Self::Avif
     }
 
     pub(super) fn corrupt(self, reason: impl Display) -> Error {
@@ -47,6 +55,7 @@ impl Format {
 impl Display for Format {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
+            Self::Avif => "AVIF",
             Self::Bmp => "BMP",
             Self::Gif => "GIF",
             Self::Jpeg => "JPEG",
@@ -72,14 +81,14 @@ fn describe(bytes: &[u8]) -> String {
     name.map_or_else(|| format!("data that starts with {:02x?}", &bytes[..bytes.len().min(8)]), String::from)
 }
 
+fn has_brand(media: &[u8], wanted: &[&[u8; 4]]) -> bool {
+    let box_len = media.first_chunk().map_or(0, |len| u32::from_be_bytes(*len) as usize);
+    let brands = media[8..box_len.clamp(8, media.len())].as_chunks::<4>().0;
+    wanted.iter().any(|brand| brands.contains(brand))
+}
+
 fn describe_media_container(bytes: &[u8]) -> &'static str {
-    let box_len = bytes.first_chunk().map_or(0, |len| u32::from_be_bytes(*len) as usize);
-    let brands = bytes[8..box_len.clamp(8, bytes.len())].as_chunks::<4>().0;
-    let has_any = |wanted: &[&[u8; 4]]| wanted.iter().any(|brand| brands.contains(brand));
-    // AVIF comes first, as it lists HEIF's general brands too.
-    if has_any(&[b"avif", b"avis"]) {
-        "AVIF"
-    } else if has_any(&[b"heic", b"heix", b"hevc", b"hevx", b"mif1", b"msf1"]) {
+    if has_brand(bytes, &[b"heic", b"heix", b"hevc", b"hevx", b"mif1", b"msf1"]) {
         "HEIC"
     } else {
         "an MP4 or QuickTime video"

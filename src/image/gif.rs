@@ -1,11 +1,12 @@
-//! GIF. Frames are composited to RGB, on black.
+//! GIF. Frames are composited to RGB, on black or on the background that is asked for.
 
 use weezl::BitOrder;
 use weezl::decode::Configuration;
 
+use super::animation::{Canvas, Disposal, Selection};
 use super::format::Format;
 use super::opened::Opened;
-use super::options::Options;
+use super::options::{Extras, Options};
 use super::orientation::Orientation;
 use super::pixels::{self, Area, Rgb};
 use super::size::Size;
@@ -17,15 +18,6 @@ const FRAME: u8 = 0x2c;
 const GRAPHIC_CONTROL: u8 = 0xf9;
 /// What browsers use for a file that has no palette.
 const BLACK_AND_WHITE: &[u8] = &[0, 0, 0, 255, 255, 255];
-
-/// What becomes of a frame before the next is drawn.
-#[derive(Clone, Copy, Default)]
-enum Disposal {
-    #[default]
-    Keep,
-    Erase,
-    Undo,
-}
 
 #[derive(Clone, Copy, Default)]
 struct Control {
@@ -42,11 +34,15 @@ struct Frame<'a> {
     data: Blocks<'a>,
 }
 
+/// As in tfjs-node, an animation that is cut off keeps its whole frames.
+pub(super) fn frame_count(bytes: &[u8]) -> usize {
+    Frames::of(bytes).map_or(0, |(_, frames)| frames.filter(|frame| frame.data.is_whole).count())
+}
+
 pub(super) fn open<'a>(bytes: &'a [u8], options: &Options) -> Result<Opened<'a>> {
     let (screen, frames) = Frames::of(bytes).ok_or_else(|| Format::Gif.cut_off())?;
-    // As in tfjs-node, an animation that is cut off keeps its whole frames.
-    let count = options.frames_of(frames.clone().filter(|frame| frame.data.is_whole).count().max(1));
-    let frames = frames.take(count);
+    let selection = options.selection(frame_count(bytes).max(1));
+    let (count, frames) = (selection.count, frames.take(selection.span));
     let first =
         frames.clone().next().ok_or_else(|| Format::Gif.corrupt("it ends before its first frame"))?.area;
     // As in browsers, a screen that is too small grows to hold the first frame.
@@ -56,12 +52,21 @@ pub(super) fn open<'a>(bytes: &'a [u8], options: &Options) -> Result<Opened<'a>>
     // A frame is decompressed whole, even where it overhangs the screen.
     let largest = frames.clone().map(|frame| frame.area).max_by_key(Area::len).unwrap_or(first);
     options.check_size(Format::Gif, count, largest.height, largest.width)?;
+    options.check_work(Format::Gif, frames.clone().map(|frame| frame.area.len()))?;
 
     let size = Size { frames: count, height, width, channels: 3 };
+    let extras = options.extras.clone();
     let decode = Box::new(move |out: &mut [u8]| {
-        composite(frames, size, &mut memory::zeroed(largest.len())?, out.as_chunks_mut().0)
+        composite(
+            frames,
+            selection,
+            size,
+            &extras,
+            &mut memory::zeroed(largest.len())?,
+            out.as_chunks_mut().0,
+        )
     });
-    Ok(Opened { size, orientation: Orientation::UPRIGHT, decode })
+    Ok(Opened { size, orientation: Orientation::UPRIGHT, has_alpha: false, decode })
 }
 
 /// A run of blocks that each start with their length, up to an empty one.
@@ -175,12 +180,12 @@ impl Frame<'_> {
         &buffer[..len]
     }
 
-    fn draw(&self, indices: &[u8], canvas: &mut [Rgb], canvas_width: usize) {
+    fn draw(&self, indices: &[u8], canvas: &mut Canvas<Rgb>) {
         let palette = pixels::palette(self.palette.as_chunks().0.iter().copied());
         let passes: &[_] = if self.is_interlaced { &[(0, 8), (4, 8), (2, 4), (1, 2)] } else { &[(0, 1)] };
         let order = passes.iter().flat_map(|&(first, step)| (first..self.area.height).step_by(step));
         for (y, indices) in order.zip(indices.chunks(self.area.width.max(1))) {
-            let Some(row) = self.area.row(y, canvas, canvas_width) else { continue };
+            let Some(row) = canvas.row(y) else { continue };
             for (pixel, &index) in row.iter_mut().zip(indices) {
                 if Some(index) != self.control.transparent {
                     *pixel = palette[usize::from(index)];
@@ -192,37 +197,31 @@ impl Frame<'_> {
 
 fn composite<'a>(
     frames: impl Iterator<Item = Frame<'a>>,
+    selection: Selection,
     size: Size,
+    extras: &Extras,
     buffer: &mut [u8],
     out: &mut [Rgb],
 ) -> Result<()> {
+    // The last frame that is drawn is the last of the result, so its place serves as the canvas.
     let frame_len = size.height * size.width;
-    // Where in `out` the picture under the next frame starts, and the area to erase from it.
-    let mut backdrop: Option<(usize, Area)> = None;
-    for (start, frame) in (0..out.len()).step_by(frame_len).zip(frames) {
+    let (earlier, last) = out.split_at_mut(out.len() - frame_len);
+    let mut canvas = Canvas::new(last, size.width, extras.background.unwrap_or_default());
+    for (frame, place) in frames.zip(selection.places()) {
+        extras.abort.check()?;
         let indices = frame.indices(buffer);
         // A later frame is drawn as far as it goes, so that its damage does not cost the others.
-        if start == 0 && indices.len() < frame.area.len() {
+        if place == Some(0) && indices.len() < frame.area.len() {
             return Err(match frame.data.is_whole {
                 true => Format::Gif.corrupt("its first frame is damaged or cut off"),
                 false => Format::Gif.cut_off(),
             });
         }
-        let (earlier, rest) = out.split_at_mut(start);
-        let canvas = &mut rest[..frame_len];
-        match backdrop {
-            Some((from, erased)) => {
-                canvas.copy_from_slice(&earlier[from..from + frame_len]);
-                erased.fill(canvas, size.width, [0; 3]);
-            }
-            None => canvas.fill([0; 3]),
+        canvas.begin_frame(frame.area, frame.control.disposal)?;
+        frame.draw(indices, &mut canvas);
+        if let Some(out) = place.and_then(|place| earlier.chunks_exact_mut(frame_len).nth(place)) {
+            out.copy_from_slice(canvas.pixels);
         }
-        frame.draw(indices, canvas, size.width);
-        backdrop = match frame.control.disposal {
-            Disposal::Keep => Some((start, Area::default())),
-            Disposal::Erase => Some((start, frame.area)),
-            Disposal::Undo => backdrop,
-        };
     }
     Ok(())
 }

@@ -26,6 +26,12 @@ pub fn copy(bytes: &[u8]) -> Result<Vec<u8>> {
     Ok(copy)
 }
 
+pub fn append(file: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
+    file.try_reserve(bytes.len()).map_err(|_| exhausted(2 * file.len()))?;
+    file.extend_from_slice(bytes);
+    Ok(())
+}
+
 /// Asks for, and gives back, the memory that a codec is about to allocate with no way to fail.
 pub fn check_available(bytes: usize) -> Result<()> {
     // The optimiser would remove an allocation that nothing looks at.

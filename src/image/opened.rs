@@ -1,5 +1,6 @@
 //! What every codec gives.
 
+use super::memory;
 use super::orientation::Orientation;
 use super::size::Size;
 use crate::error::Result;
@@ -11,5 +12,23 @@ pub type Decode<'a> = Box<dyn FnOnce(&mut [u8]) -> Result<()> + 'a>;
 pub struct Opened<'a> {
     pub size: Size,
     pub orientation: Orientation,
+    /// Whether the file has transparency that four channels would show.
+    pub has_alpha: bool,
     pub decode: Decode<'a>,
+}
+
+impl Opened<'_> {
+    pub fn upright_size(&self) -> Size {
+        self.orientation.upright_size(self.size)
+    }
+
+    pub fn decode_upright(self, out: &mut [u8]) -> Result<()> {
+        if self.orientation == Orientation::UPRIGHT {
+            return (self.decode)(out);
+        }
+        let mut stored = memory::zeroed(out.len())?;
+        (self.decode)(&mut stored)?;
+        self.orientation.turn_upright(&stored, self.size, out);
+        Ok(())
+    }
 }

@@ -1,6 +1,9 @@
 //! What a caller can ask of a decoder, and which requests are refused.
 
+use super::abort::Abort;
+use super::animation::Selection;
 use super::format::Format;
+use super::pixels::Rgb;
 use crate::error::{Result, ensure};
 use crate::parallel::Threads;
 
@@ -17,6 +20,8 @@ pub enum DecodeMode {
     Gif,
     /// `decodeBmp`: only a BMP.
     Bmp,
+    /// `probeImage`: nothing is decoded, so the pixels may be missing.
+    Headers,
 }
 
 #[derive(Clone)]
@@ -28,7 +33,20 @@ pub struct Options {
     /// The most pixels that a file may declare, over all the frames to be decoded.
     pub max_pixels: u64,
     pub jpeg: JpegOptions,
+    pub extras: Extras,
     pub threads: Threads,
+}
+
+/// What only `decodeImageAsync` can ask for.
+#[derive(Clone, Default)]
+pub struct Extras {
+    /// Allows a JPEG to be decoded at a smaller scale, as long as both sides keep this length.
+    pub min_side: Option<usize>,
+    /// The most frames or pages to take. The result then always has a frame axis.
+    pub frames: Option<usize>,
+    /// What shows through transparency.
+    pub background: Option<Rgb>,
+    pub abort: Abort,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +67,19 @@ impl Default for JpegOptions {
 }
 
 impl Options {
+    pub(super) fn unlimited(mode: DecodeMode, channels: usize) -> Self {
+        let (jpeg, extras) = Default::default();
+        Self {
+            mode,
+            channels,
+            auto_orient: false,
+            max_pixels: u64::MAX,
+            jpeg,
+            extras,
+            threads: Threads::SERIAL,
+        }
+    }
+
     pub(super) fn check(&self, format: Format) -> Result<()> {
         let (channels, ratio) = (self.channels, self.jpeg.ratio);
         ensure!(
@@ -68,7 +99,7 @@ impl Options {
             DecodeMode::Still | DecodeMode::Gif => {
                 ensure!(format != Format::Bmp, ImageFormat, "Got a BMP file: use decodeBmp or decodeImage");
             }
-            DecodeMode::Image | DecodeMode::FirstFrame => {}
+            DecodeMode::Image | DecodeMode::FirstFrame | DecodeMode::Headers => {}
         }
         Ok(())
     }
@@ -77,8 +108,24 @@ impl Options {
         if self.channels == 0 { stored } else { self.channels }
     }
 
-    pub(super) fn frames_of(&self, stored: usize) -> usize {
-        if self.mode == DecodeMode::FirstFrame { stored.min(1) } else { stored }
+    pub(super) fn selection(&self, stored: usize) -> Selection {
+        let is_first_only = matches!(self.mode, DecodeMode::FirstFrame | DecodeMode::Headers);
+        Selection::new(if is_first_only { 1 } else { self.extras.frames.unwrap_or(stored) }, stored)
+    }
+
+    /// Frames that a selection passes over take no memory, but later ones build on them, so they take time.
+    pub(super) fn check_work(&self, format: Format, frame_pixels: impl Iterator<Item = usize>) -> Result<()> {
+        /// Some seconds of decoding.
+        const MAX_PIXELS_DRAWN: u64 = 1 << 30;
+
+        let pixels = frame_pixels.fold(0, usize::saturating_add) as u64;
+        let limit = self.max_pixels.max(MAX_PIXELS_DRAWN);
+        ensure!(
+            pixels <= limit,
+            ImageTooLarge,
+            "The frames of the {format} file have {pixels} pixels in all, and at most {limit} are decoded"
+        );
+        Ok(())
     }
 
     /// Codecs call this before they allocate. Once it has passed, byte counts cannot overflow.

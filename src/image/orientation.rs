@@ -25,7 +25,14 @@ impl Orientation {
             }
             Directory::first(data)?.number(ORIENTATION_TAG)
         };
-        let code = blocks.into_iter().find_map(stated).unwrap_or(1);
+        Self::from_code(blocks.into_iter().find_map(stated).unwrap_or(1))
+    }
+
+    pub fn code(self) -> usize {
+        (1..=8).find(|&code| Self::from_code(code) == self).unwrap_or(1)
+    }
+
+    pub fn from_code(code: usize) -> Self {
         Self {
             transpose: matches!(code, 5..=8),
             mirror_x: matches!(code, 2 | 3 | 7 | 8),

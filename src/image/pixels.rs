@@ -17,17 +17,23 @@ impl Area {
         self.width * self.height
     }
 
-    /// The part of the canvas under the area's row `y`.
-    pub fn row<T>(self, y: usize, canvas: &mut [T], canvas_width: usize) -> Option<&mut [T]> {
-        let row = canvas.chunks_exact_mut(canvas_width).nth(self.top + y)?;
-        row.get_mut(self.left..(self.left + self.width).min(canvas_width))
+    /// Whether it has pixels, and all of them on a canvas of this size.
+    pub fn fits(&self, width: usize, height: usize) -> bool {
+        self.width > 0
+            && self.height > 0
+            && self.left + self.width <= width
+            && self.top + self.height <= height
     }
 
-    pub fn fill<T: Copy>(self, canvas: &mut [T], canvas_width: usize, colour: T) {
-        for y in 0..self.height {
-            let Some(row) = self.row(y, canvas, canvas_width) else { return };
-            row.fill(colour);
-        }
+    /// The part of the canvas under each of the area's rows.
+    pub fn rows<T>(self, canvas: &mut [T], canvas_width: usize) -> impl Iterator<Item = &mut [T]> {
+        let columns = self.left.min(canvas_width)..(self.left + self.width).min(canvas_width);
+        let height = if columns.is_empty() { 0 } else { self.height };
+        canvas
+            .chunks_exact_mut(canvas_width)
+            .skip(self.top)
+            .take(height)
+            .map(move |row| &mut row[columns.clone()])
     }
 }
 
@@ -62,7 +68,7 @@ pub fn map<const FROM: usize, const TO: usize>(
     }
 }
 
-/// Converts between grey (1), grey with alpha (2, as a source only), RGB (3) and RGBA (4).
+/// Converts between grey (1), grey with alpha (2), RGB (3) and RGBA (4).
 /// Missing alpha is opaque. Unwanted alpha is dropped, not composited.
 pub fn convert(source: &[u8], from: usize, out: &mut [u8], to: usize) {
     match (from, to) {
@@ -74,6 +80,7 @@ pub fn convert(source: &[u8], from: usize, out: &mut [u8], to: usize) {
         (3, 1) => map(source, out, |rgb| [grey(rgb)]),
         (3, 4) => map(source, out, |[r, g, b]| [r, g, b, 255]),
         (4, 1) => map(source, out, |[r, g, b, _]| [grey([r, g, b])]),
+        (4, 2) => map(source, out, |[r, g, b, a]| [grey([r, g, b]), a]),
         (4, 3) => map(source, out, |[r, g, b, _]| [r, g, b]),
         _ => out.copy_from_slice(source),
     }

@@ -16,6 +16,10 @@ impl Size {
     pub fn frame_bytes(self) -> usize {
         self.height * self.width * self.channels
     }
+
+    pub fn frame_in(self, all: &mut [u8], frame: usize) -> &mut [u8] {
+        &mut all[frame * self.frame_bytes()..][..self.frame_bytes()]
+    }
 }
 
 /// A picture that is a tile of another.

@@ -16,6 +16,7 @@ fn options(channels: usize) -> Options {
         auto_orient: false,
         max_pixels: 1 << 20,
         jpeg: JpegOptions::default(),
+        extras: Extras::default(),
         threads: Threads::SERIAL,
     }
 }

@@ -1,13 +1,13 @@
 //! WebP, lossy, lossless or animated. `image-webp` decodes each frame, and sees nothing else of the file.
 
-use std::io::Cursor;
-
 use image_webp::WebPDecoder;
 
+use super::abort::Abort;
+use super::animation::{self, Disposal, Patch};
 use super::format::Format;
 use super::memory;
 use super::opened::Opened;
-use super::options::Options;
+use super::options::{DecodeMode, Options};
 use super::orientation::Orientation;
 use super::pixels::{self, Area, Rgba};
 use super::size::{Samples, Size};
@@ -55,8 +55,7 @@ struct Picture<'a> {
 impl<'a> Picture<'a> {
     fn among(contents: &'a [u8]) -> Result<Self> {
         let is_colours = |chunk: &Chunk| matches!(chunk.name, b"VP8 " | b"VP8L");
-        let colours = chunks(contents).find(is_colours).filter(|chunk| chunk.is_whole);
-        let colours = colours.ok_or_else(|| Format::WebP.cut_off())?;
+        let colours = chunks(contents).find(is_colours).ok_or_else(|| Format::WebP.cut_off())?;
         let side = |bits: u32| bits as usize & 0x3fff;
         match (colours.name, colours.data) {
             (b"VP8L", &[_, a, b, c, d, ..]) => {
@@ -75,6 +74,7 @@ impl<'a> Picture<'a> {
                     has_alpha: alpha.is_some(),
                 })
             }
+            _ if !colours.is_whole => Err(Format::WebP.cut_off()),
             _ => Err(Format::WebP.corrupt("a frame has no header")),
         }
     }
@@ -98,10 +98,13 @@ impl<'a> Picture<'a> {
         Ok(file)
     }
 
-    fn decode(&self, out: &mut [u8], channels: usize) -> Result<()> {
+    fn decode(&self, out: &mut [u8], channels: usize, abort: &Abort) -> Result<()> {
+        if !self.colours.is_whole {
+            return Err(Format::WebP.cut_off());
+        }
         let (area, stored) = (self.width * self.height, if self.has_alpha { 4 } else { 3 });
         let decode_into = |out: &mut [u8]| {
-            let file = Cursor::new(self.file()?);
+            let file = abort.reader(self.file()?);
             memory::check_available(area * WORKING_BYTES_PER_PIXEL)?;
             let outcome = WebPDecoder::new(file).and_then(|mut decoder| decoder.read_image(out));
             outcome.map_err(|error| Format::WebP.corrupt(error))
@@ -123,30 +126,39 @@ pub(super) fn open<'a>(bytes: &'a [u8], options: &Options) -> Result<Opened<'a>>
     let flags = header.map_or(0, |header| header.data[0]);
     let exif = chunks(contents).filter(|chunk| chunk.name == b"EXIF").map(|chunk| chunk.data);
     let orientation = Orientation::from_exif(exif);
-    let channels =
-        |has_alpha: bool| options.channels_or(if has_alpha || flags & ALPHA_FLAG != 0 { 4 } else { 3 });
+    let (flags_alpha, abort) = (flags & ALPHA_FLAG != 0, options.extras.abort.clone());
+    let channels = |has_alpha: bool| options.channels_or(if has_alpha || flags_alpha { 4 } else { 3 });
 
     let Some(header) = header.filter(|_| flags & ANIMATION_FLAG != 0) else {
         let picture = Picture::among(contents)?;
         let Picture { width, height, has_alpha, .. } = picture;
         options.check_size(Format::WebP, 1, height, width)?;
         let size = Size { frames: 1, height, width, channels: channels(has_alpha) };
-        return Ok(Opened {
-            size,
-            orientation,
-            decode: Box::new(move |out| picture.decode(out, size.channels)),
-        });
+        let decode = Box::new(move |out: &mut [u8]| picture.decode(out, size.channels, &abort));
+        return Ok(Opened { size, orientation, has_alpha, decode });
     };
-    // An animation that is cut off keeps its whole frames, as a GIF does.
-    let frames = chunks(contents).filter(|chunk| chunk.name == b"ANMF" && chunk.is_whole);
-    let count = options.frames_of(frames.clone().count());
-    if count == 0 {
+    let selection = options.selection(frames(bytes).count());
+    if selection.count == 0 && options.mode != DecodeMode::Headers {
         return Err(Format::WebP.cut_off());
     }
     let [width, height] = triples(&header.data[4..]).map(|side| side + 1);
-    options.check_size(Format::WebP, count, height, width)?;
-    let size = Size { frames: count, height, width, channels: channels(false) };
-    Ok(Opened { size, orientation, decode: Box::new(move |out| composite(frames, size, out)) })
+    options.check_size(Format::WebP, selection.count.max(1), height, width)?;
+    let size = Size { frames: selection.count, height, width, channels: channels(false) };
+    let frames =
+        frames(bytes).take(selection.span).map(|chunk| Frame::of(chunk, size)).collect::<Result<Vec<_>>>()?;
+    options.check_work(Format::WebP, frames.iter().map(|frame| frame.area.len()))?;
+    let decode = Box::new(move |out: &mut [u8]| animation::composite(&frames, selection, size, &abort, out));
+    // Whatever no frame covers is transparent.
+    Ok(Opened { size, orientation, has_alpha: true, decode })
+}
+
+/// An animation that is cut off keeps its whole frames, as a GIF does.
+fn frames(file: &[u8]) -> impl Iterator<Item = Chunk<'_>> {
+    chunks(&file[12..]).filter(|chunk| chunk.name == b"ANMF" && chunk.is_whole)
+}
+
+pub(super) fn frame_count(file: &[u8]) -> usize {
+    frames(file).count()
 }
 
 /// The pixels of a WebP inside a TIFF.
@@ -155,49 +167,46 @@ pub(super) fn samples(file: &[u8], channels: usize, max_pixels: usize) -> Result
     let size =
         Size { frames: 1, height: picture.height, width: picture.width, channels: channels.clamp(3, 4) };
     let mut samples = Samples::zeroed(size, max_pixels)?;
-    picture.decode(&mut samples.bytes, size.channels).map(|()| samples)
+    picture.decode(&mut samples.bytes, size.channels, &Abort::default()).map(|()| samples)
 }
 
-fn composite<'a>(frames: impl Iterator<Item = Chunk<'a>>, size: Size, out: &mut [u8]) -> Result<()> {
+struct Frame<'a> {
+    picture: Picture<'a>,
+    area: Area,
+    flags: u8,
+}
+
+impl<'a> Frame<'a> {
     const ERASE_FLAG: u8 = 1;
     const REPLACE_FLAG: u8 = 2;
 
-    let mut canvas: Vec<Rgba> = memory::zeroed_as(size.height * size.width)?;
-    for (out, frame) in out.chunks_exact_mut(size.frame_bytes()).zip(frames) {
+    fn of(chunk: Chunk<'a>, canvas: Size) -> Result<Self> {
         let (header, contents) =
-            frame.data.split_first_chunk::<16>().ok_or_else(|| Format::WebP.cut_off())?;
-        let ([left, top], flags) = (triples(header).map(|half| 2 * half), header[15]);
+            chunk.data.split_first_chunk::<16>().ok_or_else(|| Format::WebP.cut_off())?;
+        let [left, top] = triples(header).map(|half| 2 * half);
         let picture = Picture::among(contents)?;
         let area = Area { left, top, width: picture.width, height: picture.height };
-        if area.len() == 0 || left + area.width > size.width || top + area.height > size.height {
+        if !area.fits(canvas.width, canvas.height) {
             return Err(Format::WebP.corrupt("a frame does not fit the canvas"));
         }
-        let mut drawn: Vec<Rgba> = memory::zeroed_as(area.len())?;
-        picture.decode(drawn.as_flattened_mut(), 4)?;
-        for (y, drawn) in drawn.chunks_exact(area.width).enumerate() {
-            for (under, &over) in area.row(y, &mut canvas, size.width).into_iter().flatten().zip(drawn) {
-                *under = if flags & REPLACE_FLAG != 0 { over } else { blend(over, *under) };
-            }
-        }
-        pixels::convert(canvas.as_flattened(), 4, out, size.channels);
-        if flags & ERASE_FLAG != 0 {
-            area.fill(&mut canvas, size.width, [0; 4]);
-        }
+        Ok(Self { picture, area, flags: header[15] })
     }
-    Ok(())
 }
 
-/// Rounds as libwebp does.
-fn blend(over: Rgba, under: Rgba) -> Rgba {
-    match (u32::from(over[3]), u32::from(under[3])) {
-        (255, _) | (_, 0) => over,
-        (0, _) => under,
-        (over_share, under_alpha) => {
-            let under_share = (under_alpha * (256 - over_share)) >> 8;
-            let scale = (1 << 24) / (over_share + under_share);
-            let mix = |at: usize| u32::from(over[at]) * over_share + u32::from(under[at]) * under_share;
-            let [red, green, blue] = [0, 1, 2].map(|at| ((mix(at) * scale) >> 24) as u8);
-            [red, green, blue, (over_share + under_share) as u8]
-        }
+impl Patch for Frame<'_> {
+    fn area(&self) -> Area {
+        self.area
+    }
+
+    fn disposal(&self) -> Disposal {
+        if self.flags & Self::ERASE_FLAG != 0 { Disposal::Erase } else { Disposal::Keep }
+    }
+
+    fn blends(&self) -> bool {
+        self.flags & Self::REPLACE_FLAG == 0
+    }
+
+    fn decode(&self, out: &mut [Rgba], abort: &Abort) -> Result<()> {
+        self.picture.decode(out.as_flattened_mut(), 4, abort)
     }
 }

@@ -11,7 +11,8 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{ScanlineReadStatus, ScanlineStatus};
 
 use super::scan::Scan;
-use super::zune::decoder;
+use super::zune::{Decoder, abortable_decoder};
+use crate::image::abort::Abort;
 use crate::image::format::Format;
 use crate::image::panics::contain_panic;
 use crate::parallel::Threads;
@@ -24,6 +25,7 @@ pub fn decode(
     file: &[u8],
     settings: DecoderOptions,
     threads: &Threads,
+    abort: &Abort,
     row_len: usize,
     out: &mut [u8],
 ) -> bool {
@@ -46,9 +48,17 @@ pub fn decode(
     threads.for_each([(false, top), (true, bottom)].into_iter(), |(is_bottom, out)| {
         let outcome = contain_panic(Format::Jpeg, || {
             Ok(match is_bottom.then(|| scan.file_from(start)) {
-                None => decode_rows(file, settings, 0, row_len, out, false),
-                Some(Some(rest)) => decode_rows(&rest, settings, scan.mcu_height(), row_len, out, true),
-                Some(None) => decode_rows(file, settings, top_rows, row_len, out, true),
+                None => decode_rows(abortable_decoder(file, settings, abort), 0, row_len, out, false),
+                Some(Some(rest)) => decode_rows(
+                    abortable_decoder(&rest, settings, abort),
+                    scan.mcu_height(),
+                    row_len,
+                    out,
+                    true,
+                ),
+                Some(None) => {
+                    decode_rows(abortable_decoder(file, settings, abort), top_rows, row_len, out, true)
+                }
             })
         });
         is_whole.fetch_and(matches!(outcome, Ok(Some(()))), Relaxed);
@@ -57,8 +67,7 @@ pub fn decode(
 }
 
 fn decode_rows(
-    file: &[u8],
-    settings: DecoderOptions,
+    mut decoder: Decoder<'_>,
     skipped: usize,
     row_len: usize,
     mut out: &mut [u8],
@@ -68,7 +77,6 @@ fn decode_rows(
         Ok(ScanlineReadStatus::RowsProcessed { rows: rows @ 1.. }) => Some(rows),
         _ => None,
     };
-    let mut decoder = decoder(file, settings);
     let mut scanlines = decoder.scanline_output();
     scanlines.start().ok()?;
     while scanlines.output_scanline() < skipped {
@@ -86,6 +94,8 @@ mod tests {
     use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 
     use super::*;
+    use crate::image::jpeg::eighth;
+    use crate::image::jpeg::zune::decoder;
 
     fn photo(random: &mut fastrand::Rng) -> (Vec<u8>, usize) {
         let width = if random.bool() { random.usize(5..100) } else { random.usize(100..2000) };
@@ -103,6 +113,19 @@ mod tests {
     }
 
     #[test]
+    fn an_eighth_has_the_pixels_that_the_decoder_gives() {
+        let settings = DecoderOptions::default().jpeg_set_scale(Some(zune_jpeg::JpegScale::Eighth));
+        for seed in 0..30 {
+            let (file, row_len) = photo(&mut fastrand::Rng::with_seed(seed));
+            let expected = decoder(&file, settings).decode().unwrap();
+            let mut actual = vec![0xaa; expected.len()];
+            let width = (row_len / 3).div_ceil(8);
+            let outcome = eighth::decode(&file, width, &Abort::default(), actual.as_chunks_mut().0);
+            assert!(outcome.is_some() && actual == expected, "seed {seed}");
+        }
+    }
+
+    #[test]
     fn two_halves_give_the_pixels_of_one_pass() {
         let settings = DecoderOptions::default().set_strict_mode(true);
         for seed in 0..60 {
@@ -111,13 +134,16 @@ mod tests {
             let expected = decoder(&file, settings).decode().unwrap();
             assert!(Scan::of(&file).unwrap().file_from(2).is_some(), "seed {seed}");
             let mut actual = vec![0xaa; expected.len()];
-            assert!(decode(&file, settings, &Threads::exactly(2), row_len, &mut actual), "seed {seed}");
+            assert!(
+                decode(&file, settings, &Threads::exactly(2), &Abort::default(), row_len, &mut actual),
+                "seed {seed}"
+            );
             assert!(actual == expected, "seed {seed}");
 
             // Damage may be refused, but what is accepted must be what one pass gives.
             let at = random.usize(file.len() * 3 / 4..file.len());
             file[at] = random.u8(..);
-            if decode(&file, settings, &Threads::exactly(2), row_len, &mut actual) {
+            if decode(&file, settings, &Threads::exactly(2), &Abort::default(), row_len, &mut actual) {
                 assert!(decoder(&file, settings).decode().ok() == Some(actual), "damaged seed {seed}");
             }
         }

@@ -1,5 +1,7 @@
 //! JPEG, through `zune-jpeg`. A sound file is decoded in one pass, straight into the caller's buffer.
 
+mod eighth;
+pub mod encoder;
 mod halves;
 mod huffman;
 mod mend;
@@ -15,6 +17,7 @@ use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::{DecoderOptions, JpegScale};
 
+use super::abort::Abort;
 use super::format::Format;
 use super::opened::Opened;
 use super::options::{JpegOptions, Options};
@@ -25,10 +28,17 @@ use crate::error::{Code, Error, Result, ensure};
 use crate::parallel::Threads;
 use mend::Mended;
 use segments::{START_OF_SCAN, segments};
-use zune::{Decoder, decoder};
+use zune::{Decoder, abortable_decoder, decoder};
 
 /// The value of a sample whose coefficients are all missing.
 const NEUTRAL: u8 = 128;
+
+/// The order in which a block's coefficients are stored, as places in its rows.
+const ZIGZAG: [u8; 64] = [
+    0, 1, 8, 16, 9, 2, 3, 10, 17, 24, 32, 25, 18, 11, 4, 5, 12, 19, 26, 33, 40, 48, 41, 34, 27, 20, 13, 6, 7,
+    14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23, 30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39,
+    46, 53, 60, 61, 54, 47, 55, 62, 63,
+];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Tolerance {
@@ -42,6 +52,7 @@ struct Jpeg<'a> {
     size: Size,
     options: JpegOptions,
     threads: Threads,
+    abort: Abort,
 }
 
 pub(super) fn open<'a>(bytes: &'a [u8], options: &Options) -> Result<Opened<'a>> {
@@ -60,10 +71,16 @@ pub(super) fn open<'a>(bytes: &'a [u8], options: &Options) -> Result<Opened<'a>>
         }
         other => return Err(Format::Jpeg.unsupported(format_args!("{} components", other.num_components()))),
     }
-    let ratio = options.jpeg.ratio;
+    // A lossless file has no frequencies to leave out.
+    let min_side =
+        options.extras.min_side.filter(|_| file.progress.is_sequential || file.progress.is_progressive);
+    let ratio = min_side.map_or(options.jpeg.ratio, |min_side| {
+        [8, 4, 2].into_iter().find(|&ratio| height.min(width).div_ceil(ratio) >= min_side).unwrap_or(1)
+    });
     let size = Size { frames: 1, height: height.div_ceil(ratio), width: width.div_ceil(ratio), channels };
-    let jpeg = Jpeg { file, stored, size, options: options.jpeg, threads: options.threads.clone() };
-    Ok(Opened { size, orientation, decode: Box::new(move |out| jpeg.decode(out)) })
+    let (threads, abort) = (options.threads.clone(), options.extras.abort.clone());
+    let jpeg = Jpeg { file, stored, size, options: JpegOptions { ratio, ..options.jpeg }, threads, abort };
+    Ok(Opened { size, orientation, has_alpha: false, decode: Box::new(move |out| jpeg.decode(out)) })
 }
 
 /// The samples of a JPEG inside a TIFF, which says for itself what they mean.
@@ -153,20 +170,30 @@ impl Jpeg<'_> {
         };
         let strict = tolerance == Tolerance::Strict;
         let settings = DecoderOptions::default().set_strict_mode(strict).jpeg_set_scale(scale);
-        let decoder_to = |colours| decoder(bytes, settings.jpeg_set_out_colorspace(colours));
+        let decoder_to =
+            |colours| abortable_decoder(bytes, settings.jpeg_set_out_colorspace(colours), &self.abort);
         let stored_samples = || {
             let mut samples =
                 memory::zeroed(self.size.height * self.size.width * self.stored.num_components())?;
             decoder_to(self.stored).decode_into(&mut samples).map_err(translate).map(|()| samples)
         };
+        let is_colour = (self.stored, self.size.channels) == (ColorSpace::YCbCr, 3);
+        if strict
+            && is_colour
+            && self.options.ratio == 8
+            && eighth::decode(bytes, self.size.width, &self.abort, out.as_chunks_mut().0).is_some()
+        {
+            return Ok(());
+        }
         let is_plain =
             strict && scale.is_none() && self.options.fancy_upscaling && self.threads.free_cores() > 0;
         if is_plain
-            && (self.stored, self.size.channels) == (ColorSpace::YCbCr, 3)
+            && is_colour
             && halves::decode(
                 bytes,
                 settings.jpeg_set_out_colorspace(ColorSpace::RGB),
                 &self.threads,
+                &self.abort,
                 3 * self.size.width,
                 out,
             )
@@ -232,6 +259,7 @@ fn decode_with_repeated_chroma(mut decoder: Decoder<'_>, width: usize, out: &mut
 
 fn translate(error: DecodeErrors) -> Error {
     match error {
+        DecodeErrors::Cancelled => Error::new(Code::Aborted, "The decode was aborted"),
         DecodeErrors::Unsupported(scheme) => Format::Jpeg.unsupported(format_args!("{scheme:?}")),
         // The decoder has no variant of its own for this.
         DecodeErrors::FormatStatic(reason) if reason.starts_with("Could not allocate") => {

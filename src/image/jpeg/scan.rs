@@ -1,4 +1,4 @@
-//! Cuts the top off a JPEG that has one interleaved Huffman scan, without decoding it.
+//! A colour JPEG that has one interleaved Huffman scan: its layout, and cutting off its top without decoding it.
 
 use super::huffman::{BitWriter, Bits, Table};
 use super::segments::{END_OF_IMAGE, RESTART_INTERVAL, START_OF_IMAGE, START_OF_SCAN, Segment, segments};
@@ -11,8 +11,10 @@ const FIRST_RESTART: u8 = 0xd0;
 
 /// A block of each MCU, which is the smallest group of blocks that has all components.
 #[derive(Clone, Copy)]
-struct McuBlock<'a> {
-    component: usize,
+pub struct McuBlock<'a> {
+    pub component: usize,
+    /// The first and the last of the MCU's squares of 8 by 8 pixels that it covers: across, and down.
+    pub cells: [(usize, usize); 2],
     /// The definitions of its DC and AC codes.
     tables: [&'a [u8]; 2],
 }
@@ -20,11 +22,15 @@ struct McuBlock<'a> {
 pub struct Scan<'a> {
     headers: Vec<Segment<'a>>,
     data: &'a [u8],
-    blocks: Vec<McuBlock<'a>>,
+    pub blocks: Vec<McuBlock<'a>>,
+    /// Each component's id, sampling and quantization table.
+    components: [[u8; 3]; 3],
+    /// How many squares of 8 by 8 pixels an MCU has: across, and down.
+    pub finest: [usize; 2],
     height: usize,
     mcu_height: usize,
     mcus_across: usize,
-    restart_interval: usize,
+    pub restart_interval: usize,
 }
 
 impl<'a> Scan<'a> {
@@ -56,23 +62,68 @@ impl<'a> Scan<'a> {
             return None;
         };
         let (&[_, _, _, _, 3], selectors) = scan.header.split_first_chunk()? else { return None };
-        let (mut blocks, mut finest) = (Vec::new(), [1, 1]);
-        for component in 0..3 {
-            let (&[id, sampling, _], &[scanned, chosen]) =
-                (components.as_chunks().0.get(component)?, selectors.as_chunks().0.get(component)?);
-            let factors = [sampling >> 4, sampling & 15].map(usize::from);
+        let components: [[u8; 3]; 3] = *components.as_chunks().0.first_chunk()?;
+        let sampling = components.map(|[_, sampling, _]| [sampling >> 4, sampling & 15].map(usize::from));
+        let finest = [0, 1].map(|axis| sampling.iter().fold(1, |finest, factors| factors[axis].max(finest)));
+        let mut blocks = Vec::new();
+        for (component, factors) in sampling.into_iter().enumerate() {
+            let (id, &[scanned, chosen]) =
+                (components[component][0], selectors.as_chunks().0.get(component)?);
             if id != scanned || !factors.iter().all(|factor| (1..=2).contains(factor)) {
                 return None;
             }
             let tables =
                 [(*tables[0].get(usize::from(chosen >> 4))?)?, (*tables[1].get(usize::from(chosen & 15))?)?];
-            blocks.extend(std::iter::repeat_n(McuBlock { component, tables }, factors[0] * factors[1]));
-            finest = [finest[0].max(factors[0]), finest[1].max(factors[1])];
+            let span = |axis: usize, at: usize| (at, at + finest[axis] - factors[axis]);
+            blocks.extend((0..factors[0] * factors[1]).map(|number| McuBlock {
+                component,
+                cells: [span(0, number % factors[0]), span(1, number / factors[0])],
+                tables,
+            }));
         }
         let [height, width] = [[height_high, height_low], [width_high, width_low]]
             .map(|pair| usize::from(u16::from_be_bytes(pair)));
         let (data, mcu_height, mcus_across) = (scan.data, 8 * finest[1], width.div_ceil(8 * finest[0]));
-        Some(Self { headers, data, blocks, height, mcu_height, mcus_across, restart_interval })
+        Some(Self {
+            headers,
+            data,
+            blocks,
+            components,
+            finest,
+            height,
+            mcu_height,
+            mcus_across,
+            restart_interval,
+        })
+    }
+
+    /// The DC and AC codes of each block of an MCU.
+    pub fn tables(&self) -> Option<Vec<(Table, Table)>> {
+        self.blocks
+            .iter()
+            .map(|block| Some((Table::new(block.tables[0])?, Table::new(block.tables[1])?)))
+            .collect()
+    }
+
+    /// Each component's, in zigzag order. `None` if any table has 16 bits.
+    pub fn quantization_steps(&self) -> Option<[&'a [u8; 64]; 3]> {
+        let mut tables = [None; 4];
+        for segment in self.headers.iter().filter(|segment| segment.marker == QUANTIZATION_TABLES) {
+            for table in segment.header.get(4..)?.chunks(65) {
+                *tables.get_mut(usize::from(table[0]))? = table[1..].first_chunk();
+            }
+        }
+        let [luma, cb, cr] = self.components.map(|[.., table]| *tables.get(usize::from(table))?);
+        Some([luma?, cb?, cr?])
+    }
+
+    /// The data between the restart markers.
+    pub fn intervals(&self) -> impl Iterator<Item = &'a [u8]> {
+        let (data, has_restarts) = (self.data, self.restart_interval > 0);
+        let is_marker = move |at: &usize| has_restarts && matches!(data.get(at + 1), Some(0xd0..=0xd7));
+        let mut start = 0;
+        let ends = memchr::memchr_iter(0xff, data).filter(is_marker).chain([data.len()]);
+        ends.map(move |end| &data[std::mem::replace(&mut start, end + 2)..end])
     }
 
     pub fn mcu_height(&self) -> usize {
@@ -132,11 +183,7 @@ impl<'a> Scan<'a> {
 
     /// A block stores how its DC coefficient differs from the last, so the new first ones are written anew.
     fn copy_from_mcu(&self, skipped: usize, file: &mut Vec<u8>) -> Option<()> {
-        let tables: Vec<_> = self
-            .blocks
-            .iter()
-            .map(|block| Some((Table::new(block.tables[0])?, Table::new(block.tables[1])?)))
-            .collect::<Option<_>>()?;
+        let tables = self.tables()?;
         let mut bits = Bits::unstuffed(self.data)?;
         let mut levels = [0i32; 3];
         for _ in 0..skipped {

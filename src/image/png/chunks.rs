@@ -4,15 +4,15 @@ use crate::error::Result;
 use crate::image::format::Format;
 use crate::image::memory;
 
-const SIGNATURE_LEN: usize = 8;
+pub const SIGNATURE_LEN: usize = 8;
 const MAX_PALETTE_LEN: usize = 3 * 256;
 
 #[derive(Clone, Copy)]
-struct Chunk<'a> {
-    name: &'a [u8; 4],
+pub struct Chunk<'a> {
+    pub name: &'a [u8; 4],
     /// As much as the file holds.
-    data: &'a [u8],
-    checksum: Option<u32>,
+    pub data: &'a [u8],
+    pub checksum: Option<u32>,
 }
 
 impl Chunk<'_> {
@@ -24,7 +24,7 @@ impl Chunk<'_> {
     }
 }
 
-fn chunks(file: &[u8]) -> impl Iterator<Item = Chunk<'_>> {
+pub fn chunks(file: &[u8]) -> impl Iterator<Item = Chunk<'_>> {
     let mut rest = &file[SIGNATURE_LEN..];
     let chunks = std::iter::from_fn(move || {
         let (len, after_len) = rest.split_first_chunk()?;
@@ -38,6 +38,19 @@ fn chunks(file: &[u8]) -> impl Iterator<Item = Chunk<'_>> {
 
 pub fn exif(file: &[u8]) -> impl Iterator<Item = &[u8]> {
     chunks(file).filter(|chunk| chunk.name == b"eXIf").map(|chunk| chunk.data)
+}
+
+/// The file up to its first pixels.
+pub fn headers(file: &[u8]) -> &[u8] {
+    let before = chunks(file).take_while(|chunk| chunk.name != b"IDAT");
+    let len = SIGNATURE_LEN + before.map(|chunk| chunk.data.len() + 12).sum::<usize>() + 8;
+    &file[..len.min(file.len())]
+}
+
+pub fn append(file: &mut Vec<u8>, name: &[u8; 4], data: &[u8], checksum: u32) {
+    file.extend([(data.len() as u32).to_be_bytes(), *name].as_flattened());
+    file.extend_from_slice(data);
+    file.extend(checksum.to_be_bytes());
 }
 
 pub struct Essentials {
@@ -61,11 +74,7 @@ impl Essentials {
         }
         let mut file = memory::with_capacity(original.len() + 32)?;
         file.extend_from_slice(&original[..SIGNATURE_LEN]);
-        let mut append = |name: &[u8; 4], data: &[u8]| {
-            file.extend([(data.len() as u32).to_be_bytes(), *name].as_flattened());
-            file.extend_from_slice(data);
-            file.extend([0; 4]);
-        };
+        let mut append = |name: &[u8; 4], data: &[u8]| append(&mut file, name, data, 0);
         append(header.name, header.data);
         // libpng too passes over these if they are damaged.
         let optional = |name| find(name).filter(Chunk::is_intact);

@@ -1,32 +1,59 @@
-//! PNG, through the `png` crate. An APNG gives its default image.
+//! PNG, through the `png` crate. An APNG gives its default image, unless frames are asked for.
 
+mod animation;
 mod chunks;
-
-use std::io::Cursor;
 
 use png::{BitDepth, ColorType, DecodeOptions, Decoder, DecodingError, Info, Reader, Transformations};
 
+use super::abort::AbortableReader;
+use super::animation::{Patch, composite};
 use super::format::Format;
 use super::memory;
 use super::opened::Opened;
-use super::options::Options;
+use super::options::{DecodeMode, Options};
 use super::orientation::Orientation;
 use super::panics::contain_panic;
-use super::pixels::{self, Rgb};
+use super::pixels::{self, Area, Rgb};
 use super::size::Size;
 use crate::error::{Code, Error, Result};
 use chunks::Essentials;
 
 struct Png {
-    reader: Reader<Cursor<Vec<u8>>>,
+    reader: Reader<AbortableReader>,
     size: Size,
     is_cut_off: bool,
 }
 
 pub(super) fn open<'a>(bytes: &'a [u8], options: &Options) -> Result<Opened<'a>> {
-    let png = Png::open(bytes, options, Transformations::EXPAND | Transformations::STRIP_16)?;
+    let needed = if options.mode == DecodeMode::Headers { chunks::headers(bytes) } else { bytes };
+    let png = Png::open(needed, options, Transformations::EXPAND | Transformations::STRIP_16)?;
     let orientation = Orientation::from_exif(chunks::exif(bytes));
-    Ok(Opened { size: png.size, orientation, decode: Box::new(move |out| png.decode(out)) })
+    let Size { height, width, .. } = png.size;
+    let frames =
+        options.extras.frames.map(|_| animation::frames(bytes, Area { left: 0, top: 0, width, height }));
+    let Some(mut frames) = frames.filter(|frames| frames.len() > 1) else {
+        let has_alpha = png.reader.output_color_type().0.samples().is_multiple_of(2);
+        return Ok(Opened {
+            size: png.size,
+            orientation,
+            has_alpha,
+            decode: Box::new(move |out| png.decode(out)),
+        });
+    };
+    let selection = options.selection(frames.len());
+    frames.truncate(selection.span);
+    options.check_size(Format::Png, selection.count, height, width)?;
+    if !frames.iter().all(|frame| frame.area().fits(width, height)) {
+        return Err(Format::Png.corrupt("a frame does not fit the canvas"));
+    }
+    options.check_work(Format::Png, frames.iter().map(|frame| frame.area().len()))?;
+    let (size, abort) = (Size { frames: selection.count, ..png.size }, options.extras.abort.clone());
+    let decode = Box::new(move |out: &mut [u8]| composite(&frames, selection, size, &abort, out));
+    Ok(Opened { size, orientation, has_alpha: true, decode })
+}
+
+pub(super) fn frame_count(bytes: &[u8]) -> usize {
+    animation::frames(bytes, Area::default()).len()
 }
 
 /// The samples of a PNG that has 16 bits for each, in the shape that [`super::probe`] gives. Otherwise `None`.
@@ -47,7 +74,7 @@ impl Png {
         let mut checks = DecodeOptions::default();
         checks.set_ignore_crc(true);
         checks.set_ignore_adler32(!is_suspect);
-        let mut decoder = Decoder::new_with_options(Cursor::new(file), checks);
+        let mut decoder = Decoder::new_with_options(options.extras.abort.reader(file), checks);
         decoder.set_transformations(transformations);
         let header = decoder.read_header_info().map_err(translate)?;
         let (height, width) = (header.height as usize, header.width as usize);

@@ -1,14 +1,16 @@
-//! The first page of a TIFF. Its pixels lie in strips or tiles, each compressed on its own.
+//! TIFF. A page's pixels lie in strips or tiles, each compressed on its own.
 
 mod colours;
 mod compression;
 mod layout;
+mod pages;
 mod photometric;
 mod scheme;
 mod tags;
 
 use std::borrow::Cow;
 
+use super::abort::Abort;
 use super::directory::Directory;
 use super::format::Format;
 use super::opened::Opened;
@@ -27,24 +29,36 @@ struct Tiff<'a> {
     compression: Compression<'a>,
     colours: Colours,
     size: Size,
+    abort: Abort,
 }
 
 pub(super) fn open<'a>(file: &'a [u8], options: &Options) -> Result<Opened<'a>> {
     let directory =
         Directory::first(file).filter(|first| first.is_whole).ok_or_else(|| Format::Tiff.cut_off())?;
-    let (height, width) =
-        (tags::required(&directory, tags::HEIGHT)?, tags::required(&directory, tags::WIDTH)?);
-    options.check_size(Format::Tiff, 1, height, width)?;
-    let orientation = Orientation::from_exif([file]);
-    if directory.number(tags::COMPRESSION) == Some(scheme::OLD_JPEG) {
-        return open_old_jpeg(file, &directory, options).map(|opened| Opened { orientation, ..opened });
+    match options.extras.frames.map(|_| pages::pages(file, directory)) {
+        Some(pages) if pages.len() > 1 => pages::open(file, &pages, options),
+        _ => open_page(file, &directory, options),
     }
-    let compression = Compression::of(&directory)?;
-    let layout = Layout::of(&directory, &compression, [height, width], options)?;
-    let colours = Colours::of(&directory, &compression, &layout)?;
+}
+
+pub(super) fn page_count(file: &[u8]) -> usize {
+    Directory::first(file).map_or(0, |first| pages::pages(file, first).len())
+}
+
+fn open_page<'a>(file: &'a [u8], directory: &Directory<'a>, options: &Options) -> Result<Opened<'a>> {
+    let (height, width) = (tags::required(directory, tags::HEIGHT)?, tags::required(directory, tags::WIDTH)?);
+    options.check_size(Format::Tiff, 1, height, width)?;
+    let orientation = Orientation::from_code(directory.number(tags::ORIENTATION).unwrap_or(1));
+    if directory.number(tags::COMPRESSION) == Some(scheme::OLD_JPEG) {
+        return open_old_jpeg(file, directory, options).map(|opened| Opened { orientation, ..opened });
+    }
+    let compression = Compression::of(directory)?;
+    let layout = Layout::of(directory, &compression, [height, width], options)?;
+    let colours = Colours::of(directory, &compression, &layout)?;
     let size = Size { frames: 1, height, width, channels: options.channels_or(colours.channels()) };
-    let tiff = Tiff { file, layout, compression, colours, size };
-    Ok(Opened { size, orientation, decode: Box::new(move |out| tiff.decode(out)) })
+    let has_alpha = colours.channels().is_multiple_of(2);
+    let tiff = Tiff { file, layout, compression, colours, size, abort: options.extras.abort.clone() };
+    Ok(Opened { size, orientation, has_alpha, decode: Box::new(move |out| tiff.decode(out)) })
 }
 
 /// The scheme that TIFF withdrew in 1995. Scanners still write the form of it that wraps one whole JPEG.
@@ -58,13 +72,13 @@ fn open_old_jpeg<'a>(file: &'a [u8], directory: &Directory, options: &Options) -
     if options.channels != 4 {
         return jpeg::open(stream, options);
     }
-    let Opened { size, orientation, decode } =
+    let Opened { size, orientation, has_alpha, decode } =
         jpeg::open(stream, &Options { channels: 3, ..options.clone() })?;
     let add_alpha = move |out: &mut [u8]| {
         let mut rgb = memory::zeroed(size.frame_bytes())?;
         decode(&mut rgb).map(|()| pixels::convert(&rgb, 3, out, 4))
     };
-    Ok(Opened { size: Size { channels: 4, ..size }, orientation, decode: Box::new(add_alpha) })
+    Ok(Opened { size: Size { channels: 4, ..size }, orientation, has_alpha, decode: Box::new(add_alpha) })
 }
 
 impl Tiff<'_> {
@@ -77,6 +91,7 @@ impl Tiff<'_> {
         // Tiles may share their data, but a small file must not get to be read a million times.
         let mut allowance = 2 * file.len() + (8 * planes.len() + 4096) * layout.tiles().len();
         for tile in layout.tiles() {
+            self.abort.check()?;
             for (plane, samples) in planes.chunks_exact_mut(plane_len).enumerate() {
                 let samples = &mut samples[..layout.tile_len(tile.height)];
                 let Some(data) = layout.data(&file, &tile, plane)? else {

@@ -4,6 +4,7 @@ use crate::error::Result;
 use crate::image::directory::Directory;
 use crate::image::format::Format;
 
+pub const SUBFILE_TYPE: u16 = 254;
 pub const WIDTH: u16 = 256;
 pub const HEIGHT: u16 = 257;
 pub const BITS_PER_SAMPLE: u16 = 258;
@@ -11,6 +12,7 @@ pub const COMPRESSION: u16 = 259;
 pub const PHOTOMETRIC: u16 = 262;
 pub const FILL_ORDER: u16 = 266;
 pub const STRIP_OFFSETS: u16 = 273;
+pub const ORIENTATION: u16 = 274;
 pub const SAMPLES_PER_PIXEL: u16 = 277;
 pub const ROWS_PER_STRIP: u16 = 278;
 pub const STRIP_LENGTHS: u16 = 279;
