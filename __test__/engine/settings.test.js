@@ -12,7 +12,8 @@ const { configure, info, stats } = tf.tenon;
 const INVALID = 'ERR_TENON_INVALID_ARGUMENT';
 const LINUX_ONLY = { skip: process.platform !== 'linux' && 'needs taskset and /proc' };
 
-for (const name of Object.keys(process.env)) if (/^(TENON_|TF_NUM_)/.test(name)) delete process.env[name];
+for (const name of Object.keys(process.env))
+  if (/^(TENON_(?!BINARY)|TF_NUM_)/.test(name)) delete process.env[name];
 
 /** Starting a process for each case would take seconds. */
 function settingsWith(variables) {
@@ -45,7 +46,9 @@ test('a bad setting is named, and none of the changes is made', () => {
     simd: ['mmx', '', 1],
     defer: [0, 'false'],
     asyncReads: [1, 'true'],
-    memoryLimit: [0, -1, Number.NaN, '1G'],
+    memoryLimit: [0, -1, Number.NaN, '1 gallon'],
+    processMemoryLimit: [0, Number.NaN, 'all'],
+    traceLeaks: [1],
     maxImagePixels: [0, Number.NaN, '5'],
     thread: [1],
     constructor: [1],
@@ -69,6 +72,8 @@ test('the environment sets everything at import', () => {
     TENON_ASYNC_READS: '1',
     TENON_MEMORY_LIMIT: '1.5G',
     TENON_MAX_IMAGE_PIXELS: '1e6',
+    TENON_PROCESS_MEMORY_LIMIT: '2G',
+    TENON_TRACE_LEAKS: '1',
   });
   const expected = {
     threads: 3,
@@ -77,6 +82,8 @@ test('the environment sets everything at import', () => {
     asyncReads: true,
     memoryLimit: 1.5 * 2 ** 30,
     maxImagePixels: 1e6,
+    processMemoryLimit: 2 ** 31,
+    traceLeaks: true,
   };
   assert.deepEqual(JSON.parse(stdout), expected);
 });

@@ -1,8 +1,9 @@
 // The part of `tenon` that needs no TF.js, which the ONNX entry has too.
 
-import { addon, type Stats } from './native';
+import { invalid } from './errors';
+import { addon, type ProfileStep, type Stats } from './native';
 import { runtime } from './runtime';
-import { changeSettings, type Settings } from './settings';
+import { changeSettings, type SettingChanges, type Settings } from './settings';
 import { version } from './version';
 
 export interface EngineInfo {
@@ -18,9 +19,24 @@ export const controls = {
     return { version, simd, availableSimd: addon.availableSimd(), threads };
   },
 
-  /** This thread's native memory and queue. It runs nothing; call `flush()` first for settled figures. */
+  /** Native memory and queues. It runs nothing; call `flush()` first for settled figures. */
   stats(): Stats {
-    return runtime.session.stats();
+    return { ...runtime.session.stats(), process: addon.processStats() };
+  },
+
+  /** Runs `work`, and lists what this thread's ops and models computed meanwhile, in the order of finishing. */
+  async profile<T>(work: () => T): Promise<{ result: Awaited<T>; steps: ProfileStep[] }> {
+    if (typeof work !== 'function') throw invalid('profile takes a function that does the work');
+    const { session } = runtime;
+    session.flush();
+    const profile = session.beginProfile();
+    try {
+      const result = await work();
+      session.flush();
+      return { result, steps: profile.finish() };
+    } finally {
+      profile.finish();
+    }
   },
 
   /** Runs what is queued, and waits. */
@@ -28,9 +44,12 @@ export const controls = {
     runtime.session.flush();
   },
 
-  /** Changes the given settings for this thread, after a flush, and returns all of them. */
-  configure(changes: Partial<Settings> = {}): Settings {
+  /** Changes the given settings after a flush, and returns all of them. All but `processMemoryLimit` are this thread's. */
+  configure(changes: SettingChanges = {}): Settings {
     runtime.configure(changeSettings(runtime.settings, changes));
-    return { ...runtime.settings };
+    if (changes.processMemoryLimit !== undefined) {
+      addon.setProcessMemoryLimit(runtime.settings.processMemoryLimit, false);
+    }
+    return { ...runtime.settings, processMemoryLimit: addon.processMemoryLimit() };
   },
 };

@@ -14,7 +14,7 @@ export type NumericArray = NodeJS.TypedArray;
 /** By their number. */
 export const NATIVE_DTYPES = CHOICES.DType;
 
-export interface Stats {
+export interface Counts {
   /** Stored tensors that JavaScript can name. A reshape shares its input's handle. */
   handles: number;
   /** Bytes of computed tensors and their packed weights. */
@@ -24,6 +24,32 @@ export interface Stats {
   pooledBytes: number;
   /** Ops that are waiting or running. */
   queuedOps: number;
+}
+
+export interface ProcessStats extends Counts {
+  /** Asynchronous runs of SavedModels and ONNX models that have not had their turn yet. */
+  waitingRuns: number;
+  runningRuns: number;
+}
+
+/** This thread's counts. */
+export interface Stats extends Counts {
+  /** The same over all threads. Weights that workers share count once. */
+  process: ProcessStats;
+}
+
+/** One pass over memory. */
+export interface Profile {
+  finish(): ProfileStep[];
+}
+
+export interface ProfileStep {
+  /** The ops that were fused into it, in their order. */
+  ops: string[];
+  shapes: { inputs: number[][]; output: number[] };
+  /** The loop that did most of the work. */
+  kernel: string;
+  ms: number;
 }
 
 /** What became of the queued ops that have run. */
@@ -46,6 +72,22 @@ export interface DecodeRequest {
   fancyUpscaling: boolean;
   recoverTruncated: boolean;
   acceptableFraction: number;
+  minSide?: number;
+  frames?: number;
+  /** As 0xRRGGBB. */
+  background?: number;
+}
+
+export interface ImageInfo {
+  format: 'jpeg' | 'png' | 'gif' | 'bmp' | 'webp' | 'tiff' | 'avif';
+  /** Before `autoOrient`, which swaps the two for orientations 5 to 8. */
+  width: number;
+  height: number;
+  channels: number;
+  /** Frames or pages. */
+  frames: number;
+  /** EXIF's number, from 1 to 8. It is 1 for a picture that is stored upright. */
+  orientation: number;
 }
 
 export interface JpegRequest {
@@ -84,7 +126,9 @@ export interface Session extends ModelSession {
   start(): void;
   trimIfIdle(): boolean;
   headroom(): number;
-  stats(): Stats;
+  stats(): Counts;
+  beginProfile(): Profile;
+  reportRuns(waiting: number, running: number): void;
   fusionCounts(): FusionCounts;
 }
 
@@ -96,6 +140,10 @@ export interface Addon {
   savedModelOps(): string[];
   onnxOps(): string[];
   imageFormat(bytes: Uint8Array): string;
+  probeImage(bytes: Uint8Array): ImageInfo;
+  processStats(): ProcessStats;
+  processMemoryLimit(): number;
+  setProcessMemoryLimit(bytes: number, onlyIfUnset: boolean): void;
   availableSimd(): string[];
   availableThreads(): number;
   /** GFLOP/s of bare multiply-adds. */

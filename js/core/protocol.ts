@@ -4,7 +4,7 @@ import type { ChoiceOf, FieldsOf, Optional, TensorArgument } from './arguments';
 
 /** An option crosses as its place in its list. */
 export const CHOICES = {
-  DType: ['bool', 'uint8', 'int8', 'int16', 'uint16', 'int32', 'uint32', 'int64', 'uint64', 'float16', 'float32', 'float64', 'complex64', 'string'],
+  DType: ['bool', 'uint4', 'int4', 'uint8', 'int8', 'int16', 'uint16', 'int32', 'uint32', 'int64', 'uint64', 'float16', 'float32', 'float64', 'complex64', 'string'],
   Rounding: ['floor', 'round', 'ceil'],
   Pooling: ['max', 'average'],
   Place: ['input', 'filter'],

@@ -21,6 +21,8 @@ export class Runtime {
 
   constructor() {
     this.configure(this.settings);
+    const { processMemoryLimit } = this.settings;
+    if (processMemoryLimit < Infinity) addon.setProcessMemoryLimit(processMemoryLimit, true);
   }
 
   configure(settings: Settings): void {

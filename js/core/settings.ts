@@ -19,7 +19,16 @@ export interface Settings {
   memoryLimit: number;
   /** The most pixels, over all frames, that a decoded image may have. */
   maxImagePixels: number;
+  /** The most bytes of tensors that all threads together may have live. Any thread can change it. */
+  processMemoryLimit: number;
+  /** Whether each new tensor notes the line that made it, for `tenon.leaks()`. */
+  traceLeaks: boolean;
 }
+
+type SizeSetting = 'memoryLimit' | 'processMemoryLimit';
+
+/** A size may also be a text such as `'512M'`. */
+export type SettingChanges = Partial<Omit<Settings, SizeSetting> & Record<SizeSetting, number | string>>;
 
 interface SettingRule {
   variable: string;
@@ -55,6 +64,15 @@ function switchRule(variable: string): SettingRule {
   };
 }
 
+function sizeRule(variable: string): SettingRule {
+  return {
+    variable,
+    expected: 'a positive number of bytes, or a size such as 512M',
+    accepts: isLimit,
+    parse: parseBytes,
+  };
+}
+
 const RULES: Record<keyof Settings, SettingRule> = {
   threads: {
     variable: 'TENON_THREADS',
@@ -70,33 +88,33 @@ const RULES: Record<keyof Settings, SettingRule> = {
   },
   defer: switchRule('TENON_DEFER'),
   asyncReads: switchRule('TENON_ASYNC_READS'),
-  memoryLimit: {
-    variable: 'TENON_MEMORY_LIMIT',
-    expected: 'a positive number of bytes',
-    accepts: isLimit,
-    parse: parseBytes,
-  },
+  memoryLimit: sizeRule('TENON_MEMORY_LIMIT'),
   maxImagePixels: {
     variable: 'TENON_MAX_IMAGE_PIXELS',
     expected: 'a positive number',
     accepts: isLimit,
     parse: Number,
   },
+  processMemoryLimit: sizeRule('TENON_PROCESS_MEMORY_LIMIT'),
+  traceLeaks: switchRule('TENON_TRACE_LEAKS'),
 };
 
 /** `settings` with the changes made, if all of them are valid. */
-export function changeSettings(settings: Settings, changes: Partial<Settings>): Settings {
+export function changeSettings(settings: Settings, changes: SettingChanges): Settings {
   if (typeof changes !== 'object' || changes === null)
     throw invalid(`Expected settings, not ${inspect(changes)}`);
   const given = Object.entries(changes).filter(([, value]) => value !== undefined);
+  const changed = { ...settings };
   for (const [name, value] of given) {
     if (!Object.hasOwn(RULES, name)) {
       throw invalid(`There is no setting '${name}'; there are ${Object.keys(RULES).join(', ')}`);
     }
-    const { accepts, expected } = RULES[name as keyof Settings];
-    if (!accepts(value)) throw invalid(`${name} must be ${expected}, not ${inspect(value)}`);
+    const { accepts, expected, parse } = RULES[name as keyof Settings];
+    const parsed = parse === parseBytes && typeof value === 'string' ? parseBytes(value.trim()) : value;
+    if (!accepts(parsed)) throw invalid(`${name} must be ${expected}, not ${inspect(value)}`);
+    Object.assign(changed, { [name]: parsed });
   }
-  return { ...settings, ...Object.fromEntries(given) };
+  return changed;
 }
 
 /** Most of the machine's or the container's memory. The rest is for Node, so that an error can be handled. */
@@ -116,6 +134,8 @@ export function settingsFromEnvironment(): Settings {
     asyncReads: false,
     memoryLimit: defaultMemoryLimit(),
     maxImagePixels: 2 ** 28,
+    processMemoryLimit: Infinity,
+    traceLeaks: false,
   };
   for (const [name, { variable, expected, accepts, parse }] of Object.entries(RULES)) {
     const text = process.env[variable]?.trim();

@@ -5,26 +5,11 @@ import { Tensor } from 'onnxruntime-common';
 import { invalid, tenonError } from '../core/errors';
 import type { Crossing } from '../core/model/native';
 import type { Dialect } from '../core/model/runner';
-import { receiveTexts, STRING, sendTexts } from '../core/model/texts';
-import { NATIVE_DTYPES, type NumericArray } from '../core/native';
+import { receiveTexts, sendTexts } from '../core/model/texts';
+import { NATIVE_DTYPES } from '../core/native';
 import { runtime } from '../core/runtime';
-
-const ARRAYS = {
-  bool: Uint8Array,
-  uint8: Uint8Array,
-  int8: Int8Array,
-  int16: Int16Array,
-  uint16: Uint16Array,
-  int32: Int32Array,
-  uint32: Uint32Array,
-  int64: BigInt64Array,
-  uint64: BigUint64Array,
-  float16: Uint16Array,
-  float32: Float32Array,
-  float64: Float64Array,
-};
-
-type NumericType = keyof typeof ARRAYS;
+import { ARRAYS, type NumericType, typeOf } from './arrays';
+import { lend } from './resident';
 
 /** Not `instanceof`: the application may have its own copy of onnxruntime-common. */
 export function isTensor(value: unknown): value is Tensor {
@@ -51,17 +36,18 @@ function textTensor(value: Crossing): Tensor {
   return new Tensor('string', texts, value.shape);
 }
 
-function blankTensor({ dtype, length, shape }: Crossing): Tensor {
-  const type = NATIVE_DTYPES[dtype] as NumericType;
-  return new Tensor(type, new ARRAYS[type](length), shape);
-}
-
 export const onnxDialect: Dialect<Tensor> = {
   send(tensor, name, spent) {
     const { type, dims } = expectTensor(tensor, name);
-    const data = dataOf(tensor, name);
     const shape = dims.slice();
     const length = shape.reduce((count, size) => count * size, 1);
+    const dtype = NATIVE_DTYPES.indexOf(type as NumericType);
+    const lent = lend(tensor);
+    if (lent !== undefined) {
+      spent.push({ lent });
+      return { handle: lent, dtype, shape, length };
+    }
+    const data = dataOf(tensor, name);
     if (data?.length !== length) {
       throw tenonError(
         'ERR_TENON_SHAPE',
@@ -85,7 +71,6 @@ export const onnxDialect: Dialect<Tensor> = {
         `'${name}' is ${type} in a ${data.constructor.name}, which Tenon cannot take`,
       );
     }
-    const dtype = NATIVE_DTYPES.indexOf(type as NumericType);
     const handle = runtime.session.write(dtype, length, bytesOf(data));
     spent.push(handle);
     return { handle, dtype, shape, length };
@@ -93,17 +78,19 @@ export const onnxDialect: Dialect<Tensor> = {
 
   receive(value, spent) {
     spent.push(value.handle);
-    if (value.dtype === STRING) return textTensor(value);
-    const tensor = blankTensor(value);
-    runtime.session.read(value.handle, tensor.data as NumericArray);
-    return tensor;
+    const type = typeOf(value);
+    if (type === 'string') return textTensor(value);
+    const values = new ARRAYS[type](value.length);
+    runtime.session.read(value.handle, values);
+    return new Tensor(type, values, value.shape);
   },
 
   async receiveLater(value, pacer) {
-    if (value.dtype === STRING) return textTensor(value);
-    const tensor = blankTensor(value);
-    await runtime.readInParts(value.handle, value.length, tensor.data as NumericArray, pacer);
-    return tensor;
+    const type = typeOf(value);
+    if (type === 'string') return textTensor(value);
+    const values = new ARRAYS[type](value.length);
+    await runtime.readInParts(value.handle, value.length, values, pacer);
+    return new Tensor(type, values, value.shape);
   },
 
   scoped: (body) => body(),

@@ -15,9 +15,13 @@ type Options = InferenceSession.SessionOptions;
 
 export const PROVIDERS: readonly string[] = ['cpu'];
 
-function checkProviders({ executionProviders: wanted = [] }: Options): void {
+export function providerNames({ executionProviders: wanted = [] }: Options): string[] {
   if (!Array.isArray(wanted)) throw invalid(`executionProviders must be an array, not ${inspect(wanted)}`);
-  const names = wanted.map((provider) => (typeof provider === 'string' ? provider : provider?.name));
+  return wanted.map((provider) => (typeof provider === 'string' ? provider : provider?.name));
+}
+
+function checkProviders(options: Options): void {
+  const names = providerNames(options);
   if (names.length > 0 && !names.some((name) => PROVIDERS.includes(name))) {
     const message = `Tenon has none of the execution providers ${names.join(', ')}. It has: ${PROVIDERS.join(', ')}`;
     throw tenonError('ERR_TENON_UNSUPPORTED', message);
@@ -71,11 +75,17 @@ async function externalFiles({ externalData = [] }: Options): Promise<[string, U
   return Promise.all(externalData.map(entry));
 }
 
-export async function load(source: unknown, rest: unknown[]): Promise<NativeModel> {
-  const [offset, length] = rest.filter((argument) => typeof argument === 'number');
+/** The options among the arguments that follow the model. */
+export function optionsIn(rest: unknown[]): Options {
   const options = (rest.find((argument) => argument != null && typeof argument !== 'number') ??
     {}) as Options;
   if (typeof options !== 'object') throw invalid(`The options must be an object, not ${inspect(options)}`);
+  return options;
+}
+
+export async function load(source: unknown, rest: unknown[]): Promise<NativeModel> {
+  const [offset, length] = rest.filter((argument) => typeof argument === 'number');
+  const options = optionsIn(rest);
   checkProviders(options);
   const threads = threadCount(options);
 

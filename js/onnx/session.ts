@@ -7,6 +7,7 @@ import { type Feeds, type Hook, Runner, type RunOptions } from '../core/model/ru
 import { expectTensor, isTensor, onnxDialect } from './dialect';
 import { fillAll } from './fill';
 import { load } from './load';
+import { Residency } from './resident';
 
 /** By ONNX's number, from 1. */
 const TYPES: readonly Tensor.Type[] = [
@@ -33,6 +34,10 @@ function metadata({ name, typeNumber, sizes = [], sizeNames }: Port): Ort.Tensor
   return { name, isTensor: true, type: TYPES[typeNumber - 1], shape };
 }
 
+function outputMetadata(port: Port): Ort.ValueMetadata {
+  return port.typeNumber === 0 ? { name: port.name, isTensor: false } : metadata(port);
+}
+
 function checkShape({ name, shape }: Ort.TensorValueMetadata, { dims }: Tensor): void {
   const fits =
     dims.length === shape.length &&
@@ -55,14 +60,15 @@ export class InferenceSession implements Ort {
   readonly #inputs: Ort.TensorValueMetadata[];
   readonly #outputs: string[];
   readonly #runner: Runner<Tensor>;
+  readonly #residency = new Residency();
 
-  private constructor(model: NativeModel) {
-    this.#runner = new Runner(model, onnxDialect);
+  protected constructor(model: NativeModel) {
+    this.#runner = new Runner(model, { ...onnxDialect, keeper: (feeds) => this.#residency.forRun(feeds) });
     const { inputs, outputs } = this.#runner.signature;
     this.inputNames = inputs.map(({ name }) => name);
     this.outputNames = outputs.map(({ name }) => name);
     this.inputMetadata = inputs.map(metadata);
-    this.outputMetadata = outputs.map(metadata);
+    this.outputMetadata = outputs.map(outputMetadata);
     this.#inputs = inputs.map(metadata);
     this.#outputs = [...this.outputNames];
   }
@@ -101,6 +107,7 @@ export class InferenceSession implements Ort {
       });
     const deliver = targets && ((results: Tensor[]) => fillAll(fillings(results)));
     const results = await runner.runAsync(this.#feeds(feeds), names, cancellation, deliver);
+    for (const [at, name] of names.entries()) this.#residency.noteOutput(results[at], name);
     return Object.fromEntries(names.map((name, at) => [name, targets?.get(name) ?? results[at]]));
   }
 

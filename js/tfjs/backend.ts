@@ -8,6 +8,7 @@ import { PART_BYTES } from '../core/pacing';
 import type { PairOps, SingleOps } from '../core/protocol';
 import type { Runtime } from '../core/runtime';
 import { version } from '../core/version';
+import { byLine, callersLine, type Leak } from './leaks';
 
 export const BACKEND_NAME = 'tensorflow';
 
@@ -29,6 +30,8 @@ interface Storage {
   dtype: tf.DataType;
   /** TF.js knows it as int32. */
   isInt64: boolean;
+  /** Of each element. */
+  bytes: number;
   size: number;
   users: number;
 }
@@ -36,6 +39,8 @@ interface Storage {
 interface Data {
   storage: Storage;
   refCount: number;
+  /** With `traceLeaks`, the line that made it, and then that of each further reference. */
+  lines: string[] | undefined;
 }
 
 /** V8 keeps arrays this small on its heap, and handing one to native code would first move it off. */
@@ -52,6 +57,9 @@ const LAYOUTS = {
   float32: { Type: Float32Array, small: new Float32Array(staging) },
 };
 
+/** A name ends in its bits, apart from that of `bool`. */
+const bytesOf = (dtype: string): number => Number(/\d+$/.exec(dtype)?.[0] ?? 8) / 8;
+const NATIVE_BYTES = NATIVE_DTYPES.map(bytesOf);
 const INT64 = NATIVE_DTYPES.indexOf('int64');
 /** What TF.js knows each native dtype as. Decoded images are uint8. */
 const DTYPES = NATIVE_DTYPES.map((name) => (name.includes('int') ? 'int32' : name) as tf.DataType);
@@ -91,6 +99,10 @@ function sizeOf(shape: number[]): number {
 
 function arrayLength(size: number, dtype: tf.DataType): number {
   return dtype === 'complex64' ? 2 * size : size;
+}
+
+function storedBytes({ contents, bytes, size }: Storage): number {
+  return typeof contents === 'number' ? bytes * size : contents.reduce((sum, text) => sum + text.length, 0);
 }
 
 function arrayFor({ dtype, isInt64, size }: Storage): tf.TypedArray {
@@ -166,7 +178,14 @@ export class TenonBackend extends tf.KernelBackend {
     this.#runtime.noteActivity();
     const size = sizeOf(shape);
     return this.#name(
-      { contents: handle, dtype: DTYPES[dtype], isInt64: dtype === INT64, size, users: 0 },
+      {
+        contents: handle,
+        dtype: DTYPES[dtype],
+        isInt64: dtype === INT64,
+        bytes: NATIVE_BYTES[dtype],
+        size,
+        users: 0,
+      },
       shape,
     );
   }
@@ -202,7 +221,7 @@ export class TenonBackend extends tf.KernelBackend {
   override move(dataId: DataId, values: Values, shape: number[], dtype: tf.DataType, refCount: number): void {
     const storage = this.#store(values, shape, dtype);
     storage.users++;
-    this.#data.set(dataId, { storage, refCount });
+    this.#data.set(dataId, { storage, refCount, lines: this.#trace() });
   }
 
   override readSync(dataId: DataId): Values {
@@ -226,7 +245,11 @@ export class TenonBackend extends tf.KernelBackend {
   }
 
   override incRef(dataId: DataId): void {
-    this.#find(dataId).refCount++;
+    const data = this.#find(dataId);
+    data.refCount++;
+    if (!this.#runtime.settings.traceLeaks) return;
+    data.lines ??= [];
+    data.lines.push(callersLine());
   }
 
   override refCount(dataId: DataId): number {
@@ -236,7 +259,11 @@ export class TenonBackend extends tf.KernelBackend {
   override disposeData(dataId: DataId, force = false): boolean {
     const data = this.#data.get(dataId);
     if (data === undefined) return true;
-    if (--data.refCount > 0 && !force) return false;
+    if (--data.refCount > 0 && !force) {
+      // TF.js does not say which of the clones has gone. The newest is the likeliest.
+      data.lines?.pop();
+      return false;
+    }
     this.#data.delete(dataId);
     const { storage } = data;
     if (--storage.users === 0 && typeof storage.contents === 'number') {
@@ -279,6 +306,23 @@ export class TenonBackend extends tf.KernelBackend {
     return { kernelMs: performance.now() - start };
   }
 
+  /** @internal */
+  leaks(): Leak[] {
+    const counted = new Set<Storage>();
+    const tensors: Leak[] = [];
+    for (const { storage, lines = [] } of this.#data.values()) {
+      for (const at of lines) {
+        tensors.push({ at, count: 1, bytes: counted.has(storage) ? 0 : storedBytes(storage) });
+        counted.add(storage);
+      }
+    }
+    return byLine(tensors);
+  }
+
+  #trace(): string[] | undefined {
+    return this.#runtime.settings.traceLeaks ? [callersLine()] : undefined;
+  }
+
   #run(name: string, args: Argument[]): void {
     const frame = this.#frame;
     frame.write(args);
@@ -292,7 +336,7 @@ export class TenonBackend extends tf.KernelBackend {
   #name(storage: Storage, shape: number[]): tf.TensorInfo {
     const tensor = { dataId: {}, shape, dtype: storage.dtype };
     storage.users++;
-    this.#data.set(tensor.dataId, { storage, refCount: 1 });
+    this.#data.set(tensor.dataId, { storage, refCount: 1, lines: this.#trace() });
     if (this.#kernelDepth > 0) this.#made.push(tensor);
     return tensor;
   }
@@ -307,7 +351,7 @@ export class TenonBackend extends tf.KernelBackend {
       const strings = values as (Uint8Array | string | undefined)[];
       const encode = (item: Uint8Array | string = '') =>
         typeof item === 'string' ? tf.util.encodeString(item) : item;
-      return { contents: Array.from(strings, encode), dtype, isInt64: false, size, users: 0 };
+      return { contents: Array.from(strings, encode), dtype, isInt64: false, bytes: 0, size, users: 0 };
     }
     const { Type, small } = layoutOf(dtype);
     let array = withoutInt64(values) as tf.TypedArray;
@@ -321,6 +365,7 @@ export class TenonBackend extends tf.KernelBackend {
       contents: this.#runtime.session.write(dtypeNumber(dtype), size, array),
       dtype,
       isInt64: false,
+      bytes: NATIVE_BYTES[dtypeNumber(dtype)],
       size,
       users: 0,
     };

@@ -4,6 +4,7 @@ import { fromImage, fromSavedModel, fromTensorBoard } from './lazy';
 export const node = {
   decodeImage: fromImage('decodeImage'),
   decodeImageAsync: fromImage('decodeImageAsync'),
+  probeImage: fromImage('probeImage'),
   decodeBmp: fromImage('decodeBmp'),
   decodeGif: fromImage('decodeGif'),
   decodePng: fromImage('decodePng'),

@@ -6,6 +6,7 @@ use bytemuck::Pod;
 use napi::bindgen_prelude::{TypedArray, TypedArrayType};
 
 use crate::error::{Result, bail};
+use crate::parallel::{Threads, cores};
 use crate::tensor::{Buffer, DType};
 
 pub fn prefix<T>(values: &[T], len: usize) -> Result<&[T]> {
@@ -32,7 +33,7 @@ pub fn elements_mut<'a, T: Pod>(array: &'a mut TypedArray) -> Result<&'a mut [T]
 
 /// Copies some of a buffer's elements to the start of `out`.
 /// Bytes widen for an `Int32Array`, since TF.js knows them as int32.
-pub fn copy_out(buffer: &Buffer, part: Range<usize>, out: &mut TypedArray) -> Result<()> {
+pub fn copy_out(threads: &Threads, buffer: &Buffer, part: Range<usize>, out: &mut TypedArray) -> Result<()> {
     let size = buffer.dtype().size();
     let Some(bytes) = buffer.of::<u8>().get(part.start * size..part.end * size) else {
         bail!(InvalidArgument, "the tensor has no elements {part:?}")
@@ -47,7 +48,19 @@ pub fn copy_out(buffer: &Buffer, part: Range<usize>, out: &mut TypedArray) -> Re
     } else {
         let out = elements_mut::<u8>(out)?;
         prefix(out, bytes.len())?;
-        out[..bytes.len()].copy_from_slice(bytes);
+        copy_in_pieces(threads, bytes, &mut out[..bytes.len()]);
     }
     Ok(())
+}
+
+/// A large array is new memory, and the system takes far longer to find its pages than the copy does.
+fn copy_in_pieces(threads: &Threads, from: &[u8], to: &mut [u8]) {
+    const PIECE_BYTES: usize = 512 << 10;
+    if from.len() <= 2 * PIECE_BYTES {
+        return to.copy_from_slice(from);
+    }
+    let _core = cores::occupy();
+    threads.for_each(to.chunks_mut(PIECE_BYTES).zip(from.chunks(PIECE_BYTES)), |(to, from)| {
+        to.copy_from_slice(from)
+    });
 }

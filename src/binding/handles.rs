@@ -6,6 +6,8 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use slotmap::{DefaultKey, Key, KeyData, SlotMap};
 
@@ -25,6 +27,7 @@ pub struct Handles {
     retired: usize,
     last_generation: u64,
     secret: u64,
+    shared_len: Arc<AtomicUsize>,
 }
 
 /// A slotmap's version is odd while the slot is in use, so its lowest bit need not be kept.
@@ -36,11 +39,22 @@ fn slot_and_generation(key: DefaultKey) -> (u64, u64) {
 impl Handles {
     pub fn new() -> Self {
         let secret = RandomState::new().hash_one(());
-        Self { slots: SlotMap::new(), retired: 0, last_generation: LAST_GENERATION, secret }
+        Self {
+            slots: SlotMap::new(),
+            retired: 0,
+            last_generation: LAST_GENERATION,
+            secret,
+            shared_len: Arc::default(),
+        }
     }
 
     pub fn len(&self) -> usize {
         self.slots.len() - self.retired
+    }
+
+    /// Follows [`Self::len`], for other threads to read.
+    pub fn shared_len(&self) -> Arc<AtomicUsize> {
+        self.shared_len.clone()
     }
 
     pub fn insert(&mut self, value: Arc<Value>) -> Result<f64> {
@@ -50,6 +64,7 @@ impl Handles {
             self.slots.remove(key);
             bail!(OutOfMemory, "{} tensors are live, which is the limit (is a dispose missing?)", self.len());
         }
+        self.shared_len.store(self.len(), Relaxed);
         Ok(((generation << SLOT_BITS | slot).wrapping_mul(SCRAMBLE).wrapping_add(self.secret) & HANDLE_MASK)
             as f64)
     }
@@ -73,6 +88,7 @@ impl Handles {
         } else {
             self.slots.remove(key);
         }
+        self.shared_len.store(self.len(), Relaxed);
         Ok(value)
     }
 }

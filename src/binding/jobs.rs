@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::{arrays, entry};
 use crate::error::{Code, Result, bail, guard};
+use crate::image::Abort;
 use crate::parallel::background;
 
 type Output = Box<dyn Any + Send>;
@@ -17,13 +18,17 @@ type Output = Box<dyn Any + Send>;
 struct Progress {
     work: Option<Box<dyn FnOnce() -> Result<Output> + Send>>,
     output: Option<Result<Output>>,
+    abort: Option<Abort>,
 }
 
 /// Running drops the job's input and taking drops its output, so no memory waits for the garbage collector.
 fn run(progress: &Mutex<Progress>) {
     let Some(work) = progress.lock().work.take() else { return };
     let output = guard(work);
-    progress.lock().output = Some(output);
+    let mut progress = progress.lock();
+    if !progress.abort.as_ref().is_some_and(Abort::is_requested) {
+        progress.output = Some(output);
+    }
 }
 
 /// It waits in JavaScript for its turn.
@@ -33,7 +38,17 @@ pub struct Job(Arc<Mutex<Progress>>);
 impl Job {
     pub(super) fn new<T: Any + Send>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
         let work = Box::new(|| work().map(|output| Box::new(output) as Output));
-        Self(Arc::new(Mutex::new(Progress { work: Some(work), output: None })))
+        Self(Arc::new(Mutex::new(Progress { work: Some(work), output: None, abort: None })))
+    }
+
+    /// For work that watches `abort`.
+    pub(super) fn abortable<T: Any + Send>(
+        abort: Abort,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Self {
+        let job = Self::new(work);
+        job.0.lock().abort = Some(abort);
+        job
     }
 
     /// The result of a job that has run, or its error.
@@ -50,6 +65,15 @@ impl Job {
     #[napi]
     pub fn run_now(&self) {
         run(&self.0);
+    }
+
+    /// Drops its input and its result. Returns whether it is running, and so holds memory a little longer.
+    #[napi]
+    pub fn abort(&self) -> bool {
+        let mut progress = self.0.lock();
+        progress.abort.iter().for_each(Abort::request);
+        let (work, output) = (progress.work.take(), progress.output.take());
+        work.is_none() && output.is_none()
     }
 
     /// Calls `done` on the event loop when it has run. If the system refuses a thread, it runs here.

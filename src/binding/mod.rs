@@ -8,7 +8,9 @@ mod frame;
 pub mod fuzz;
 mod handles;
 pub mod image;
+pub mod insight;
 pub mod jobs;
+pub mod kept;
 pub mod models;
 mod reads;
 mod registry;
@@ -39,7 +41,7 @@ fn entry<T>(body: impl FnOnce() -> Result<T>) -> napi::Result<T, Code> {
 fn best_cpu(threads: usize) -> Cpu {
     // Node would unload the addon with its last worker, under the feet of the threads.
     napi::bindgen_prelude::retain_current_module_for_unload_safety();
-    Cpu { level: fearless_simd::Level::new(), threads: Threads::new(threads) }
+    Cpu::new(fearless_simd::Level::new(), Threads::new(threads))
 }
 
 /// Whether this worker has been told to end. No hook says so while a call is in progress, but from then on
@@ -111,6 +113,7 @@ pub struct Session {
     engine: Engine,
     handles: Handles,
     saved_models: Arc<tensorflow::Loaded>,
+    gauges: Arc<insight::Gauges>,
     requests_at_last_look: u64,
 }
 
@@ -119,9 +122,11 @@ impl Session {
     #[napi(constructor)]
     pub fn new(env: Env) -> Self {
         engine::give_up_when(move || is_ending(env));
+        let (engine, handles) = (Engine::new(best_cpu(1)), Handles::new());
         Self {
-            engine: Engine::new(best_cpu(1)),
-            handles: Handles::new(),
+            gauges: insight::Gauges::enrol(&engine, handles.shared_len()),
+            engine,
+            handles,
             saved_models: Arc::default(),
             requests_at_last_look: 0,
         }
@@ -144,7 +149,7 @@ impl Session {
                 );
                 return Err(Error::new(Code::InvalidArgument, message));
             };
-            self.engine.set_cpu(Cpu { level, threads: Threads::new(thread_count(threads)?) });
+            self.engine.set_cpu(Cpu::new(level, Threads::new(thread_count(threads)?)));
             self.engine.set_deferral(if defer { Deferral::UnlessTiny } else { Deferral::None });
             self.engine.set_replay(defer);
             self.engine.favour_event_loop(async_reads.unwrap_or(false));

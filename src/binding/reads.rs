@@ -8,6 +8,7 @@ use napi_derive::napi;
 use super::jobs::Job;
 use super::{Session, arrays, entry, frame};
 use crate::error::Code;
+use crate::ops::Context;
 use crate::tensor::Value;
 
 #[napi]
@@ -30,7 +31,8 @@ impl Session {
         entry(|| {
             let value = self.handles.get(handle)?;
             self.engine.scheduler().wait_for(value);
-            arrays::copy_out(value.buffer()?, frame::one(start)?..frame::one(end)?, &mut out)
+            let threads = &self.engine.device().cpu.threads;
+            arrays::copy_out(threads, value.buffer()?, frame::one(start)?..frame::one(end)?, &mut out)
         })
     }
 

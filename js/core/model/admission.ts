@@ -47,8 +47,17 @@ export class Admission {
   #arrivals = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  /** `headroom` gives the bytes that the memory limit still allows. */
-  constructor(private readonly headroom: () => number) {}
+  /** `headroom` gives the bytes that the memory limit still allows, and `report` hears of each change. */
+  constructor(
+    private readonly headroom: () => number,
+    private readonly report: (waiting: number, running: number) => void = () => {},
+  ) {}
+
+  #report(): void {
+    let waiting = 0;
+    for (const queue of this.#waiting.values()) waiting += queue.size;
+    this.report(waiting, this.#running.size);
+  }
 
   /** Whether one run has started, and no other is there. */
   get hasOnlyOne(): boolean {
@@ -58,6 +67,7 @@ export class Admission {
   enter(applicant: Applicant): void {
     if (this.#running.size + this.#waiting.size === 0) {
       this.#start(applicant);
+      this.#report();
       return;
     }
     const queue = this.#waiting.get(applicant.kind) ?? new Map();
@@ -70,6 +80,7 @@ export class Admission {
     this.#dequeue(applicant);
     this.#running.delete(applicant);
     if (this.#waiting.size > 0 || this.#timer) this.#admit();
+    else this.#report();
   }
 
   #dequeue(applicant: Applicant): void {
@@ -94,6 +105,7 @@ export class Admission {
       this.#dequeue(next);
       this.#start(next);
     }
+    this.#report();
     if (this.#waiting.size > 0) {
       this.#timer ??= setInterval(() => this.#releaseOverdue(), OVERDUE_CHECK_MS).unref();
     } else {

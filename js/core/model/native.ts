@@ -1,4 +1,4 @@
-// The addon's models, as src/binding/models.rs and runs.rs define them.
+// The addon's models, as src/binding/models.rs, runs.rs and kept.rs define them.
 
 import type { Job } from '../jobs';
 
@@ -81,6 +81,13 @@ export interface NativeRun {
   abort(): void;
 }
 
+/** A tensor's values, which go when this is freed or collected. */
+export interface Kept {
+  /** Whether each of its rows starts with the same row of the other. */
+  continues(other: Kept, rows: number): boolean;
+  free(): void;
+}
+
 export interface Files {
   add(name: string, bytes: Uint8Array): void;
 }
@@ -109,4 +116,7 @@ export interface ModelSession {
   finishStretch(job: Job): number[][];
   replace(run: NativeRun, output: number, value: number[]): void;
   endRun(run: NativeRun): void;
+  keep(handle: number, maxBytes: number): Kept | null;
+  lend(kept: Kept): number;
+  giveBack(handle: number): void;
 }

@@ -25,12 +25,17 @@ export type Hook<Tensor> = (value: Tensor, node: HookInfo) => Tensor | undefined
 
 export type { RunOptions } from './cancellation';
 
+/** A handle that is done with after a call: its own value's only one, or one to a value that is kept elsewhere. */
+export type Spent = number | { lent: number };
+
 /** How a front end's tensors cross. Each function adds the handles that nothing else owns to `spent`. */
 export interface Dialect<Tensor> {
-  send(tensor: Tensor, name: string, spent: number[]): Crossing;
-  receive(value: Crossing, spent: number[]): Tensor;
+  send(tensor: Tensor, name: string, spent: Spent[]): Crossing;
+  receive(value: Crossing, spent: Spent[]): Tensor;
   /** `receive`, for a front end that copies results, and must not stall the event loop over large ones. */
   receiveLater?(value: Crossing, pacer: Pacer): Promise<Tensor>;
+  /** Gives a function for the outputs of a run. That gives a tensor which owns the handle, to save a copy. */
+  keeper?(feeds: Tensor[]): (value: Crossing, name: string) => Tensor | undefined;
   /** Disposes of the tensors that `body` makes. */
   scoped(body: () => void): void;
   /** Whether the event loop must not turn now. */
@@ -48,12 +53,15 @@ interface Interception<Tensor> {
 
 export type Feeds<Tensor> = [name: string, value: Tensor][];
 
-function withSpent<T>(body: (spent: number[]) => T): T {
-  const spent: number[] = [];
+function withSpent<T>(body: (spent: Spent[]) => T): T {
+  const spent: Spent[] = [];
   try {
     return body(spent);
   } finally {
-    for (const handle of spent) runtime.session.dispose(handle);
+    for (const handle of spent) {
+      if (typeof handle === 'number') runtime.session.dispose(handle);
+      else runtime.session.giveBack(handle.lent);
+    }
   }
 }
 
@@ -67,7 +75,10 @@ function areSmall(values: Crossing[]): boolean {
 /** A loop that blocks its thread comes back to JavaScript this often, where V8 can interrupt it. */
 const BLOCKING_STRETCH_MS = 20;
 
-const admission = new Admission(() => runtime.session.headroom());
+const admission = new Admission(
+  () => runtime.session.headroom(),
+  (waiting, running) => runtime.session.reportRuns(waiting, running),
+);
 
 export function expectString(value: unknown, role: string): string {
   if (typeof value === 'string') return value;
@@ -151,6 +162,7 @@ export class Runner<Tensor> {
 
     const interceptions = this.#interceptions;
     const run = this.#begin(feeds, fetches);
+    const keep = this.dialect.keeper?.(feeds.map(([, tensor]) => tensor));
     const kind = this.#history.kind(`${run.sizeClass()} ${fetches}`);
     let stopWaiting = () => {};
     const applicant: Applicant = { kind, peakBytes: () => run.cost().peakBytes, start: () => stopWaiting() };
@@ -176,9 +188,10 @@ export class Runner<Tensor> {
       values ??= await this.#runInBackground(run, interceptions, cancellation);
       kind.learn(run.cost());
       // It keeps its place meanwhile, or results could pile up faster than they are copied.
-      const results = areSmall(values)
-        ? (this.#receive(values) as Tensor[])
-        : await this.#receiveLater(values);
+      const kept = values.map((value, at) => keep?.(value, fetches[at]));
+      const others = values.filter((_, at) => !kept[at]);
+      const copies = areSmall(others) ? this.#receive(others) : await this.#receiveLater(others);
+      const results = kept.map((tensor) => tensor ?? (copies.shift() as Tensor));
       if (deliver) await deliver(results);
       return results;
     } catch (error) {
