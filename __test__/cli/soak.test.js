@@ -39,6 +39,16 @@ for (const [plant, cause, detail, ...args] of [
   });
 }
 
+test('the summary has the peak memory, and only one line comes before it', (t) => {
+  const { stdout, stderr, report } = soak(t, PLANTED);
+  const peak = Number(/^Peak memory +([\d.]+) MiB/m.exec(stdout)[1]);
+  assert.ok(
+    report.rests.every(({ residentBytes }) => residentBytes / 2 ** 20 < peak + 1),
+    stdout,
+  );
+  assert.equal(stderr, 'Soaking with seed 7\n');
+});
+
 test('job names, errors and output stay text in the page', (t) => {
   const { report, page } = soak(t, PLANTED, { plant: 'error' });
   assert.equal(report.failure.cause, 'error');
@@ -64,7 +74,7 @@ test('the packed command names the libraries that it lacks, and runs a workload 
   const installed = layOutPackage(t, ['@tensorflow/tfjs', 'sharp']);
   const main = path.join(installed, require('../../package.json').bin['tfjs-tenon']);
   assert.throws(
-    () => execFileSync(process.execPath, [main, 'soak'], { stdio: 'pipe' }),
+    () => execFileSync(process.execPath, [main, 'soak'], { stdio: 'pipe', cwd: installed }),
     /npm install --no-save @vladmandic\/face-api nsfwjs tesseract\.js /,
   );
   assert.equal(soak(t, PLANTED, { main }).status, 0);

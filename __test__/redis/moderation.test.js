@@ -4,7 +4,6 @@ const assert = require('node:assert/strict');
 const { spawn } = require('node:child_process');
 const { once } = require('node:events');
 const fs = require('node:fs');
-const net = require('node:net');
 const path = require('node:path');
 const { test } = require('node:test');
 const { setTimeout: sleep } = require('node:timers/promises');
@@ -12,19 +11,12 @@ const { SAMPLE_PHOTOS } = require('../../build/examples/files');
 const { loadNsfw } = require('../../build/examples/models');
 const { connect, openQueue, photoKey } = require('../../build/examples/moderation/queue');
 const { classifyContent, withPhoto } = require('../../build/examples/photo');
+const { freePort } = require('../support/free_port');
 const { ROOT, runNode } = require('../support/run_node');
 const { tempFolder } = require('../support/temp_folder');
 
 const MAIN = 'build/examples/moderation/main.js';
 const PHOTO_COUNT = 36;
-
-async function freePort() {
-  const server = net.createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
 
 /** Resolves to the process once it has printed `banner`. */
 function start(t, command, args, banner) {
@@ -38,6 +30,11 @@ function start(t, command, args, banner) {
       if (output.includes(banner)) resolve(child);
     });
   });
+}
+
+function startRedis(t, port, folder) {
+  const args = ['--bind', '127.0.0.1', '--port', port, '--save', '', '--dir', folder];
+  return start(t, 'redis-server', args, 'Ready to accept connections');
 }
 
 async function until(t, condition) {
@@ -62,8 +59,7 @@ async function writeBatch(folder) {
 test('two workers share a batch, and one is killed half-way', { timeout: 600_000 }, async (t) => {
   const folder = tempFolder(t);
   const port = await freePort();
-  const serverArgs = ['--bind', '127.0.0.1', '--port', port, '--save', '', '--dir', folder];
-  await start(t, 'redis-server', serverArgs, 'Ready to accept connections');
+  await startRedis(t, port, folder);
   const url = `redis://127.0.0.1:${port}`;
   const redis = await connect(url);
   t.after(() => redis.disconnect());
@@ -143,4 +139,19 @@ test('without a Redis, the command says so and ends', async () => {
   const { status, stderr } = runNode([MAIN, 'results', '--redis', `redis://127.0.0.1:${port}`]);
   assert.equal(status, 2);
   assert.match(stderr, new RegExp(`^Could not reach Redis at 127.0.0.1:${port}.*\\(ECONNREFUSED\\)`));
+});
+
+test('a worker obeys a signal after Redis has gone', { timeout: 600_000 }, async (t) => {
+  const port = await freePort();
+  const server = await startRedis(t, port, tempFolder(t));
+  const worker = await start(
+    t,
+    process.execPath,
+    [MAIN, 'work', '--redis', `redis://127.0.0.1:${port}`],
+    'is ready',
+  );
+  server.kill('SIGKILL');
+  await once(server, 'exit');
+  worker.kill('SIGTERM');
+  assert.deepEqual(await once(worker, 'exit'), [1, null]);
 });

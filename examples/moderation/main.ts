@@ -4,9 +4,9 @@ import os from 'node:os';
 import { parseArgs } from 'node:util';
 import type { Redis } from 'ioredis';
 import { SAMPLE_PHOTOS } from '../files';
-import { findPhotos } from '../scan/find_photos';
 import { resolveUserPath } from '../user_path';
 import { wholeNumber } from '../whole_number';
+import { findPhotos } from './find_photos';
 import { connect } from './queue';
 import { printResults } from './results';
 import { submit } from './submit';
@@ -53,7 +53,8 @@ async function main(): Promise<void> {
   const command = new Map(Object.entries({ submit: submitPaths, work, results: printResults })).get(name);
   if (!command || (name !== 'submit' && paths.length > 0)) throw new Error(USAGE);
   const redis = await connect(values.redis);
-  await command(redis).finally(() => redis.quit());
+  // `quit` would wait for a Redis that has gone.
+  await command(redis).finally(() => (redis.status === 'ready' ? redis.quit() : redis.disconnect()));
 }
 
 main().catch(({ code, message }: NodeJS.ErrnoException) => {

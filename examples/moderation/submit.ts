@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import fs from 'node:fs/promises';
 import type { Redis } from 'ioredis';
-import type { Found } from '../scan/find_photos';
+import type { Found } from './find_photos';
 import { openQueue, photoKey } from './queue';
 
 /** For failures that may pass, such as a lack of memory. A bad photo is not tried again. */

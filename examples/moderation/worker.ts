@@ -14,6 +14,8 @@ export interface WorkerOptions {
 
 /** A photo that has outlived this many workers is more likely their killer than their victim. */
 const MAX_STALLS = 5;
+/** Time enough to finish the photos in hand. */
+const MIN_CLOSE_MS = 10_000;
 
 /** Works until SIGINT or SIGTERM, and then finishes the photos that it holds. */
 export async function work(redis: Redis, { name, concurrency, lockSeconds }: WorkerOptions): Promise<void> {
@@ -46,9 +48,24 @@ export async function work(redis: Redis, { name, concurrency, lockSeconds }: Wor
     .on('failed', (job, error) => job && finish(job, error.message))
     .on('error', report);
 
-  const stopRequested = new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
-  await worker.waitUntilReady();
-  console.log(`${name} is ready`);
-  await stopRequested;
-  await worker.close();
+  worker.waitUntilReady().then(() => console.log(`${name} is ready`), report);
+  await nextSignal();
+  const obstacle = await Promise.race([worker.close(), reasonNotToWait(redis, lockDuration)]);
+  if (!obstacle) return;
+  console.error(`${name} stops at once: ${obstacle}. Its photos will go to another worker.`);
+  // BullMQ's own connection would go on trying for ever.
+  process.exit(1);
+}
+
+function nextSignal(): Promise<unknown> {
+  return new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
+}
+
+/** A worker closes by handing in its results, which takes a Redis that answers. */
+function reasonNotToWait(redis: Redis, lockDuration: number): Promise<string> {
+  return new Promise((resolve) => {
+    if (redis.status !== 'ready') resolve('Redis is gone');
+    redis.once('reconnecting', () => resolve('Redis is gone'));
+    setTimeout(resolve, Math.max(lockDuration, MIN_CLOSE_MS), 'Redis does not answer').unref();
+  });
 }

@@ -13,3 +13,9 @@ export function showStatus(text = ''): void {
 export function resolveUserPath(typed: string): string {
   return path.resolve(process.env.INIT_CWD ?? process.cwd(), typed);
 }
+
+/** Spells out the characters with which a file's name could steer the terminal, or reorder a line. */
+export function printable(text: string): string {
+  const spell = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return text.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu, spell);
+}

@@ -67,3 +67,7 @@ export function installedPackages(project: string): Installed[] {
   }
   return packages;
 }
+
+export function missingDependencies(folder: string): string[] {
+  return Object.keys(readManifest(folder).dependencies ?? {}).filter((name) => !locate(name, folder));
+}

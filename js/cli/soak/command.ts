@@ -9,11 +9,12 @@ import type { Report } from './protocol';
 import { facts, progress, verdict } from './summary';
 import { soak } from './watchdog';
 
-const SAMPLES_PER_LOG_LINE = 15;
+/** A log gets a sign of life this often, which a run of the default length does not need. */
+const SAMPLES_PER_LOG_LINE = 600;
 
 function showProgress(report: Report): void {
   if (process.stderr.isTTY) showStatus(progress(report));
-  else if (report.samples.length % SAMPLES_PER_LOG_LINE === 1) console.error(progress(report));
+  else if (report.samples.length % SAMPLES_PER_LOG_LINE === 0) console.error(progress(report));
 }
 
 /** Resolves to the exit status. */

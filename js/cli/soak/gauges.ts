@@ -48,6 +48,7 @@ export class Gauges {
     const { numBytes, numTensors } = this.#tf.memory();
     const { liveBytes, handles } = this.#tf.tenon?.stats() ?? { liveBytes: numBytes, handles: numTensors };
     const { rss, heapUsed } = process.memoryUsage();
-    return { residentBytes: rss, heapBytes: heapUsed, liveBytes, handles };
+    const peakResidentBytes = 1024 * process.resourceUsage().maxRSS;
+    return { residentBytes: rss, peakResidentBytes, heapBytes: heapUsed, liveBytes, handles };
   }
 }

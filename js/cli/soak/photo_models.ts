@@ -3,9 +3,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
-import type { io, Tensor3D } from '@tensorflow/tfjs';
+import type { Tensor3D } from '@tensorflow/tfjs';
 import type { TfjsNode } from '../engine';
-import { packageFile } from '../package_files';
+import { readNsfwBundle } from '../nsfw_bundles';
+import { packageFile, requirePackage } from '../package_files';
 
 export interface PhotoModels {
   classify(bytes: Buffer): Promise<unknown>;
@@ -13,25 +14,16 @@ export interface PhotoModels {
   reload(): Promise<void>;
 }
 
-/** nsfwjs ships its weights as base64 inside scripts, which take seconds to load. Files take far less. */
 export function writeNsfwModel(folder: string): void {
-  const unbundle = (name: string) => {
-    const script = require.resolve(packageFile('nsfwjs/dist/models/inception_v3', `${name}.min.js`));
-    const contents = require(script);
-    delete require.cache[script];
-    return contents;
-  };
-  const model: io.ModelJSON = unbundle('model');
+  const { model, shards } = readNsfwBundle('InceptionV3');
   fs.mkdirSync(folder);
   fs.writeFileSync(path.join(folder, 'model.json'), JSON.stringify(model));
-  for (const shard of model.weightsManifest.flatMap((group) => group.paths)) {
-    fs.writeFileSync(path.join(folder, shard), unbundle(shard), 'base64');
-  }
+  for (const [name, bytes] of shards) fs.writeFileSync(path.join(folder, name), bytes);
 }
 
 export async function startModels(tf: TfjsNode, nsfwFolder: string): Promise<PhotoModels> {
-  const faceapi: typeof import('@vladmandic/face-api') = require('@vladmandic/face-api');
-  const nsfwjs: typeof import('nsfwjs') = require('nsfwjs');
+  const faceapi: typeof import('@vladmandic/face-api') = requirePackage('@vladmandic/face-api');
+  const nsfwjs: typeof import('nsfwjs') = requirePackage('nsfwjs');
   const detector = faceapi.nets.ssdMobilenetv1;
 
   async function load() {

@@ -3,7 +3,7 @@
 import { createHash } from 'node:crypto';
 import path from 'node:path';
 import { isMainThread } from 'node:worker_threads';
-import { packageFile } from '../package_files';
+import { packageFile, requirePackage } from '../package_files';
 import { startModels, writeNsfwModel } from './photo_models';
 import { type Photo, readPhotos, writePhotos } from './photos';
 import type { SoakWorkload, WorkloadContext } from './workload';
@@ -22,8 +22,8 @@ function jobsFor(
 }
 
 async function startReader() {
-  const sharp: typeof import('sharp').default = require('sharp');
-  const { createWorker, OEM }: typeof import('tesseract.js') = require('tesseract.js');
+  const sharp: typeof import('sharp').default = requirePackage('sharp');
+  const { createWorker, OEM }: typeof import('tesseract.js') = requirePackage('tesseract.js');
   const langPath = packageFile('@tesseract.js-data/eng', '4.0.0_best_int');
   const tesseract = await createWorker('eng', OEM.LSTM_ONLY, { langPath, cacheMethod: 'none' });
   return {
@@ -52,7 +52,7 @@ export async function setUp({ tf, folder, seed }: WorkloadContext): Promise<Soak
   if (!isMainThread) return { jobs: modelJobs };
 
   const reader = await startReader();
-  const { time: profiler }: typeof import('@datadog/pprof') = require('@datadog/pprof');
+  const { time: profiler }: typeof import('@datadog/pprof') = requirePackage('@datadog/pprof');
   profiler.start({ intervalMicros: PROFILER_INTERVAL_MICROS });
   return {
     jobs: { ...modelJobs, ...jobsFor('read', photos, reader.read) },

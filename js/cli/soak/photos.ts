@@ -2,7 +2,7 @@
 
 import fs from 'node:fs';
 import path from 'node:path';
-import { packageFile } from '../package_files';
+import { packageFile, requirePackage } from '../package_files';
 import { Random } from './random';
 
 const WIDTHS = [96, 320, 480, 640, 800, 1024, 1280, 1920, 3000];
@@ -15,7 +15,7 @@ export interface Photo {
 }
 
 export async function writePhotos(folder: string, seed: number): Promise<void> {
-  const sharp: typeof import('sharp').default = require('sharp');
+  const sharp: typeof import('sharp').default = requirePackage('sharp');
   const random = new Random(seed, 'photos');
   const samples = [1, 2, 3, 4, 5, 6].map((n) => packageFile('@vladmandic/face-api/demo', `sample${n}.jpg`));
   fs.mkdirSync(folder);

@@ -20,9 +20,11 @@ export interface SoakPlan extends SoakOptions {
   folder: string;
 }
 
-/** All but `residentBytes` are the main thread's. */
+/** Resident memory is the process's, and the rest is the main thread's. */
 export interface Memory {
   residentBytes: number;
+  /** The system's own high-water mark, which also covers the time between two samples. */
+  peakResidentBytes?: number;
   /** V8's heap, which tells a leak in JavaScript from a native one. */
   heapBytes: number;
   liveBytes: number;

@@ -23,6 +23,14 @@ function residentMemory({ resident, options }: Report): string {
   return `${afterWarmUpMiB.toFixed(1)} MiB after warm-up, ${atEndMiB.toFixed(1)} MiB at the end (${growth})`;
 }
 
+function peakMemory({ samples, rests }: Report): string {
+  const peak = [...samples, ...rests].reduce(
+    (most, { peakResidentBytes = 0 }) => Math.max(most, peakResidentBytes),
+    0,
+  );
+  return peak > 0 ? `${(peak / MIB).toFixed(1)} MiB resident` : 'not measured yet';
+}
+
 export function facts(report: Report): [label: string, text: string][] {
   const { options, rests, lastJob } = report;
   const [first, last] = [rests[0], rests[rests.length - 1]];
@@ -36,5 +44,6 @@ export function facts(report: Report): [label: string, text: string][] {
     ['Workers', `${report.workersTerminated} terminated, ${options.workers} at once`],
     ['Handles', first ? `${first.handles} at first, ${last.handles} at the end` : 'not counted yet'],
     ['Resident memory', residentMemory(report)],
+    ['Peak memory', peakMemory(report)],
   ];
 }

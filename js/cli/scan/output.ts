@@ -1,12 +1,11 @@
 import path from 'node:path';
 import { getSystemErrorMap } from 'node:util';
-import type { Content, Face } from '../photo';
-import { USER_FOLDER } from '../user_path';
+import { printable } from '../terminal';
+import type { ScanFindings } from './scanner';
 
-export interface Scan extends Content {
-  width: number;
-  height: number;
-  faces: Face[];
+export interface Scan extends ScanFindings {
+  /** Whether it has reached the threshold, if there is one. */
+  flagged?: boolean;
   /** The path of the annotated copy. */
   annotated?: string;
 }
@@ -16,9 +15,12 @@ export interface ScanOutput {
   failure(file: string, error: NodeJS.ErrnoException): void;
 }
 
+/** What `printable` spells out is also an escape in JSON. */
+const printJson = (line: object): void => console.log(printable(JSON.stringify(line)));
+
 export const jsonLines: ScanOutput = {
-  result: (file, scan) => console.log(JSON.stringify({ file, ...scan })),
-  failure: (file, error) => console.log(JSON.stringify({ file, error: reasonFor(error), code: error.code })),
+  result: (file, scan) => printJson({ file, ...scan }),
+  failure: (file, error) => printJson({ file, error: reasonFor(error), code: error.code }),
 };
 
 /** Prints the heading, and then each row as soon as it is known. */
@@ -30,17 +32,17 @@ export function table(files: string[], nameOf: (file: string) => string): ScanOu
     );
   print('Photo', 'Size', 'Faces', 'NSFW', 'Content');
   return {
-    result(file, { width, height, faces, nsfw, classes: [top] }) {
-      const content = `${top.className} ${percent(top.probability)}`;
+    result(file, { width, height, faces, nsfw, flagged, classes: [top] }) {
+      const content = `${top.className} ${percent(top.probability)}${flagged ? ', flagged' : ''}`;
       print(nameOf(file), `${width}×${height}`, `${faces.length}`, percent(nsfw), content);
     },
-    failure: (file, error) => console.error(`${nameOf(file)}: ${reasonFor(error)}`),
+    failure: (file, error) => console.error(`${nameOf(file)}: ${printable(reasonFor(error))}`),
   };
 }
 
 /** The path from the user's folder, unless the file lies outside it. */
 export function shortPath(file: string): string {
-  const relative = path.relative(USER_FOLDER, file);
+  const relative = path.relative(process.cwd(), file);
   return relative === '' || relative.split(path.sep)[0] === '..' ? file : relative;
 }
 

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 
-/** HEIC and AVIF cannot be decoded, but a line that says so is better than passing them over in silence. */
+/** HEIC cannot be decoded, but a line that says so is better than passing it over in silence. */
 const PHOTO_NAME = /\.(jpe?g|jfif|png|gif|bmp|webp|tiff?|hei[cf]|avif)$/i;
 
 const byName = new Intl.Collator('en', { numeric: true }).compare;
@@ -13,7 +13,7 @@ export interface Found {
 }
 
 /** The given files whatever their names, and the photos at any depth in the given folders, each once. */
-export function findPhotos(paths: string[], excludedFolder?: string): Found[] {
+export function findPhotos(paths: string[]): Found[] {
   const found: Found[] = [];
   const seen = new Set<string>();
 
@@ -23,7 +23,7 @@ export function findPhotos(paths: string[], excludedFolder?: string): Found[] {
     try {
       const stats = fs.statSync(file);
       isFolder = stats.isDirectory();
-      if (isFolder ? !named && file === excludedFolder : !wanted) return;
+      if (!isFolder && !wanted) return;
       // Reading a pipe or a device might never end.
       if (!isFolder && !stats.isFile()) throw new Error('not a regular file');
       // Links can lead in a circle.

@@ -1,7 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import * as tf from '@tensorflow/tfjs-node';
-import type { Face } from '../photo';
+import type { Tensor3D } from '@tensorflow/tfjs';
+import type { TenonModule } from '../doctor/self_test';
+import type { FaceBox } from './scanner';
 
 const GREEN = [0, 255, 80];
 
@@ -12,18 +13,22 @@ export class Annotator {
   private readonly folder: string;
 
   /** @param originals Files that must not be written over. */
-  constructor(folder: string, originals: string[]) {
+  constructor(
+    private readonly tf: TenonModule,
+    folder: string,
+    originals: string[],
+  ) {
     fs.mkdirSync(folder, { recursive: true });
     this.folder = fs.realpathSync(folder);
     this.taken = new Set(originals.map((file) => fs.realpathSync(file).toLowerCase()));
   }
 
   /** Resolves to the path of the copy. */
-  async write(original: string, image: tf.Tensor3D, faces: Face[]): Promise<string> {
-    const boxed = await drawBoxes(image, faces);
+  async write(original: string, image: Tensor3D, faces: FaceBox[]): Promise<string> {
+    const boxed = await drawBoxes(this.tf, image, faces);
     const copy = this.claimName(path.parse(original).name);
     try {
-      await fs.promises.writeFile(copy, await tf.node.encodeJpeg(boxed, 'rgb', 90));
+      await fs.promises.writeFile(copy, await this.tf.node.encodeJpeg(boxed, 'rgb', 90));
       return copy;
     } catch (error) {
       throw new Error(`could not write its copy: ${(error as Error).message}`, { cause: error });
@@ -42,7 +47,7 @@ export class Annotator {
   }
 }
 
-async function drawBoxes(image: tf.Tensor3D, faces: Face[]): Promise<tf.Tensor3D> {
+async function drawBoxes(tf: TenonModule, image: Tensor3D, faces: FaceBox[]): Promise<Tensor3D> {
   const [rows, columns] = image.shape;
   const pixels = (await image.data<'int32'>()).slice();
   const line = Math.max(2, Math.round(Math.max(rows, columns) / 400));
