@@ -3,10 +3,10 @@
 set -eu
 
 if command -v apk >/dev/null; then
-  apk add --no-cache curl gcc musl-dev
+  apk add --no-cache curl gcc git musl-dev
 else
   dnf module enable -y nodejs:22
-  dnf install -y gcc nodejs npm
+  dnf install -y gcc git nodejs npm
 fi
 curl --proto '=https' -sSf -o /tmp/rustup.sh https://sh.rustup.rs
 sh /tmp/rustup.sh -y --profile minimal

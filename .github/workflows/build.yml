@@ -22,12 +22,25 @@ jobs:
           # AlmaLinux 8 has glibc 2.28, the oldest that Node 20 runs on.
           - { platform: linux-x64-gnu, runner: ubuntu-24.04, image: "almalinux:8", glibc: "2.28" }
           - { platform: linux-arm64-gnu, runner: ubuntu-24.04-arm, image: "almalinux:8", glibc: "2.28" }
-          - { platform: linux-x64-musl, runner: ubuntu-24.04, image: "node:22-alpine" }
-          - { platform: linux-arm64-musl, runner: ubuntu-24.04-arm, image: "node:22-alpine" }
-          - { platform: darwin-x64, runner: macos-15-intel }
+          - {
+              platform: linux-x64-musl,
+              runner: ubuntu-24.04,
+              image: "node:22-alpine",
+              lacks: onnxruntime-node,
+            }
+          - {
+              platform: linux-arm64-musl,
+              runner: ubuntu-24.04-arm,
+              image: "node:22-alpine",
+              lacks: onnxruntime-node,
+            }
+          - { platform: darwin-x64, runner: macos-15-intel, lacks: onnxruntime-node }
           - { platform: darwin-arm64, runner: macos-15 }
           - { platform: win32-x64-msvc, runner: windows-2025 }
           - { platform: win32-arm64-msvc, runner: windows-11-arm }
+    env:
+      # A package that has no build for this platform. The tests that compare Tenon with it are listed, and left out.
+      TENON_TEST_WITHOUT: ${{ matrix.lacks }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
@@ -39,7 +52,7 @@ jobs:
       - run: npm test
         if: ${{ !matrix.image }}
       # Not a container job, whose actions cannot run on Alpine for arm64.
-      - run: docker run --rm --init --volume "$PWD:/tenon" --workdir /tenon "$IMAGE" sh .github/test_in_container.sh
+      - run: docker run --rm --init --env TENON_TEST_WITHOUT --volume "$PWD:/tenon" --workdir /tenon "$IMAGE" sh .github/test_in_container.sh
         if: matrix.image
         env:
           IMAGE: ${{ matrix.image }}
@@ -56,11 +69,17 @@ jobs:
     needs: build
     runs-on: ubuntu-24.04
     environment: npm
+    # Trusted publishing: npm takes this job's identity in place of a token.
+    permissions:
+      contents: read
+      id-token: write
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
         with:
-          node-version: 22
+          # It comes with npm 11. Trusted publishing needs 11.5.1 or later.
+          node-version: 24
+          package-manager-cache: false
       - uses: dtolnay/rust-toolchain@stable
       - name: Check that the tag is the package's version
         run: test "$GITHUB_REF_NAME" = "v$(node -p "require('./package.json').version")"
@@ -69,12 +88,6 @@ jobs:
           path: ${{ runner.temp }}/binaries
           merge-multiple: true
       - run: npm ci
-      # It lists the platform packages first, so that tfjs-tenon never names one that is not there yet.
+      # It lists the platform packages first, so that no package names one that is not there yet.
       - run: node scripts/release.mjs "$RUNNER_TEMP/binaries" "$RUNNER_TEMP/release" >"$RUNNER_TEMP/tarballs"
-      - name: Publish
-        run: |
-          registry=$(npm config get registry)
-          npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
-          while read -r tarball; do npm publish "$tarball"; done <"$RUNNER_TEMP/tarballs"
-        env:
-          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
+      - run: xargs node scripts/publish.mjs <"$RUNNER_TEMP/tarballs"

@@ -6,6 +6,7 @@ const path = require('node:path');
 const { test } = require('node:test');
 const { addonFileName, platformName } = require('../../dist/platform');
 const { ALIAS, App, megabytesIn, pack } = require('../support/app');
+const { deadLinksIn } = require('../support/doc_snippets');
 const { ROOT } = require('../support/run_node');
 
 const USERS_TYPESCRIPT = `
@@ -27,10 +28,10 @@ test('the tarball', async (t) => {
   const app = new App(t).install(`${ALIAS}@${tarball}`, `tfjs-tenon@${tarball}`);
   const installed = app.path('node_modules', ALIAS);
 
-  await t.test('is under 20 MB, and has no install script', (t) => {
+  await t.test('is under 15 MB, and has no install script', (t) => {
     const megabytes = megabytesIn(installed);
     t.diagnostic(`${megabytes.toFixed(1)} MB installed`);
-    assert.ok(megabytes < 20, `${megabytes} MB`);
+    assert.ok(megabytes < 15, `${megabytes} MB`);
     const { packages } = require(app.path('package-lock.json'));
     assert.equal(packages[`node_modules/${ALIAS}`].hasInstallScript, undefined);
   });
@@ -95,7 +96,56 @@ test('the tarball', async (t) => {
     assert.equal(stdout.match(/^TF\.js +4\./gm).length, 1);
   });
 
+  await t.test('tells its version, and its health as JSON', () => {
+    const { version } = require('../../package.json');
+    const command = (...args) =>
+      app.run(process.execPath, [path.join(installed, 'dist/cli/main.js'), ...args]).stdout;
+    assert.equal(command('--version'), `${version}\n`);
+    const { ok, selfTest, problems, platform, tfjs } = JSON.parse(command('doctor', '--json'));
+    assert.deepEqual(
+      [ok, selfTest, problems, platform, tfjs.length],
+      [true, 'passed', [], platformName(), 1],
+    );
+  });
+
+  await t.test('says what to install for a scan', () => {
+    const { status, stderr } = app.attempt('npx', ['--no', 'tfjs-tenon', 'scan', '.']);
+    assert.equal(status, 2);
+    assert.match(stderr, /npm install @vladmandic\/face-api nsfwjs/);
+  });
+
+  await t.test('has every page and heading that its pages link to', () => {
+    const pages = fs.readdirSync(installed, { recursive: true }).filter((name) => name.endsWith('.md'));
+    assert.ok(pages.includes('README.md'));
+    assert.deepEqual(
+      pages.flatMap((page) => deadLinksIn(path.join(installed, page))),
+      [],
+    );
+  });
+
+  await t.test('has a doctor who misses a dependency', (t) => {
+    const folder = app.path('node_modules', 'onnxruntime-common');
+    fs.renameSync(folder, `${folder}-away`);
+    t.after(() => fs.renameSync(`${folder}-away`, folder));
+    const { status, stdout } = app.doctor();
+    assert.equal(status, 1);
+    assert.match(stdout, /^Problem +Tenon needs onnxruntime-common/m);
+  });
+
   const binary = fs.readFileSync(path.join(installed, addonFileName()));
+  await t.test('has a doctor who outlives a binary that kills its process', () => {
+    // Its headers and its length are right, and much of its code is gone.
+    app.write(
+      'hollow.node',
+      Buffer.from(binary).fill(0xff, binary.length >> 2, binary.length - (binary.length >> 3)),
+    );
+    const env = { TENON_BINARY: app.path('hollow.node') };
+    const { status, stdout } = app.attempt('npx', ['--no', 'tfjs-tenon', 'doctor', '--json'], { env });
+    const { ok, selfTest, problems } = JSON.parse(stdout);
+    assert.deepEqual([status, ok, selfTest], [1, false, 'failed']);
+    assert.match(problems[0], /hollow\.node.*If it is damaged, install again/);
+  });
+
   for (const [damage, contents, remedy] of [
     ['missing', undefined, /install again here.*git URL/],
     ['not a library', 'some text', /If it is damaged, install again/],

@@ -92,8 +92,10 @@ test("the build's check passes the generated file, and names the command that re
 const CLASSES = {
   Files: ['Files'],
   Job: ['Job'],
+  Kept: ['Kept'],
   Model: ['NativeModel'],
   ModelRun: ['NativeRun'],
+  Profile: ['Profile'],
   Session: ['Session', 'ModelSession'],
 };
 const declarations = ['native', 'model/native', 'jobs'].map((name) => textOf(`js/core/${name}.ts`)).join('');

@@ -6,19 +6,23 @@ const path = require('node:path');
 const { test } = require('node:test');
 const { pathToFileURL } = require('node:url');
 const { addonFileName } = require('../../dist/platform');
-const { ALIAS, App } = require('../support/app');
+const { App } = require('../support/app');
+const { commandsOf } = require('../support/doc_snippets');
 const { ROOT } = require('../support/run_node');
 const { assertFindsFaces } = require('./faces');
 const { watchMemory } = require('./memory_watch');
 const { pathWithNpm12 } = require('./npm12');
 const { pinned } = require('./pinned');
+const { packPeerLibrary, assertScansUploads, writeUploads } = require('./uploads');
 
+const [, ...README_INSTALL] = commandsOf('README.md')
+  .find((line) => line.includes('git+'))
+  .split(' ');
 const INSTALL = [
-  'install',
+  ...README_INSTALL.map((word) => word.replace('URL_OF_THIS_REPOSITORY', pathToFileURL(ROOT))),
   '--prefer-offline',
   '--no-audit',
   '--no-fund',
-  `${ALIAS}@git+${pathToFileURL(ROOT)}`,
 ];
 const BUILD_HANG_MS = 1_800_000;
 
@@ -28,6 +32,8 @@ function withCargo(app, script, PATH = process.env.PATH) {
   fs.chmodSync(app.path('bin/cargo'), 0o755);
   return { PATH: `${app.path('bin')}${path.delimiter}${PATH}`, CARGO_TARGET_DIR: undefined };
 }
+
+const handOver = (binary) => `mkdir -p target/release && cp '${binary}' target/release/libtenon.so`;
 
 test('a git URL builds from source, in under 3 GB and without the packages of the tests', async (t) => {
   const app = new App(t, { dependencies: pinned('@vladmandic/face-api') });
@@ -53,13 +59,28 @@ test('a git URL builds from source, in under 3 GB and without the packages of th
   );
   assertFindsFaces(app);
   assert.equal(app.doctor().status, 0);
+
+  // Compiling is tested by now, so from here on cargo hands over the binary that it made.
+  fs.copyFileSync(
+    app.path('node_modules', '@tensorflow', 'tfjs-node', addonFileName()),
+    app.path('built.node'),
+  );
+  const options = { env: withCargo(app, handOver(app.path('built.node'))) };
+  const library = packPeerLibrary(t);
+  app.run(
+    'npm',
+    ['install', library, `nsfwjs@${pinned('nsfwjs').nsfwjs}`, '--prefer-offline', '--no-audit'],
+    options,
+  );
+  app.run('npm', ['ci', '--prefer-offline', '--no-audit'], options);
+  await writeUploads(app);
+  assertScansUploads(app, app.attempt('npx', ['--no', 'tfjs-tenon', 'scan', 'uploads']));
 });
 
 test('npm 12 builds it once the project allows git dependencies', (t) => {
   const app = new App(t, { dependencies: pinned('@vladmandic/face-api') });
   // The test above compiles. This one is about npm, so its cargo hands over the checkout's binary.
-  const copy = `mkdir -p target/release && cp '${path.join(ROOT, addonFileName())}' target/release/libtenon.so`;
-  const env = withCargo(app, copy, pathWithNpm12(t));
+  const env = withCargo(app, handOver(path.join(ROOT, addonFileName())), pathWithNpm12(t));
   assert.match(app.attempt('npm', INSTALL, { env }).stderr, /EALLOWGIT/);
   app.write('.npmrc', 'allow-git=root\n');
   app.run('npm', INSTALL, { env });

@@ -6,12 +6,11 @@ const path = require('node:path');
 const { test } = require('node:test');
 const { addonFileName, platformName } = require('../../dist/platform');
 const { version } = require('../../package.json');
-const { ALIAS, App } = require('../support/app');
+const { ALIAS, App, PLATFORMS } = require('../support/app');
 const { ROOT } = require('../support/run_node');
 const { prepareJob } = require('./job');
 const { pathWithNpm12 } = require('./npm12');
 
-const PLATFORMS = fs.readdirSync(path.join(ROOT, 'npm'));
 const RELEASE = [path.join(ROOT, 'scripts/release.mjs'), 'binaries', 'out'];
 
 async function checkRelease(t, env) {

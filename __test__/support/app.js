@@ -8,6 +8,7 @@ const { HANG_MS, ROOT } = require('./run_node');
 const { tempFolder } = require('./temp_folder');
 
 const ALIAS = '@tensorflow/tfjs-node';
+const PLATFORMS = fs.readdirSync(path.join(ROOT, 'npm')).filter((name) => name !== 'onnxruntime-tenon');
 /** What an outer `npm test` and Node's test runner pass down would reach into the application. */
 const OURS = /^(npm_(?!config_(registry|cache|userconfig)$)|INIT_CWD$|NODE_TEST_CONTEXT$|TENON_BINARY$)/;
 const USERS_ENV = Object.fromEntries(Object.entries(process.env).filter(([name]) => !OURS.test(name)));
@@ -72,6 +73,14 @@ function pack(t, source = ROOT) {
   return `file:${destination.path(destination.run('npm', args, { cwd: source }).stdout.trim())}`;
 }
 
+/** What `npm run pack` writes, as `file:` specs by the name of the package. */
+function packBoth(t) {
+  const destination = new App(t);
+  destination.run(process.execPath, [path.join(ROOT, 'scripts', 'pack.mjs'), 'out']);
+  const spec = (file) => [file.replace(/-[\d.]+\.tgz$/, ''), `file:${destination.path('out', file)}`];
+  return Object.fromEntries(fs.readdirSync(destination.path('out')).map(spec));
+}
+
 /** Copies the files that would be packed into a new node_modules, beside links to `packages`. Gives their folder. */
 function layOutPackage(t, packages) {
   const app = new App(t);
@@ -96,4 +105,4 @@ function megabytesIn(folder) {
   return stats.reduce((sum, entry) => sum + (entry.isFile() ? entry.size : 0), 0) / 1e6;
 }
 
-module.exports = { ALIAS, App, layOutPackage, megabytesIn, pack };
+module.exports = { ALIAS, App, PLATFORMS, layOutPackage, megabytesIn, pack, packBoth };

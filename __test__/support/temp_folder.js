@@ -5,7 +5,8 @@ const path = require('node:path');
 /** A new folder, which is removed when the test `t` ends. */
 function tempFolder(t) {
   const folder = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'tenon-')));
-  t.after(() => fs.rmSync(folder, { recursive: true, force: true }));
+  // Windows cannot remove a file that a failed load is still reading.
+  t.after(() => fs.promises.rm(folder, { recursive: true, force: true, maxRetries: 5 }));
   return folder;
 }
 

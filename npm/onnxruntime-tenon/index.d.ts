@@ -1,0 +1,3 @@
+export * from 'onnxruntime-common';
+
+export declare function listSupportedBackends(): { name: string; bundled: boolean }[];
