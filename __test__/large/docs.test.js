@@ -26,6 +26,8 @@ const MODEL_SERVER = `${LAYERS_MODEL}
   await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve).unref());
   const origin = 'http://127.0.0.1:' + server.address().port;`;
 
+const UPLOAD = `const bytes = fs.readFileSync(${JSON.stringify(SAMPLE_PHOTOS[0])});`;
+
 const FLOAT = { type: 'DT_FLOAT' };
 const GRAPH_MODEL = JSON.stringify({
   modelTopology: {
@@ -40,12 +42,31 @@ const GRAPH_MODEL = JSON.stringify({
 
 /** For each snippet of a page: what it takes as `given`, and the value of an expression `after` it. */
 const CASES = {
+  'README.md': [{ given: UPLOAD, after: 'image.shape', is: [320, 480, 3] }],
+  'docs/uploads.md': [
+    { given: UPLOAD, after: '[batch.shape, tf.memory().numTensors]', is: [[1, 299, 299, 3], 1] },
+    {
+      given: UPLOAD,
+      after: '[format, width, height, channels, frames, orientation]',
+      is: ['jpeg', 1920, 1280, 3, 1, 1],
+    },
+  ],
+  'docs/diagnosing.md': [
+    {
+      after: "tf.tenon.leaks().map(({ at, count, bytes }) => [at.includes('snippet.js:'), count, bytes])",
+      is: [[true, 100, 400000]],
+    },
+    {
+      after: "[slowest.ms > 0, steps.some(({ kernel }) => kernel === 'Conv'), result.shape]",
+      is: [true, true, [1, 112, 112, 32]],
+    },
+  ],
   'docs/api.md': [{ after: 'tf.tenon.stats().liveBytes', is: 1048576 }],
   // setups/bundles.test.js also builds with it.
   'docs/deployment.md': [{ after: 'module.exports.target', is: 'node' }],
   'docs/images.md': [
     {
-      given: `const bytes = fs.readFileSync(${JSON.stringify(SAMPLE_PHOTOS[0])});`,
+      given: UPLOAD,
       after: '[photo.dtype, photo.shape, tf.node.decodeImage(file).shape]',
       is: ['int32', [1280, 1920, 3], [1280, 1920, 3]],
     },

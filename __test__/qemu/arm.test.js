@@ -1,4 +1,4 @@
-// The arm64 binary in an arm64 Node, under qemu. `.ci/cross arm` builds the one and runs this.
+// The arm64 binary in an arm64 Node, under qemu. `.ci/cross arm-node` builds the one and runs this.
 
 const assert = require('node:assert/strict');
 const { execFileSync } = require('node:child_process');
@@ -12,7 +12,7 @@ const { assertAgreesWithJavaScript, probe } = require('../support/simd_probe');
 const { toolPath } = require('../support/tool_path');
 
 const { TENON_ARM_BINARY } = process.env;
-assert.ok(TENON_ARM_BINARY, 'Run this through `.ci/cross arm`.');
+assert.ok(TENON_ARM_BINARY, 'Run this through `.ci/cross arm-node`.');
 const ON_ARM = {
   launcher: ['qemu-aarch64'],
   node: toolPath('node-arm64', 'node'),

@@ -20,8 +20,13 @@ from pictures import pictures
 
 MINILM_FILES = {
     "onnx/model.onnx": "minilm.onnx",
+    "onnx/model_quantized.onnx": "minilm_q8.onnx",
     "tokenizer.json": "minilm_tokenizer.json",
     "tokenizer_config.json": "minilm_tokenizer_config.json",
+}
+WHISPER_FILES = {
+    "onnx/encoder_model.onnx": "whisper_encoder.onnx",
+    "onnx/encoder_model_quantized.onnx": "whisper_encoder_q8.onnx",
 }
 
 
@@ -92,8 +97,8 @@ def fetch_trained(folder: Path) -> None:
     (folder / "imagenet_labels.json").write_text(json.dumps(labels))
     for source, target in MINILM_FILES.items():
         shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", source), folder / target)
-    encoder = hf_hub_download("Xenova/whisper-tiny", "onnx/encoder_model.onnx")
-    shutil.copyfile(encoder, folder / "whisper_encoder.onnx")
+    for source, target in WHISPER_FILES.items():
+        shutil.copyfile(hf_hub_download("Xenova/whisper-tiny", source), folder / target)
 
 
 if __name__ == "__main__":
