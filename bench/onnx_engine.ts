@@ -11,7 +11,9 @@ export interface OnnxEngine extends Pick<Engine, 'description' | 'verify'> {
   open(file: string): Promise<ort.InferenceSession>;
 }
 
-const THREADS = Number(process.env.TENON_THREADS) || os.availableParallelism();
+export const THREADS = Number(process.env.TENON_THREADS) || os.availableParallelism();
+/** onnxruntime warns of each unused weight, which would bury the tables. */
+const ERRORS_ONLY = 3;
 
 export function startOnnxEngine(name: EngineName): OnnxEngine {
   const library: typeof ort & { tenon?: TenonControls } = require(
@@ -22,7 +24,8 @@ export function startOnnxEngine(name: EngineName): OnnxEngine {
     name,
     Tensor: library.Tensor,
     description: `${info ? `${info.version}, ${info.simd}` : library.env.versions.node}, ${THREADS} threads`,
-    open: (file) => library.InferenceSession.create(file, { intraOpNumThreads: THREADS }),
+    open: (file) =>
+      library.InferenceSession.create(file, { intraOpNumThreads: THREADS, logSeverityLevel: ERRORS_ONLY }),
     verify() {
       const addons = Object.keys(require.cache).filter((file) => file.endsWith('.node'));
       const usesOnnxruntime = addons.some((file) => file.includes('onnxruntime'));

@@ -1,5 +1,7 @@
 import type { Suite } from '../suite';
 import { bursts } from './burst';
+import { chats, clients } from './clients';
+import { codecs, uploads } from './codecs';
 import { coldStarts } from './cold_start';
 import { contended } from './contention';
 import { graphs } from './graphs';
@@ -8,6 +10,7 @@ import { memory } from './memory';
 import { onnxCnns, onnxSpeech, onnxText } from './onnx';
 import { photos } from './photos';
 import { programs } from './programs';
+import { quantized } from './quantized';
 import { residents } from './resident';
 import { onnxResponsiveness, responsiveness } from './responsiveness';
 import { savedModels } from './saved_models';
@@ -20,6 +23,8 @@ export const SUITES: Suite[] = [
   photos,
   programs,
   graphs,
+  codecs,
+  uploads,
   responsiveness,
   memory,
   scaling,
@@ -30,7 +35,10 @@ export const SUITES: Suite[] = [
   textLengths,
   onnxSpeech,
   voiceActivity,
+  ...quantized,
   onnxResponsiveness,
+  clients,
+  ...chats,
   ...coldStarts,
   ...residents,
   workerMemory,

@@ -7,7 +7,7 @@ import { MILLISECONDS, type OnnxWorkload, type Suite } from '../suite';
 export const onnxFile = (modelsFolder: string, name: string): string =>
   path.join(modelsFolder, 'onnx', `${name}.onnx`);
 
-function onnxModel(
+export function onnxModel(
   name: string,
   file: string,
   feedsFor: (engine: OnnxEngine) => InferenceSession.FeedsType,
@@ -20,11 +20,9 @@ function onnxModel(
       return async () => {
         const start = performance.now();
         const outputs = await session.run(feeds);
-        const sample = { ms: performance.now() - start };
-        return {
-          sample,
-          outcome: `largest at ${largestAt(outputs[session.outputNames[0]].data as Float32Array)}`,
-        };
+        // An engine may copy an output only when it is read.
+        const [first] = session.outputNames.map((output) => outputs[output].data as Float32Array);
+        return { sample: { ms: performance.now() - start }, outcome: `largest at ${largestAt(first)}` };
       };
     },
   };
@@ -53,16 +51,18 @@ export function miniLmFeeds(
   };
 }
 
-function miniLm(sentences: number, tokens: number): OnnxWorkload {
-  return onnxModel(`minilm-${sentences}x${tokens}`, 'minilm', (engine) =>
+export function miniLm(sentences: number, tokens: number, file = 'minilm'): OnnxWorkload {
+  return onnxModel(`${file}-${sentences}x${tokens}`, file, (engine) =>
     miniLmFeeds(engine, sentences, tokens),
   );
 }
 
-const whisperEncoder = onnxModel('whisper-tiny-encoder', 'whisper_encoder', ({ Tensor }) => {
-  const spectrogram = Float32Array.from({ length: 80 * 3000 }, (_, index) => Math.sin(index / 37));
-  return { input_features: new Tensor('float32', spectrogram, [1, 80, 3000]) };
-});
+export function whisperEncoder(suffix = ''): OnnxWorkload {
+  return onnxModel(`whisper-tiny-encoder${suffix}`, `whisper_encoder${suffix}`, ({ Tensor }) => {
+    const spectrogram = Float32Array.from({ length: 80 * 3000 }, (_, index) => Math.sin(index / 37));
+    return { input_features: new Tensor('float32', spectrogram, [1, 80, 3000]) };
+  });
+}
 
 export const AGAINST_ONNXRUNTIME: Omit<Suite, 'name' | 'title' | 'workloads'> = {
   figures: [MILLISECONDS],
@@ -82,12 +82,12 @@ export const onnxText: Suite = {
   ...AGAINST_ONNXRUNTIME,
   name: 'onnx-text',
   title: 'all-MiniLM-L6-v2 as ONNX, by sentences × tokens',
-  workloads: [miniLm(1, 16), miniLm(1, 128), miniLm(8, 64)],
+  workloads: [miniLm(1, 16), miniLm(1, 128), miniLm(1, 256), miniLm(8, 64)],
 };
 
 export const onnxSpeech: Suite = {
   ...AGAINST_ONNXRUNTIME,
   name: 'onnx-speech',
   title: "Whisper's encoder as ONNX, on 30 seconds of sound",
-  workloads: [whisperEncoder],
+  workloads: [whisperEncoder()],
 };
