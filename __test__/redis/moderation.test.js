@@ -20,7 +20,8 @@ const PHOTO_COUNT = 36;
 
 /** Resolves to the process once it has printed `banner`. */
 function start(t, command, args, banner) {
-  const child = spawn(command, args, { cwd: ROOT, stdio: ['ignore', 'pipe', 'inherit'] });
+  const child = spawn(command, args, { cwd: ROOT, stdio: ['ignore', 'pipe', 'pipe'] });
+  child.stderr.pipe(process.stderr);
   t.after(() => child.kill('SIGKILL'));
   let output = '';
   return new Promise((resolve, reject) => {
@@ -151,7 +152,12 @@ test('a worker obeys a signal after Redis has gone', { timeout: 600_000 }, async
     'is ready',
   );
   server.kill('SIGKILL');
-  await once(server, 'exit');
+  // An idle worker that has not noticed yet would close in the usual way.
+  let complaints = '';
+  worker.stderr.on('data', (chunk) => {
+    complaints += chunk;
+  });
+  await until(t, () => complaints.includes('ECONNREFUSED'));
   worker.kill('SIGTERM');
   assert.deepEqual(await once(worker, 'exit'), [1, null]);
 });
