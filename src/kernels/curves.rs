@@ -52,6 +52,15 @@ pub fn exp_of_negative<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     series * S::f32s::from_bits((n + 127) << 23)
 }
 
+/// A result below about 1e-38 is zero.
+#[inline(always)]
+pub fn sigmoid<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    // At these ends n is -127 and 128, whose powers have the bits of zero and of infinity.
+    let (low, high) = (S::f32s::splat(simd, -88.0), S::f32s::splat(simd, 89.0));
+    let (series, n) = split_exp(simd, clamp_vector::<S>(-x, low, high));
+    series.mul_add(S::f32s::from_bits((n + 127) << 23), 1.0).recip()
+}
+
 #[inline(always)]
 pub fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let far = (exp(simd, x.abs() * 2.0) + 1.0).recip().mul_add(-2.0, 1.0).copysign(x);

@@ -31,7 +31,7 @@ const EPILOGUE_SPAN: usize = 2048;
 const FEW_ROWS: usize = 64;
 
 /// Two vectors of 16 lanes.
-const MAX_WIDTH: usize = 32;
+pub(super) const MAX_WIDTH: usize = 32;
 /// Enough to cover the next tile's rows while the first panel is multiplied.
 const AHEAD: usize = MAX_TILE_ROWS;
 

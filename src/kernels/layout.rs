@@ -1,8 +1,10 @@
 //! Strided views. Slicing, transposing, reversing, tiling and broadcasting are all a read through one.
 
+use bytemuck::Pod;
 use smallvec::{SmallVec, smallvec};
 
 use super::Cpu;
+use super::transpose::{self, Transposition};
 
 pub type Strides = SmallVec<[isize; 6]>;
 
@@ -132,51 +134,12 @@ impl Layout {
     }
 
     /// Copies the whole view into `out`.
-    pub fn copy<T: Copy + Send + Sync>(&self, cpu: &Cpu, source: &[T], out: &mut [T]) {
+    pub fn copy<T: Pod + Send + Sync>(&self, cpu: &Cpu, source: &[T], out: &mut [T]) {
         match self.axes[..] {
-            [(len, step @ 2..), (rows @ TRANSPOSE_BAND.., 1), ..] => {
-                cpu.threads.for_rows(out, len, len, |first, out| {
-                    self.transpose(source, first, rows, (len, step as usize), out);
-                });
+            [(row_len, step @ 2..), (rows @ transpose::BAND.., 1), ..] => {
+                Transposition { layout: self, source, rows, row_len, step: step as usize }.run(cpu, out);
             }
             _ => cpu.threads.for_rows(out, 64, 48, |line, out| self.read(source, line * 64, out, |x| x)),
-        }
-    }
-
-    /// Fills a band of neighbouring rows at a time, which uses all of each cache line that it touches.
-    fn transpose<T: Copy>(
-        &self,
-        source: &[T],
-        first: usize,
-        rows: usize,
-        run: (usize, usize),
-        out: &mut [T],
-    ) {
-        let (len, step) = run;
-        let (mut row, mut rest) = (first, out);
-        while !rest.is_empty() {
-            let is_narrow = len < TRANSPOSE_BAND;
-            let height = if is_narrow { NARROW_BAND } else { TRANSPOSE_BAND }
-                .min(rows - row % rows)
-                .min(rest.len() / len);
-            let band;
-            (band, rest) = rest.split_at_mut(height * len);
-            let corner = self.position(row * len);
-            row += height;
-            if is_narrow {
-                for x in 0..len {
-                    let column = &source[corner + x * step..][..height];
-                    band.chunks_exact_mut(len).zip(column).for_each(|(out, &value)| out[x] = value);
-                }
-                continue;
-            }
-            for left in (0..len).step_by(TRANSPOSE_BAND) {
-                for (y, out) in band.chunks_exact_mut(len).enumerate() {
-                    for (x, out) in (left..).zip(&mut out[left..len.min(left + TRANSPOSE_BAND)]) {
-                        *out = source[corner + y + x * step];
-                    }
-                }
-            }
         }
     }
 
@@ -190,7 +153,3 @@ impl Layout {
         position as usize
     }
 }
-
-const TRANSPOSE_BAND: usize = 8;
-/// Colour planes become pixels this many at a time, which stay in L1 between the planes.
-const NARROW_BAND: usize = 512;

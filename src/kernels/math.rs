@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::curves::{erf, exp, sine, tanh};
+use super::curves::{erf, exp, sigmoid, sine, tanh};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Unary {
@@ -97,7 +97,7 @@ pub fn unary<S: Simd>(simd: S, op: Unary, values: &mut [f32]) {
         Unary::Sqrt => each!(x => x.sqrt()),
         Unary::Square => each!(x => x * x),
         Unary::Exp => vectors!(x => exp(simd, x)),
-        Unary::Sigmoid => vectors!(x => (exp(simd, -x) + 1.0).recip()),
+        Unary::Sigmoid => vectors!(x => sigmoid(simd, x)),
         Unary::Erf => vectors!(x => erf(simd, x)),
         Unary::Sin => vectors!(x => sine(simd, x, 0, f32::sin)),
         Unary::Cos => vectors!(x => sine(simd, x, 1, f32::cos)),
@@ -169,7 +169,7 @@ pub fn binary(op: Binary, reversed: bool, values: &mut [f32], other: Other) {
         Binary::Div => return each!(|a: f32, b: f32| a / b),
         Binary::Maximum => return each!(maximum),
         Binary::Minimum => return each!(minimum),
-        Binary::Prelu => return each!(|a: f32, b: f32| if a < 0.0 { a * b } else { a }),
+        Binary::Prelu => return each!(|a: f32, b: f32| a * if a < 0.0 { b } else { 1.0 }),
         Binary::Step => {
             return each!(|a: f32, b: f32| match a > 0.0 {
                 true => 1.0,
@@ -205,12 +205,19 @@ fn zip(values: &mut [f32], other: Other, function: impl Fn(f32, f32) -> f32) {
 /// Unlike `f32::max`, this hands a NaN on.
 #[inline(always)]
 pub fn maximum(a: f32, b: f32) -> f32 {
-    if (a > b) | a.is_nan() { a } else { b }
+    or_nan_of(a, if a > b { a } else { b })
 }
 
 #[inline(always)]
 pub fn minimum(a: f32, b: f32) -> f32 {
-    if (a < b) | a.is_nan() { a } else { b }
+    or_nan_of(a, if a < b { a } else { b })
+}
+
+/// A plain choice of `a` or `result`, stored where `a` was, compiles to a masked store. AMD's CPUs are very slow at those.
+#[inline(always)]
+fn or_nan_of(a: f32, result: f32) -> f32 {
+    let nan = if a.is_nan() { f32::NAN } else { 0.0 };
+    f32::from_bits(result.to_bits() | nan.to_bits())
 }
 
 /// Keeps a NaN, and never panics.

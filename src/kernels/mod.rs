@@ -8,7 +8,9 @@ mod curves;
 pub mod depthwise;
 pub mod dot;
 pub mod epilogue;
+pub mod gates;
 pub mod gemm;
+pub mod grouped;
 pub mod half;
 pub mod integer;
 pub mod layout;
@@ -27,6 +29,7 @@ mod scratch;
 mod series;
 pub mod softmax;
 pub mod standardize;
+mod transpose;
 pub mod window;
 pub mod winograd;
 

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use fearless_simd::{Level, Simd, dispatch};
 
 use super::Cpu;
+use super::gates::Gate;
 use super::layout::Layout;
 use super::math::{self, Binary, Other, Unary};
 
@@ -130,11 +131,20 @@ pub enum Step<'a> {
     Unary(Unary),
     Binary { op: Binary, other: Operand<'a>, reversed: bool },
     Clamp([f32; 2]),
+    Gate(Gate),
+}
+
+impl Step<'_> {
+    pub fn reads(&self, slot: usize) -> bool {
+        let (Self::Load(operand) | Self::Binary { other: operand, .. }) = self else { return false };
+        matches!(*operand, Operand::Slot(read) if read == slot)
+    }
 }
 
 /// About how many cycles the steps take for 8 values.
 pub fn cost(steps: &[Step]) -> usize {
-    steps.iter().map(|step| if matches!(step, Step::Unary(_)) { 10 } else { 2 }).sum()
+    let is_curve = |step: &Step| matches!(step, Step::Unary(_) | Step::Gate(Gate::Sigmoid));
+    steps.iter().map(|step| if is_curve(step) { 10 } else { 2 }).sum()
 }
 
 /// Runs the steps on a whole tensor.
@@ -154,8 +164,8 @@ pub fn apply(level: Level, steps: &[Step], start: usize, values: &mut [f32]) {
         return;
     }
     SCRATCH.with_borrow_mut(|scratch| {
-        // A step saves to at most one slot.
-        scratch.resize(scratch.len().max((steps.len() + 1) * CHUNK), 0.0);
+        let slots = steps.iter().map(|step| if let Step::Save(slot) = step { slot + 1 } else { 0 }).max();
+        scratch.resize(scratch.len().max((1 + slots.unwrap_or_default()) * CHUNK), 0.0);
         dispatch!(level, simd => interpret(simd, steps, start, values, scratch));
     });
 }
@@ -176,6 +186,7 @@ fn interpret<S: Simd>(simd: S, steps: &[Step], start: usize, values: &mut [f32],
                     math::binary(*op, *reversed, values, other.chunk(start, len, scratch));
                 }
                 &Step::Clamp(range) => values.iter_mut().for_each(|x| *x = math::clamp(*x, range)),
+                Step::Gate(gate) => gate.apply(simd, values),
             }
         }
     }

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::op::{Input, Op, Work};
 use crate::error::Result;
+use crate::kernels::gates;
 use crate::kernels::math::{Binary, Unary};
 use crate::kernels::program::{self, Operand, Step};
 use crate::tensor::{Real, Shape};
@@ -98,5 +99,6 @@ fn steps<'a>(links: &[Link], inputs: &[Input<'a>]) -> Vec<Step<'a>> {
             Map::Binary(op) => Some(Step::Binary { op, other: operand(usize::from(!reversed)), reversed }),
         });
     }
+    gates::substitute(&mut steps);
     steps
 }

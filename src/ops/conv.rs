@@ -12,6 +12,8 @@ use crate::kernels::Cpu;
 use crate::kernels::depthwise::Stream;
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{Dense, Panels, Product, Rows, block_bytes};
+use crate::kernels::grouped::{self, Grouped};
+use crate::kernels::panels::Packed;
 use crate::kernels::patches::Patches;
 use crate::kernels::program::{self, Step};
 use crate::kernels::window::Window;
@@ -219,19 +221,19 @@ impl Producer for GroupedConv {
         /// All groups pass over this many pixels while they are in cache: four tiles of six rows, or three of eight.
         const BAND: usize = 24;
         let Self { groups, each: Conv { window, channels, panels } } = *self;
-        let (zeros, row_len) = (vec![0.0; channels], groups * panels.columns);
+        let (zeros, row_len) = (vec![0.0; window.axes[2].size * groups * channels], groups * panels.columns);
         let patches = Patches::new(inputs[0].of(), window, groups * channels, &zeros);
         let mut epilogue = Epilogue::new(steps, row_len);
         let rest = std::mem::take(&mut epilogue.rest);
         cpu.threads.for_rows(out.of::<f32>(), BAND * row_len, groups * panels.cost(BAND), |first, out| {
             for (top, band) in (first * BAND..).step_by(BAND).zip(out.chunks_mut(BAND * row_len)) {
-                let mut matrix = ArrayViewMut2::from_shape((band.len() / row_len, row_len), &mut *band)
-                    .expect("whole rows");
-                for (group, out) in matrix.axis_chunks_iter_mut(Axis(1), panels.columns).enumerate() {
-                    let rows = &patches.group(group * channels, channels);
-                    let packed = inputs[1].as_packed(group * panels.packed_len());
-                    let product = Product { rows, panels, packed, epilogue: &epilogue, start: 0 };
-                    product.run_part(cpu.level, top, group * panels.columns, out);
+                match inputs[1].as_packed(0) {
+                    Packed::Floats(packed) if panels.depth <= grouped::MAX_DEPTH => {
+                        let (patches, epilogue) = (&patches, &epilogue);
+                        Grouped { patches, groups, used: channels, panels, packed, epilogue }
+                            .run(cpu.level, top, band);
+                    }
+                    _ => self.multiply_each(cpu, &patches, inputs[1], &epilogue, top, band),
                 }
                 program::apply(cpu.level, rest, top * row_len, band);
             }
@@ -241,5 +243,28 @@ impl Producer for GroupedConv {
 
     fn with_window(&self, change: &dyn Fn(Window) -> Window) -> Option<Arc<dyn Op>> {
         Some(Arc::new(Self { each: self.each.changed(change), ..*self }))
+    }
+}
+
+impl GroupedConv {
+    /// Fills the pixels from number `top` on, with a product for each group.
+    fn multiply_each(
+        &self,
+        cpu: &Cpu,
+        patches: &Patches,
+        weights: Input,
+        epilogue: &Epilogue,
+        top: usize,
+        out: &mut [f32],
+    ) {
+        let Self { groups, each: Conv { channels, panels, .. } } = *self;
+        let row_len = groups * panels.columns;
+        let mut matrix = ArrayViewMut2::from_shape((out.len() / row_len, row_len), out).expect("whole rows");
+        for (group, out) in matrix.axis_chunks_iter_mut(Axis(1), panels.columns).enumerate() {
+            let rows = &patches.group(group * channels, channels);
+            let packed = weights.as_packed(group * panels.packed_len());
+            let product = Product { rows, panels, packed, epilogue, start: 0 };
+            product.run_part(cpu.level, top, group * panels.columns, out);
+        }
     }
 }

@@ -10,6 +10,7 @@ use crate::ops::Context;
 use crate::ops::conv::conv;
 use crate::ops::conv_grad::{conv_filter_grad, conv_input_grad};
 use crate::ops::depthwise::{depthwise, depthwise_filter_grad, depthwise_input_grad};
+use crate::ops::grouped_conv::grouped_conv;
 use crate::ops::window::{Rounding, Sliding};
 use crate::tensor::Tensor;
 
@@ -91,6 +92,46 @@ fn convolutions() {
             with_epilogue(cx, rng, actual, problem.forward())
         });
     }
+}
+
+#[test]
+fn depthwise_convolutions_with_wide_windows() {
+    for_each_case(40, |cx, rng| {
+        let mut geometry = Geometry::random(rng, 2);
+        let (size, dilation) = (pick(rng, &[3, 5, 7, 9, 11, 14, 15]), pick(rng, &[1, 2, 3, 12]));
+        geometry.sizes[1] = size;
+        geometry.input[1] = rng.usize(1..45);
+        geometry.sliding.dilations[1] = dilation;
+        geometry.sliding.strides[1] = pick(rng, &[1, 1, 1, 2]);
+        geometry.sliding.padding = None;
+        let channels = pick(rng, &[16, 17, 40]);
+        let problem = Problem::new(rng, geometry, true, [channels, 1]);
+        let (x, filter) = (problem.x.tensor(cx), problem.filter.tensor(cx));
+        let actual = depthwise(cx, &x, &filter, &problem.geometry.sliding).unwrap();
+        with_epilogue(cx, rng, actual, problem.forward())
+    });
+}
+
+/// The reference has zero weights between different groups.
+#[test]
+fn grouped_convolutions() {
+    for_each_case(50, |cx, rng| {
+        let axes = pick(rng, &[1, 2, 2]);
+        let geometry = Geometry::random(rng, axes);
+        let (groups, used, columns) =
+            (rng.usize(2..4), pick(rng, &[2, 4, 8, 9, 24]), pick(rng, &[1, 4, 8, 16, 19]));
+        let filter = Array::finite(rng, &[&geometry.sizes[..], &[used, groups * columns]].concat());
+        let mut problem = Problem::new(rng, geometry, false, [groups * used, groups * columns]);
+        problem.x = Array::finite(rng, &problem.x.shape);
+        problem.filter = Array::from_fn(&problem.filter.shape, |at| {
+            let (tap, &[channel, column]) = at.split_last_chunk().unwrap();
+            let is_in_group = channel / used == column / columns;
+            if is_in_group { filter.at(&[tap, &[channel % used, column]].concat()) } else { 0.0 }
+        });
+        let actual =
+            grouped_conv(cx, &problem.x.tensor(cx), &filter.tensor(cx), &problem.geometry.sliding).unwrap();
+        with_epilogue(cx, rng, actual, problem.forward())
+    });
 }
 
 /// A window over images that are large enough to be streamed, with lines so long that a task goes round its ring.

@@ -10,7 +10,8 @@ use crate::tensor::DType;
 #[test]
 fn transpositions() {
     for_each_case(60, |cx, rng| {
-        let shape = [rng.usize(1..4), pick(rng, &AWKWARD), pick(rng, &AWKWARD), pick(rng, &[1, 3, 17])];
+        let width = pick(rng, &AWKWARD) * pick(rng, &[1, 1, 9]);
+        let shape = [rng.usize(1..4), pick(rng, &AWKWARD), width, pick(rng, &[1, 3, 17, 21])];
         let (x, mut order) = (Array::random(rng, &shape), [0, 1, 2, 3]);
         rng.shuffle(&mut order);
         let expected = Array::from_fn(&order.map(|axis| shape[axis]), |at| {

@@ -2,6 +2,8 @@
 //!
 //! Padding is multiplied like any other zero, so that folding a `pad` op into the window changes no bit.
 
+mod tiled;
+
 use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
@@ -16,6 +18,9 @@ use super::{Cpu, load, prefetch, program, store, vector_starts};
 const STRETCH: usize = 1536;
 /// A shorter stretch would spend too long on loading its taps and its first columns.
 const MIN_STRETCH_PIXELS: usize = 14;
+
+/// The cycles that a vector of outputs takes besides its taps.
+const OVERHEAD: usize = 5;
 
 /// Streamed lines wait in this much of the L2 cache, beside the weights and inputs that they are made from.
 pub const RING_BYTES: usize = 128 << 10;
@@ -38,7 +43,7 @@ pub struct Depthwise<'a> {
 impl Depthwise<'_> {
     pub fn run(&self, cpu: &Cpu, input: &[f32], out: &mut [f32]) {
         let (line_len, row_len) = self.line_lens();
-        let per_vector = self.window.tap_count() + program::cost(self.epilogue.rest);
+        let per_vector = self.window.tap_count() + OVERHEAD + program::cost(self.epilogue.rest);
         cpu.threads.for_rows(out, row_len, row_len.div_ceil(8).saturating_mul(per_vector), |first, out| {
             for (row, out) in (first..).zip(out.chunks_exact_mut(row_len)) {
                 self.fill_row(cpu, row, |line| &input[line * line_len..][..line_len], out);
@@ -99,12 +104,12 @@ impl Depthwise<'_> {
         let width = self.window.axes[2];
         let is_common = lines.len() == width.size && width.dilation == 1 && lines[0].len() >= S::f32s::LEN;
         match (width.size, width.stride) {
-            _ if self.channels < S::f32s::LEN => self.any_row::<S, false>(simd, lines, out),
+            _ if self.channels < S::f32s::LEN => self.narrow_row(simd, lines, out),
             (3, 1) if is_common => self.sliding_row::<S, 3, 1>(simd, lines, out),
             (3, 2) if is_common => self.sliding_row::<S, 3, 2>(simd, lines, out),
             (5, 1) if is_common => self.sliding_row::<S, 5, 1>(simd, lines, out),
             (5, 2) if is_common => self.sliding_row::<S, 5, 2>(simd, lines, out),
-            _ => self.any_row::<S, true>(simd, lines, out),
+            _ => self.tiled_row(simd, lines, out),
         }
     }
 
@@ -161,35 +166,25 @@ impl Depthwise<'_> {
         );
     }
 
-    /// Any window. Unless `WIDE`, a pixel has fewer channels than a vector has lanes.
+    /// For pixels with fewer channels than a vector has lanes.
     #[inline(always)]
-    fn any_row<S: Simd, const WIDE: bool>(&self, simd: S, lines: &[&[f32]], out: &mut [f32]) {
+    fn narrow_row<S: Simd>(&self, simd: S, lines: &[&[f32]], out: &mut [f32]) {
         const PIXELS: usize = 4;
         let (width, channels) = (self.window.axes[2], self.channels);
         for (tile, out) in out.chunks_mut(PIXELS * channels).enumerate() {
-            for channel in vector_starts(channels.max(S::f32s::LEN), S::f32s::LEN) {
-                let mut sums = [S::f32s::splat(simd, 0.0); PIXELS];
-                for (tap_y, line) in lines.iter().enumerate() {
-                    for tap_x in 0..width.size {
-                        let weight = load_or_zero(
-                            simd,
-                            self.weights,
-                            (tap_y * width.size + tap_x) * channels + channel,
-                        );
-                        for (pixel, sum) in sums.iter_mut().enumerate() {
-                            let at =
-                                width.at(tile * PIXELS + pixel, tap_x).min(width.input) * channels + channel;
-                            *sum = load_or_zero(simd, line, at).mul_add(weight, *sum);
-                        }
+            let mut sums = [S::f32s::splat(simd, 0.0); PIXELS];
+            for (tap_y, line) in lines.iter().enumerate() {
+                for tap_x in 0..width.size {
+                    let weight = load_or_zero(simd, self.weights, (tap_y * width.size + tap_x) * channels);
+                    for (pixel, sum) in sums.iter_mut().enumerate() {
+                        let at = width.at(tile * PIXELS + pixel, tap_x).min(width.input) * channels;
+                        *sum = load_or_zero(simd, line, at).mul_add(weight, *sum);
                     }
                 }
-                self.epilogue.on_vectors(simd, channel, &mut sums);
-                for (pixel, sum) in out.chunks_exact_mut(channels).zip(sums) {
-                    match WIDE {
-                        true => store::<S>(sum, pixel, channel),
-                        false => pixel.copy_from_slice(&sum.as_slice()[..channels]),
-                    }
-                }
+            }
+            self.epilogue.on_vectors(simd, 0, &mut sums);
+            for (pixel, sum) in out.chunks_exact_mut(channels).zip(sums) {
+                pixel.copy_from_slice(&sum.as_slice()[..channels]);
             }
         }
     }

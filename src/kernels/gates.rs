@@ -1,0 +1,117 @@
+//! Activations that multiply a value by a function of itself. Models spell them as several ops.
+//!
+//! A gate does the arithmetic of those ops, bit for bit, in one pass where they would take up to six.
+
+use fearless_simd::prelude::*;
+
+use super::curves::sigmoid;
+use super::math::{Binary, Unary, clamp, map_vectors};
+use super::program::{Operand, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gate {
+    /// SiLU, or swish.
+    Sigmoid,
+    /// Hard swish: `x * (clamp(x * slope + shift) * scale)`.
+    Ramp { slope: f32, shift: f32, range: [f32; 2], scale: f32 },
+}
+
+impl Gate {
+    #[inline(always)]
+    pub fn apply<S: Simd>(self, simd: S, values: &mut [f32]) {
+        match self {
+            Self::Sigmoid => map_vectors(
+                simd,
+                values,
+                #[inline(always)]
+                |x| sigmoid(simd, x) * x,
+            ),
+            Self::Ramp { slope, shift, range, scale } => {
+                values.iter_mut().for_each(|x| *x *= clamp(*x * slope + shift, range) * scale);
+            }
+        }
+    }
+
+    /// The gate that the steps start with, and how many of them it stands for.
+    fn leading(steps: &[Step]) -> Option<(Self, usize)> {
+        let (&Step::Save(slot), mut rest) = steps.split_first()? else { return None };
+        let gate = if let [Step::Unary(Unary::Sigmoid), after @ ..] = rest {
+            rest = after;
+            Self::Sigmoid
+        } else {
+            let slope = take_scalar(&mut rest, Binary::Mul).unwrap_or(1.0);
+            let shift = take_scalar(&mut rest, Binary::Add)?;
+            let &Step::Clamp(range) = rest.split_off_first()? else { return None };
+            let scale = take_scalar(&mut rest, Binary::Mul).unwrap_or(1.0);
+            Self::Ramp { slope, shift, range, scale }
+        };
+        let product = rest.split_off_first()?;
+        let is_gate = matches!(product, Step::Binary { op: Binary::Mul, .. }) && product.reads(slot);
+        let is_read_again = rest.iter().any(|step| step.reads(slot));
+        (is_gate && !is_read_again).then_some((gate, steps.len() - rest.len()))
+    }
+}
+
+fn take_scalar(steps: &mut &[Step], wanted: Binary) -> Option<f32> {
+    match *steps.first()? {
+        Step::Binary { op, other: Operand::Scalar(scalar), .. } if op == wanted => {
+            steps.split_off_first();
+            Some(scalar)
+        }
+        _ => None,
+    }
+}
+
+/// Puts a gate in the place of each run of steps that spells one.
+pub fn substitute(steps: &mut Vec<Step>) {
+    for start in (0..steps.len()).rev() {
+        if let Some((gate, len)) = Gate::leading(&steps[start..]) {
+            steps.splice(start..start + len, [Step::Gate(gate)]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernels::{program, simd_levels};
+
+    fn with(op: Binary, other: Operand<'static>) -> Step<'static> {
+        Step::Binary { op, other, reversed: false }
+    }
+
+    /// Each spelling, and how many steps are left of it.
+    fn spellings() -> Vec<(Vec<Step<'static>>, usize)> {
+        let times = |factor| with(Binary::Mul, Operand::Scalar(factor));
+        let plus = |term| with(Binary::Add, Operand::Scalar(term));
+        let saved = |op| with(op, Operand::Slot(0));
+        let (save, sigmoid) = (|| Step::Save(0), || Step::Unary(Unary::Sigmoid));
+        vec![
+            (vec![save(), sigmoid(), saved(Binary::Mul)], 1),
+            (vec![save(), times(0.2), plus(0.5), Step::Clamp([0.0, 1.0]), saved(Binary::Mul)], 1),
+            (vec![save(), plus(3.0), Step::Clamp([0.0, 6.0]), times(0.17), saved(Binary::Mul)], 1),
+            (vec![plus(1.0), save(), plus(3.0), Step::Clamp([0.0, 6.0]), saved(Binary::Mul), times(0.17)], 3),
+            (vec![save(), sigmoid(), saved(Binary::Add)], 3),
+            (vec![save(), sigmoid(), saved(Binary::Mul), saved(Binary::Add)], 4),
+        ]
+    }
+
+    #[test]
+    fn a_gate_gives_the_bits_of_its_steps() {
+        let extremes = [0.0, -0.0, 1e-40, -95.0, 95.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN];
+        let inputs: Vec<_> = (-1500..1500).map(|step| step as f32 / 173.0).chain(extremes).collect();
+        for (_, level) in simd_levels() {
+            let results = |steps: &[Step]| {
+                let mut values = inputs.clone();
+                program::apply(level, steps, 0, &mut values);
+                values.into_iter().map(|x| (!x.is_nan()).then_some(x.to_bits())).collect::<Vec<_>>()
+            };
+            for (mut steps, left) in spellings() {
+                let expected = results(&steps);
+                substitute(&mut steps);
+                assert_eq!(steps.len(), left);
+                assert_eq!(results(&steps), expected);
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Convolution in groups of a few channels.
+//!
+//! Finding a tile's rows takes longer than multiplying them by one such group, so all the groups share that.
+
+use fearless_simd::{Level, dispatch, prelude::*};
+
+use super::epilogue::Epilogue;
+use super::gemm::{MAX_TILE_ROWS, MAX_WIDTH, Rows, Stretch, add_run};
+use super::machine::registers;
+use super::panels::Panels;
+use super::patches::Patches;
+use super::store_all;
+
+/// A deeper group is a product of its own.
+pub const MAX_DEPTH: usize = 512;
+
+pub struct Grouped<'a> {
+    /// Of all the channels.
+    pub patches: &'a Patches<'a>,
+    pub groups: usize,
+    /// The input channels of one group.
+    pub used: usize,
+    /// Of one group.
+    pub panels: Panels,
+    pub packed: &'a [f32],
+    /// It must be one that runs in registers.
+    pub epilogue: &'a Epilogue<'a>,
+}
+
+impl Grouped<'_> {
+    /// Fills whole pixels from number `first` on, on this thread.
+    pub fn run(&self, level: Level, first: usize, out: &mut [f32]) {
+        let (tile_rows, row_len) = (self.panels.tile_rows(), self.groups * self.panels.columns);
+        let mut runs = Vec::new();
+        for (top, out) in (first..).step_by(tile_rows).zip(out.chunks_mut(tile_rows * row_len)) {
+            runs.clear();
+            self.patches.runs(top, out.len() / row_len, &mut runs);
+            dispatch!(level, simd => self.any_tile(simd, &runs, out));
+        }
+    }
+
+    #[inline(always)]
+    fn any_tile<S: Simd>(&self, simd: S, runs: &[Stretch], out: &mut [f32]) {
+        match self.panels.vectors {
+            1 => self.tile::<S, 8, 1>(simd, runs, out),
+            _ if const { registers(S::f32s::LEN) == 32 } => self.tile::<S, 8, 2>(simd, runs, out),
+            _ => self.tile::<S, 6, 2>(simd, runs, out),
+        }
+    }
+
+    #[inline(never)]
+    fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        runs: &[Stretch],
+        out: &mut [f32],
+    ) {
+        let &Self { groups, used, panels: Panels { columns, .. }, .. } = self;
+        let (width, row_len, channels) = (VECTORS * S::f32s::LEN, groups * columns, groups * used);
+        let mut weights = self.packed;
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                for group in 0..groups {
+                    for left in (0..columns).step_by(width) {
+                        let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
+                        for run in runs {
+                            // A run holds one pixel of each row's window, or several.
+                            let mut start = group * used;
+                            while start < run[0].len() {
+                                let mut part = [&run[0][start..][..used]; MAX_TILE_ROWS];
+                                for (part, whole) in part[..ROWS].iter_mut().zip(run) {
+                                    *part = &whole[start..start + used];
+                                }
+                                let mut ahead = weights.as_ptr();
+                                add_run(simd, &part, &mut weights, &mut ahead, &mut sums);
+                                start += channels;
+                            }
+                        }
+                        let channel = group * columns + left;
+                        self.epilogue.in_registers(simd, channel, &mut sums);
+                        for (row, sums) in out.chunks_exact_mut(row_len).zip(sums) {
+                            store_some::<S, VECTORS>(sums, &mut row[channel..]);
+                        }
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// A panel that is not full spills into the next group, which is written later.
+#[inline(always)]
+fn store_some<S: Simd, const VECTORS: usize>(sums: [S::f32s; VECTORS], out: &mut [f32]) {
+    if out.len() >= VECTORS * S::f32s::LEN {
+        return store_all::<S, VECTORS>(sums, out);
+    }
+    let mut staged = [0.0; MAX_WIDTH];
+    store_all::<S, VECTORS>(sums, &mut staged);
+    out.copy_from_slice(&staged[..out.len()]);
+}
