@@ -33,6 +33,9 @@ const CNNS = [
   { name: 'mobilenet_v2', fusable: 35 + 10 },
   { name: 'inception_v3', side: 299, fusable: 94 },
   { name: 'timm_resnet50', fusable: 49 + 16 },
+  { name: 'ssdlite', side: 320, fusable: 55 + 10 },
+  { name: 'efficientnet_b0', fusable: 65 + 9 },
+  { name: 'regnet_y_400mf', fusable: 81 + 16 },
 ];
 
 for (const { name, side = 224, batches = [1, 2], fusable } of CNNS) {

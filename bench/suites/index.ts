@@ -7,7 +7,7 @@ import { contended } from './contention';
 import { graphs } from './graphs';
 import { layers } from './layers';
 import { memory } from './memory';
-import { onnxCnns, onnxSpeech, onnxText } from './onnx';
+import { onnxCnns, onnxMobile, onnxSpeech, onnxText } from './onnx';
 import { photos } from './photos';
 import { programs } from './programs';
 import { quantized } from './quantized';
@@ -31,6 +31,7 @@ export const SUITES: Suite[] = [
   layers,
   savedModels,
   onnxCnns,
+  onnxMobile,
   onnxText,
   textLengths,
   onnxSpeech,

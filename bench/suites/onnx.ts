@@ -78,6 +78,17 @@ export const onnxCnns: Suite = {
   workloads: [cnn('alexnet'), cnn('resnet50'), cnn('mobilenet_v2'), cnn('inception_v3', 299)],
 };
 
+export const onnxMobile: Suite = {
+  ...AGAINST_ONNXRUNTIME,
+  name: 'onnx-mobile',
+  title: "torchvision's light models as ONNX, at batch 1",
+  workloads: [
+    cnn('ssdlite', 320), // a detector, with hard swish
+    cnn('efficientnet_b0'), // SiLU, and squeeze and excitation
+    cnn('regnet_y_400mf'), // groups of eight channels
+  ],
+};
+
 export const onnxText: Suite = {
   ...AGAINST_ONNXRUNTIME,
   name: 'onnx-text',

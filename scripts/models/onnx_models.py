@@ -1,4 +1,4 @@
-"""Exports four torchvision CNNs and timm's ResNet-50, and fetches MiniLM and Whisper's encoder.
+"""Exports some of torchvision's CNNs and timm's ResNet-50, and fetches MiniLM and Whisper's encoder.
 
 Usage: onnx_models.py FOLDER
 """
@@ -38,12 +38,24 @@ class ViewAlexNet(models.AlexNet):
         return self.classifier(x.view(x.size(0), 9216))
 
 
+class Detector(nn.Module):
+    """SSDLite up to the suppression of overlaps: each anchor's box offsets, and then its class scores."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ssd = models.detection.ssdlite320_mobilenet_v3_large(weights_backbone=None)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        heads = self.ssd.head(list(self.ssd.backbone(x).values()))
+        return torch.cat([heads["bbox_regression"], heads["cls_logits"].softmax(-1)], -1)
+
+
 def sample(count: int, side: int) -> torch.Tensor:
     return torch.from_numpy(pictures(count, side, seed=2)).permute(0, 3, 1, 2).contiguous() / 64 - 2
 
 
-def calibrate(model: nn.Module, side: int) -> nn.Module:
-    """Seeds weights that keep the signal alive, and scales the logits to a spread of 2."""
+def enliven(model: nn.Module, side: int) -> nn.Module:
+    """Seeds weights that keep the signal alive."""
     for layer in model.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear):
             nn.init.kaiming_normal_(layer.weight)
@@ -51,11 +63,16 @@ def calibrate(model: nn.Module, side: int) -> nn.Module:
             layer.momentum = 1.0
             nn.init.uniform_(layer.weight, 0.5, 1)
             nn.init.normal_(layer.bias, 0.5, 0.3)
-    batch = sample(4, side)
-    model.train()(batch)
+    model.train()(sample(4, side))
+    return model
+
+
+def calibrate(model: nn.Module, side: int) -> nn.Module:
+    """Seeds a classifier's weights, and scales its logits to a spread of 2."""
+    enliven(model, side)
     head = [layer for layer in model.modules() if isinstance(layer, nn.Linear)][-1]
     head.bias.zero_()
-    logits = model.eval()(batch)
+    logits = model.eval()(sample(4, side))
     scale = 2 / logits.std(dim=0).mean()
     head.weight.mul_(scale)
     head.bias.copy_(-logits.mean(dim=0) * scale)
@@ -82,6 +99,9 @@ def export_seeded(folder: Path) -> None:
     export(calibrate(models.mobilenet_v2(), 224), 224, folder / "mobilenet_v2.onnx")
     inception = models.inception_v3(aux_logits=False, init_weights=False)
     export(calibrate(inception, 299), 299, folder / "inception_v3.onnx")
+    export(enliven(Detector(), 320), 320, folder / "ssdlite.onnx")
+    export(enliven(models.efficientnet_b0(), 224), 224, folder / "efficientnet_b0.onnx")
+    export(calibrate(models.regnet_y_400mf(), 224), 224, folder / "regnet_y_400mf.onnx")
     # Its output has 201 MB.
     export(nn.Upsample(scale_factor=16), 256, folder / "upsample.onnx")
 
