@@ -315,7 +315,7 @@ fn score_keys<S: Simd>(
                 let ahead = keys.values.as_ptr().wrapping_add((first + 2 * MAX_TILE_ROWS) * keys.step);
                 let sums = multiply::<S, MAX_TILE_ROWS, 1>(simd, &[keys.tile(first, height)], panel, ahead);
                 let mut staged = [[0.0; MAX_LANES]; MAX_TILE_ROWS];
-                for (out, sums) in staged.iter_mut().zip(sums) {
+                for (out, &sums) in staged.iter_mut().zip(&sums) {
                     store_all::<S, 1>(sums, out);
                 }
                 for (lane, row) in (0..MAX_LANES).zip(scores.chunks_mut(row_len)) {

@@ -340,14 +340,14 @@ impl Tiles<'_, '_> {
                     };
                     self.product.epilogue.in_registers(simd, self.left + left, &mut sums);
                     if left + VECTORS * lanes <= len {
-                        for (row, sums) in self.rows.iter_mut().zip(sums) {
+                        for (row, &sums) in self.rows.iter_mut().zip(&sums) {
                             if let Some(out) = row.get_mut(left..left + VECTORS * lanes) {
                                 store_all::<S, VECTORS>(sums, out);
                             }
                         }
                     } else {
                         let mut staged = [[0.0; MAX_WIDTH]; ROWS];
-                        for (out, sums) in staged.iter_mut().zip(sums) {
+                        for (out, &sums) in staged.iter_mut().zip(&sums) {
                             store_all::<S, VECTORS>(sums, out);
                         }
                         store_last_panel(&staged, &mut self.rows, left);
@@ -453,9 +453,8 @@ fn multiply_in_blocks<S: Simd, const ROWS: usize, const VECTORS: usize>(
                     }
                     let (panel, ahead) =
                         (&panel[block_start * VECTORS * lanes..], ahead.wrapping_add(block_start * AHEAD));
-                    for (totals, sums) in
-                        totals.iter_mut().zip(multiply::<S, ROWS, VECTORS>(simd, &block, panel, ahead))
-                    {
+                    let sums = multiply::<S, ROWS, VECTORS>(simd, &block, panel, ahead);
+                    for (totals, &sums) in totals.iter_mut().zip(&sums) {
                         let mut staged = [0.0; MAX_WIDTH];
                         store_all::<S, VECTORS>(sums, &mut staged);
                         totals.iter_mut().zip(staged).for_each(|(total, sum)| *total += f64::from(sum));

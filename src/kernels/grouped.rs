@@ -79,7 +79,7 @@ impl Grouped<'_> {
                         }
                         let channel = group * columns + left;
                         self.epilogue.in_registers(simd, channel, &mut sums);
-                        for (row, sums) in out.chunks_exact_mut(row_len).zip(sums) {
+                        for (row, &sums) in out.chunks_exact_mut(row_len).zip(&sums) {
                             store_some::<S, VECTORS>(sums, &mut row[channel..]);
                         }
                     }

@@ -1,6 +1,9 @@
 //! Loops over slices and integers. They trust their arguments: the ops have checked them.
 //!
 //! No kernel reads what its output held before, and none lets the thread count change a result.
+//!
+//! Arrays of vectors are walked by reference. An iterator that owns 512-bit vectors is not optimised away: it moves
+//! them through the stack in pieces, which can take as long as the arithmetic.
 
 pub mod attention;
 pub mod blocked;
@@ -107,7 +110,7 @@ fn store<S: Simd>(vector: S::f32s, values: &mut [f32], at: usize) {
 
 #[inline(always)]
 fn store_all<S: Simd, const VECTORS: usize>(vectors: [S::f32s; VECTORS], out: &mut [f32]) {
-    for (index, vector) in vectors.into_iter().enumerate() {
+    for (index, &vector) in vectors.iter().enumerate() {
         store::<S>(vector, out, index * S::f32s::LEN);
     }
 }

@@ -52,7 +52,7 @@ impl<W: Weight> RowProduct<'_, W> {
             _ => multiply_in_blocks(simd, self.row, panels),
         };
         let mut staged = [0.0; MAX_COLUMNS];
-        for (panel, sums) in sums.into_iter().enumerate() {
+        for (panel, &sums) in sums.iter().enumerate() {
             let mut tile = [sums];
             self.epilogue.in_registers(simd, lefts[panel], &mut tile);
             store_all::<S, VECTORS>(tile[0], &mut staged[panel * width..]);
@@ -84,7 +84,7 @@ fn multiply_in_blocks<S: Simd, W: Weight>(simd: S, row: &[f32], panels: [&[W]; P
     let (mut totals, mut staged) = ([0f64; MAX_COLUMNS], [0.0; MAX_COLUMNS]);
     for (first, block) in (0..).step_by(DEPTH_BLOCK).zip(row.chunks(DEPTH_BLOCK)) {
         let sums = multiply(simd, block, panels.map(|panel| &panel[first * width..]));
-        for (panel, sums) in sums.into_iter().enumerate() {
+        for (panel, &sums) in sums.iter().enumerate() {
             store_all::<S, VECTORS>(sums, &mut staged[panel * width..]);
         }
         totals.iter_mut().zip(staged).for_each(|(total, sum)| *total += f64::from(sum));

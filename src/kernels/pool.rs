@@ -79,7 +79,7 @@ fn vectors<S: Simd, const MAX: bool, const N: usize>(simd: S, taps: &[&[f32]], o
                 *result = if MAX { value.simd_gt(*result).select(value, *result) } else { *result + value };
             }
         }
-        for (vector, result) in results.into_iter().enumerate() {
+        for (vector, &result) in results.iter().enumerate() {
             store::<S>(
                 if MAX { result } else { result / taps.len().max(1) as f32 },
                 out,

@@ -63,7 +63,7 @@ impl SeriesProduct<'_> {
                             add_run(simd, &run, &mut panel, &mut { ahead }, &mut sums);
                         }
                         self.epilogue.in_registers(simd, self.channel + left, &mut sums);
-                        for (row, sums) in sums.into_iter().enumerate() {
+                        for (row, &sums) in sums.iter().enumerate() {
                             let out = &mut out[row * columns + left..][..width];
                             prefetch(simd.level(), out.as_ptr().wrapping_add(ROWS * columns));
                             store_all::<S, VECTORS>(sums, out);

@@ -146,7 +146,7 @@ impl<'a, const QUADS: usize> Product<'a, QUADS> {
             let block = (index >> block_shift) * width;
             let (scales, zeros) = (&panel.scales[block..][..width], &panel.zeros[block..][..width]);
             prefetch(simd.level(), scales.as_ptr().wrapping_add(AHEAD / 4));
-            for ((totals, sums), run) in totals.iter_mut().zip(sums).zip(runs) {
+            for ((totals, sums), run) in totals.iter_mut().zip(&sums).zip(runs) {
                 for (vector, (total, sum)) in totals.iter_mut().zip(sums).enumerate() {
                     let sum: <D::S as Simd>::f32s = sum.to_float();
                     let centred = load(simd, zeros, vector * lanes).mul_add(run.negated_sum, sum);

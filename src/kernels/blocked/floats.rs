@@ -125,7 +125,7 @@ impl Row<'_> {
                     }
                 }
             }
-            for (vector, (total, sums)) in totals[0].iter_mut().zip(sums).enumerate() {
+            for (vector, (total, sums)) in totals[0].iter_mut().zip(&sums).enumerate() {
                 let mut sum = sums[PLACES - 1];
                 for lower in sums[..PLACES - 1].iter().rev() {
                     sum = sum.mul_add(1.0 / (1 << bits) as f32, *lower);
@@ -149,7 +149,7 @@ pub(super) fn finish<S: Simd, const ROWS: usize>(
 ) {
     let width = VECTORS * S::f32s::LEN;
     epilogue.in_registers(simd, channel, &mut totals);
-    for (totals, row) in totals.into_iter().zip(rows) {
+    for (&totals, row) in totals.iter().zip(rows) {
         if row.len() >= width {
             store_all::<S, VECTORS>(totals, row);
         } else {

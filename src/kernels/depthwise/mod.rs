@@ -183,7 +183,7 @@ impl Depthwise<'_> {
                 }
             }
             self.epilogue.on_vectors(simd, 0, &mut sums);
-            for (pixel, sum) in out.chunks_exact_mut(channels).zip(sums) {
+            for (pixel, sum) in out.chunks_exact_mut(channels).zip(&sums) {
                 pixel.copy_from_slice(&sum.as_slice()[..channels]);
             }
         }
@@ -233,7 +233,7 @@ impl<S: Simd, const SIZE: usize> Slider<'_, S, SIZE> {
             }
         }
         self.at = self.at.wrapping_add(self.channels);
-        for (value, taps) in values.into_iter().zip(&self.taps) {
+        for (value, taps) in values.iter().zip(&self.taps) {
             for output in 0..SIZE {
                 if output * STRIDE <= column {
                     self.sums[output] = value.mul_add(taps[column - output * STRIDE], self.sums[output]);

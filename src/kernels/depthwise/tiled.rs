@@ -47,7 +47,7 @@ impl Depthwise<'_> {
                             }
                         }
                         self.epilogue.on_vectors(simd, channel, &mut sums);
-                        for (pixel, sum) in sums.into_iter().enumerate() {
+                        for (pixel, &sum) in sums.iter().enumerate() {
                             let x = first + pixel * spacing;
                             if x < width.output {
                                 store::<S>(sum, out, x * channels + channel);
@@ -74,7 +74,7 @@ fn add_line<S: Simd, const TAPS: usize>(
         ($($input:literal)*) => {$(
             if $input < PIXELS + TAPS - 1 {
                 let value = load_padded(simd, line, start.wrapping_add(step.wrapping_mul($input)));
-                for (tap, weight) in taps.into_iter().enumerate() {
+                for (tap, &weight) in taps.iter().enumerate() {
                     if let Some(sum) = sums.get_mut(usize::wrapping_sub($input, tap)) {
                         *sum = value.mul_add(weight, *sum);
                     }

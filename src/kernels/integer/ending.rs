@@ -161,7 +161,7 @@ impl<'a, S: Simd> Corrector<'a, S> {
             *sum += load_words(self.simd, values, vector * S::i32s::LEN);
         }
         if let Some(&number) = self.row_numbers.get(row) {
-            for (sum, factors) in sums.iter_mut().zip(self.row_factors) {
+            for (sum, &factors) in sums.iter_mut().zip(&self.row_factors) {
                 *sum -= factors * number;
             }
         }

@@ -211,7 +211,7 @@ impl TileBlock<'_> {
             }
             let sums = multiply::<S, ROWS, VECTORS>(simd, &[run], weights, ahead);
             // Spare rows land on the next tile's place, or in the gap after the last.
-            for (out, sums) in out[..ROWS * VECTORS * lanes].chunks_exact_mut(VECTORS * lanes).zip(sums) {
+            for (out, &sums) in out[..ROWS * VECTORS * lanes].chunks_exact_mut(VECTORS * lanes).zip(&sums) {
                 store_all::<S, VECTORS>(sums, out);
             }
         }
@@ -272,7 +272,7 @@ impl TileBlock<'_> {
                                     *value = load(simd, products, (y * TX + x) * stride + at);
                                 }
                                 let values = transforms::output::<S, TY, MY>(values);
-                                for (row, value) in down.iter_mut().zip(values) {
+                                for (row, &value) in down.iter_mut().zip(&values) {
                                     row[x] = value;
                                 }
                             }
