@@ -66,6 +66,15 @@ impl Cpu {
         Self { threads: Threads::SERIAL, ..*self }
     }
 
+    /// The level for runs of `len` floats. AVX2 stands in for AVX-512 where they would not fill its vectors.
+    fn level_for(&self, len: usize) -> Level {
+        match (self.level, len) {
+            #[cfg(target_arch = "x86_64")]
+            (Level::Avx512(_), ..16) => self.level.as_avx2().map_or(self.level, Level::Avx2),
+            _ => self.level,
+        }
+    }
+
     /// How many floats a vector holds.
     pub fn lanes(&self) -> usize {
         fn of<S: Simd>(_: S) -> usize {

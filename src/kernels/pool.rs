@@ -17,7 +17,7 @@ pub enum Pooling {
 pub fn pool(cpu: &Cpu, kind: Pooling, window: &Window, channels: usize, input: &[f32], out: &mut [f32]) {
     let cost = window.tap_count().saturating_mul(channels / 8 + 4);
     cpu.threads.for_rows(out, channels, cost, |first, out| {
-        dispatch!(cpu.level, simd => match kind {
+        dispatch!(cpu.level_for(channels), simd => match kind {
             Pooling::Max => pixels::<_, true>(simd, window, channels, input, first, out),
             Pooling::Average if window.tap_count() > MAX_RUNNING_DEPTH => long_averages(window, channels, input, first, out),
             Pooling::Average => pixels::<_, false>(simd, window, channels, input, first, out),

@@ -122,7 +122,7 @@ impl<S: Simd> Rounder<S> {
         self.round(a, b).saturating_narrow(self.round(c, d)).cast_unsigned() ^ self.flip
     }
 
-    /// [`Self::narrow`] for values that fit 32-bit integers, which AVX2 can hold to the range as bytes.
+    /// [`Self::narrow`] for values that fit 32-bit integers, which AVX2 and AVX-512 can hold to the range as bytes.
     #[inline(always)]
     pub fn narrow_moderate(&self, vectors: [S::f32s; 4]) -> S::u8s {
         #[cfg(target_arch = "x86_64")]
@@ -135,10 +135,17 @@ impl<S: Simd> Rounder<S> {
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     fn saturate(&self, [a, b, c, d]: [S::f32s; 4]) -> Option<S::i8s> {
-        let Level::Avx2(avx2) = self.simd.level() else { return None };
-        let bytes =
-            x86::round(avx2, [a.as_slice(), b.as_slice(), c.as_slice(), d.as_slice()], self.zero.as_slice());
-        Some(S::i8s::from_slice(self.simd, bytes.as_slice()))
+        let (vectors, zero) =
+            ([a.as_slice(), b.as_slice(), c.as_slice(), d.as_slice()], self.zero.as_slice());
+        match self.simd.level() {
+            Level::Avx2(avx2) => {
+                Some(S::i8s::from_slice(self.simd, x86::round_256(avx2, vectors, zero).as_slice()))
+            }
+            Level::Avx512(avx512) => {
+                Some(S::i8s::from_slice(self.simd, x86::round_512(avx512, vectors, zero).as_slice()))
+            }
+            _ => None,
+        }
     }
 
     #[inline(always)]
@@ -168,18 +175,31 @@ impl<S: Simd> Rounder<S> {
 mod x86 {
     use std::arch::x86_64::*;
 
-    use fearless_simd::{Avx2, f32x8, i8x32, i16x16, kernel, prelude::*};
+    use fearless_simd::{Avx2, Avx512, f32x8, f32x16, i8x32, i8x64, i16x16, i16x32, kernel, prelude::*};
 
     kernel!(
         /// AVX2 narrows within the halves of a vector. Putting them in order is slow, so it is done only once.
         #[inline(always)]
-        pub fn round(avx2: Avx2, vectors: [&[f32]; 4], zero: &[i16]) -> i8x32<Avx2> {
+        pub fn round_256(avx2: Avx2, vectors: [&[f32]; 4], zero: &[i16]) -> i8x32<Avx2> {
             let whole = |at: usize| _mm256_cvtps_epi32(f32x8::from_slice(avx2, vectors[at]).into());
             let zero = i16x16::from_slice(avx2, zero).into();
             let low = _mm256_adds_epi16(_mm256_packs_epi32(whole(0), whole(1)), zero);
             let high = _mm256_adds_epi16(_mm256_packs_epi32(whole(2), whole(3)), zero);
             let order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
             _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), order).simd_into(avx2)
+        }
+    );
+
+    kernel!(
+        /// The same within quarters.
+        #[inline(always)]
+        pub fn round_512(avx512: Avx512, vectors: [&[f32]; 4], zero: &[i16]) -> i8x64<Avx512> {
+            let whole = |at: usize| _mm512_cvtps_epi32(f32x16::from_slice(avx512, vectors[at]).into());
+            let zero = i16x32::from_slice(avx512, zero).into();
+            let low = _mm512_adds_epi16(_mm512_packs_epi32(whole(0), whole(1)), zero);
+            let high = _mm512_adds_epi16(_mm512_packs_epi32(whole(2), whole(3)), zero);
+            let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+            _mm512_permutexvar_epi32(order, _mm512_packs_epi16(low, high)).simd_into(avx512)
         }
     );
 }

@@ -95,7 +95,7 @@ impl Depthwise<'_> {
             _ => self.zeros,
         });
         let lines: SmallVec<[_; 8]> = lines.collect();
-        dispatch!(cpu.level, simd => self.row(simd, &lines, out));
+        dispatch!(cpu.level_for(self.channels), simd => self.row(simd, &lines, out));
         program::apply(cpu.level, self.epilogue.rest, row * out.len(), out);
     }
 
