@@ -10,6 +10,7 @@ import { createRequire } from 'node:module';
 import os from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { renewNotices } from './notices.mjs';
 import { checkProtocol, renewProtocol } from './protocol.mjs';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
@@ -119,3 +120,4 @@ if (process.argv.includes('--protocol')) renewProtocol(built);
 else if (!packageOnly) checkProtocol(built);
 compileTypeScript();
 installAddon(built);
+renewNotices();

@@ -6,6 +6,7 @@ import { createRequire } from 'node:module';
 import os from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { NOTICES } from './notices.mjs';
 
 const script = fileURLToPath(import.meta.url);
 const root = path.dirname(path.dirname(script));
@@ -50,7 +51,7 @@ function platformPackages() {
  */
 export function stageOnnxPackage(folder, { binary } = {}) {
   fs.cpSync(ONNX_PACKAGE, folder, { recursive: true });
-  fs.cpSync(path.join(root, 'LICENSE'), path.join(folder, 'LICENSE'));
+  for (const name of ['LICENSE', NOTICES]) fs.cpSync(path.join(root, name), path.join(folder, name));
 
   // The package's version is onnxruntime-node's. The engine finds its own in the package.json above its dist/.
   const engine = path.join(folder, 'engine');

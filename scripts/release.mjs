@@ -7,6 +7,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { NOTICES } from './notices.mjs';
 import { stageOnnxPackage } from './pack.mjs';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
@@ -84,7 +85,11 @@ if (missing.length > 0) fail(`A release needs these files:\n${missing.join('\n')
 
 fs.mkdirSync(out, { recursive: true });
 for (const platform of platforms) {
-  const files = { [platform.main]: path.join(binaries, platform.main), LICENSE: path.join(root, 'LICENSE') };
+  const files = {
+    [platform.main]: path.join(binaries, platform.main),
+    LICENSE: path.join(root, 'LICENSE'),
+    [NOTICES]: path.join(root, NOTICES),
+  };
   pack(withFiles({ ...platform, version: main.version }, files), out);
 }
 const optionalDependencies = Object.fromEntries(platforms.map(({ name }) => [name, main.version]));

@@ -55,6 +55,13 @@ test('the tarball of onnxruntime-tenon', async (t) => {
     assert(Object.values(packages).every(({ hasInstallScript }) => !hasInstallScript));
   });
 
+  await t.test('has the licences of the crates in its binary, and of no others', () => {
+    const notices = fs.readFileSync(app.path('node_modules/onnxruntime-node/THIRD_PARTY_NOTICES'), 'utf8');
+    for (const crate of ['napi', 'rusty_av1d', 'zune-core'])
+      assert.match(notices, RegExp(`^${crate} \\d`, 'm'));
+    assert.doesNotMatch(notices, /^(jpeg-encoder|napi-build|syn) \d/m);
+  });
+
   await t.test("has onnxruntime-node's version and exports, through require and import", () => {
     const [required, imported, ...versions] = printed(`
       const versions = [ort.env.versions.node, require('onnxruntime-node/package.json').version, ort.tenon.info().version];

@@ -23,6 +23,10 @@ test('the packed files', async (t) => {
   const app = path.join(installed, '..', '..');
   const appRequire = createRequire(path.join(app, 'index.js'));
 
+  await t.test("have the licences of the binary's crates", () => {
+    assert.match(fs.readFileSync(path.join(installed, 'THIRD_PARTY_NOTICES'), 'utf8'), /dav1d authors/);
+  });
+
   await t.test('have each released module, with its names', () => {
     for (const [name, words] of Object.entries(released.values)) {
       const exported = appRequire(`tfjs-tenon/${name}`);

@@ -37,6 +37,8 @@ async function checkRelease(t, env) {
     .readdirSync(app.path('node_modules'), { recursive: true })
     .filter((file) => file.endsWith('.node'));
   assert.deepEqual(binaries, [path.join(`tfjs-tenon-${platformName()}`, addonFileName())]);
+  const notices = app.path('node_modules', path.dirname(binaries[0]), 'THIRD_PARTY_NOTICES');
+  assert.match(fs.readFileSync(notices, 'utf8'), /^rusty_av1d .*\n\nCopyright .* dav1d authors$/m);
   job.check(app.runFile('job.js', job.program()));
 }
 
