@@ -15,7 +15,7 @@ from pathlib import Path
 
 import onnx
 import torch
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from transformers import AutoModelForImageClassification, AutoModelForSequenceClassification, AutoTokenizer
 
 CHAT_FILES = {"int4": "model_q4.onnx", "fp32": "model.onnx"}
@@ -23,9 +23,11 @@ HEAD_SIZE = 64
 VIT_SETTINGS = {"feature_extractor_type": "ViTFeatureExtractor", "size": {"height": 224, "width": 224}}
 
 
-def fetch(name: str, folder: Path) -> Path:
+def fetch(name: str, extra_files: list[str], folder: Path) -> Path:
     """Copies a model's settings into the folder, and gives the place of its checkpoint."""
-    checkpoint = Path(snapshot_download(name, allow_patterns=["*.json", "vocab.txt", "model.safetensors"]))
+    # By name, since a mirror of the hub may not list a model's files.
+    paths = [hf_hub_download(name, file) for file in ["config.json", "model.safetensors", *extra_files]]
+    checkpoint = Path(paths[0]).parent
     (folder / "onnx").mkdir(parents=True, exist_ok=True)
     for settings in checkpoint.glob("*.json"):
         shutil.copyfile(settings, folder / settings.name)
@@ -45,7 +47,8 @@ def as_published(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def chat(folder: Path) -> None:
-    checkpoint = fetch("HuggingFaceTB/SmolLM2-135M-Instruct", folder)
+    files = ["generation_config.json", "tokenizer.json", "tokenizer_config.json"]
+    checkpoint = fetch("HuggingFaceTB/SmolLM2-135M-Instruct", files, folder)
     builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "--execution_provider", "cpu"]
     for precision, file in CHAT_FILES.items():
         with tempfile.TemporaryDirectory() as scratch:
@@ -72,7 +75,8 @@ def export(
 
 
 def sentiment(folder: Path) -> None:
-    checkpoint = fetch("distilbert/distilbert-base-uncased-finetuned-sst-2-english", folder)
+    files = ["tokenizer_config.json", "vocab.txt"]
+    checkpoint = fetch("distilbert/distilbert-base-uncased-finetuned-sst-2-english", files, folder)
     tokenizer = AutoTokenizer.from_pretrained(checkpoint)
     tokenizer.save_pretrained(folder)
     tokens = tokenizer(["Two texts", "that differ in their length"], padding=True, return_tensors="pt")
@@ -86,7 +90,8 @@ def sentiment(folder: Path) -> None:
 
 
 def vit(folder: Path) -> None:
-    model = AutoModelForImageClassification.from_pretrained(fetch("google/vit-base-patch16-224", folder))
+    checkpoint = fetch("google/vit-base-patch16-224", ["preprocessor_config.json"], folder)
+    model = AutoModelForImageClassification.from_pretrained(checkpoint)
     export(model, {"pixel_values": torch.zeros(1, 3, 224, 224)}, {0: "batch"}, folder)
     # The checkpoint's settings are older than what transformers.js reads.
     settings = folder / "preprocessor_config.json"
