@@ -4,7 +4,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::curves::sigmoid;
+use super::curves::{erf, sigmoid};
 use super::math::{Binary, Unary, clamp, map_vectors};
 use super::program::{Operand, Step};
 
@@ -14,6 +14,8 @@ pub enum Gate {
     Sigmoid,
     /// Hard swish: `x * (clamp(x * slope + shift) * scale)`.
     Ramp { slope: f32, shift: f32, range: [f32; 2], scale: f32 },
+    /// Twice GELU: `x * (erf(x * number) + 1)`, or with `x / number`.
+    Erf { number: f32, divides: bool },
 }
 
 impl Gate {
@@ -26,6 +28,12 @@ impl Gate {
                 #[inline(always)]
                 |x| sigmoid(simd, x) * x,
             ),
+            Self::Erf { number, divides } => map_vectors(
+                simd,
+                values,
+                #[inline(always)]
+                |x| (erf(simd, if divides { x / number } else { x * number }) + 1.0) * x,
+            ),
             Self::Ramp { slope, shift, range, scale } => {
                 values.iter_mut().for_each(|x| *x *= clamp(*x * slope + shift, range) * scale);
             }
@@ -35,25 +43,36 @@ impl Gate {
     /// The gate that the steps start with, and how many of them it stands for.
     fn leading(steps: &[Step]) -> Option<(Self, usize)> {
         let (&Step::Save(slot), mut rest) = steps.split_first()? else { return None };
-        let gate = if let [Step::Unary(Unary::Sigmoid), after @ ..] = rest {
-            rest = after;
-            Self::Sigmoid
-        } else {
-            let slope = take_scalar(&mut rest, Binary::Mul).unwrap_or(1.0);
-            let shift = take_scalar(&mut rest, Binary::Add)?;
-            let &Step::Clamp(range) = rest.split_off_first()? else { return None };
-            let scale = take_scalar(&mut rest, Binary::Mul).unwrap_or(1.0);
-            Self::Ramp { slope, shift, range, scale }
-        };
+        let gate = match *rest {
+            [Step::Unary(Unary::Sigmoid), ..] => rest.split_off_first().map(|_| Self::Sigmoid),
+            [_, Step::Unary(Unary::Erf), ..] => Self::take_erf(&mut rest),
+            _ => Self::take_ramp(&mut rest),
+        }?;
         let product = rest.split_off_first()?;
         let is_gate = matches!(product, Step::Binary { op: Binary::Mul, .. }) && product.reads(slot);
         let is_read_again = rest.iter().any(|step| step.reads(slot));
         (is_gate && !is_read_again).then_some((gate, steps.len() - rest.len()))
     }
+
+    fn take_erf(steps: &mut &[Step]) -> Option<Self> {
+        let divisor = take_scalar(steps, Binary::Div);
+        let number = divisor.or_else(|| take_scalar(steps, Binary::Mul))?;
+        steps.split_off_first();
+        (take_scalar(steps, Binary::Add)? == 1.0).then_some(Self::Erf { number, divides: divisor.is_some() })
+    }
+
+    fn take_ramp(steps: &mut &[Step]) -> Option<Self> {
+        let slope = take_scalar(steps, Binary::Mul).unwrap_or(1.0);
+        let shift = take_scalar(steps, Binary::Add)?;
+        let &Step::Clamp(range) = steps.split_off_first()? else { return None };
+        let scale = take_scalar(steps, Binary::Mul).unwrap_or(1.0);
+        Some(Self::Ramp { slope, shift, range, scale })
+    }
 }
 
 fn take_scalar(steps: &mut &[Step], wanted: Binary) -> Option<f32> {
     match *steps.first()? {
+        Step::Binary { op: Binary::Div, reversed: true, .. } => None,
         Step::Binary { op, other: Operand::Scalar(scalar), .. } if op == wanted => {
             steps.split_off_first();
             Some(scalar)
@@ -86,7 +105,13 @@ mod tests {
         let plus = |term| with(Binary::Add, Operand::Scalar(term));
         let saved = |op| with(op, Operand::Slot(0));
         let (save, sigmoid) = (|| Step::Save(0), || Step::Unary(Unary::Sigmoid));
+        let erf = || Step::Unary(Unary::Erf);
+        let over = |reversed| Step::Binary { op: Binary::Div, other: Operand::Scalar(1.4), reversed };
         vec![
+            (vec![save(), over(false), erf(), plus(1.0), saved(Binary::Mul), times(0.5)], 2),
+            (vec![save(), times(0.7), erf(), plus(1.0), saved(Binary::Mul)], 1),
+            (vec![save(), over(true), erf(), plus(1.0), saved(Binary::Mul)], 5),
+            (vec![save(), times(0.7), erf(), plus(2.0), saved(Binary::Mul)], 5),
             (vec![save(), sigmoid(), saved(Binary::Mul)], 1),
             (vec![save(), times(0.2), plus(0.5), Step::Clamp([0.0, 1.0]), saved(Binary::Mul)], 1),
             (vec![save(), plus(3.0), Step::Clamp([0.0, 6.0]), times(0.17), saved(Binary::Mul)], 1),

@@ -143,7 +143,8 @@ impl Step<'_> {
 
 /// About how many cycles the steps take for 8 values.
 pub fn cost(steps: &[Step]) -> usize {
-    let is_curve = |step: &Step| matches!(step, Step::Unary(_) | Step::Gate(Gate::Sigmoid));
+    let is_curve =
+        |step: &Step| matches!(step, Step::Unary(_) | Step::Gate(Gate::Sigmoid | Gate::Erf { .. }));
     steps.iter().map(|step| if is_curve(step) { 10 } else { 2 }).sum()
 }
 

@@ -76,16 +76,20 @@ impl<T: Pod + Send + Sync> Transposition<'_, T> {
         let mut rest = &mut rows_of(&mut out)[..];
         for (corner, height) in self.bands(top, rest.len(), BAND) {
             let band = rest.split_off_mut(..height).expect("a row for each");
-            let source = &self.source[corner + left * self.step..];
-            let done = match size_of::<T>() == 4 && height >= SIDE {
-                true => fill_squares(level, cast_slice(source), self.step, band),
-                false => 0,
-            };
-            for (y, row) in band.iter_mut().enumerate() {
-                for (x, out) in row.iter_mut().enumerate().skip(done) {
-                    *out = source[y + x * self.step];
-                }
-            }
+            fill_band(level, &self.source[corner + left * self.step..], self.step, band);
+        }
+    }
+}
+
+/// Fills rows that start at neighbouring elements of the source, and have their own `step` apart.
+pub(super) fn fill_band<T: Pod>(level: Level, source: &[T], step: usize, band: &mut [&mut [T]]) {
+    let done = match size_of::<T>() == 4 && band.len() >= SIDE {
+        true => fill_squares(level, cast_slice(source), step, band),
+        false => 0,
+    };
+    for (y, row) in band.iter_mut().enumerate() {
+        for (x, out) in row.iter_mut().enumerate().skip(done) {
+            *out = source[y + x * step];
         }
     }
 }
