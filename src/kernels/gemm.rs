@@ -16,7 +16,6 @@ use super::one_row::{self, RowProduct};
 use super::panels::Packed;
 pub use super::panels::Panels;
 use super::program::{self, Step};
-use super::scratch::Scratch;
 use super::series::{self, Series, SeriesProduct};
 use super::{Cpu, DEPTH_BLOCK, MAX_RUNNING_DEPTH, half, load, prefetch, store_all};
 use crate::parallel::Threads;
@@ -171,22 +170,8 @@ impl Product<'_> {
     }
 
     fn run_with_steps(&self, level: Level, block: Share, steps: &[Step]) {
-        let (depth, width) = (self.panels.depth, self.panels.width());
-        let strip = || Scratch::new(block.out.ncols().next_multiple_of(width) * depth);
-        let mut expanded;
-        let packed = match self.packed {
-            Packed::Floats(all) => &all[block.left * depth..],
-            Packed::Halves(all) => {
-                expanded = strip();
-                half::widen(level, &all[block.left * depth..], &mut expanded);
-                &expanded
-            }
-            Packed::Compact(all) => {
-                expanded = strip();
-                all.expand(level, block.left / width, &mut expanded);
-                &expanded
-            }
-        };
+        let mut expanded = None;
+        let packed = self.packed.floats(level, self.panels, block.left, block.out.ncols(), &mut expanded);
         dispatch!(level, simd => self.block(simd, block, packed, steps));
     }
 
@@ -266,7 +251,14 @@ impl Product<'_> {
         Some(tiles * tile_rows)
     }
 
-    fn finish(&self, level: Level, steps: &[Step], top: usize, left: usize, mut out: ArrayViewMut2<f32>) {
+    pub(super) fn finish(
+        &self,
+        level: Level,
+        steps: &[Step],
+        top: usize,
+        left: usize,
+        mut out: ArrayViewMut2<f32>,
+    ) {
         let start = |row: usize| self.start + row * self.panels.columns + left;
         if let Some(whole_rows) = out.as_slice_mut() {
             return program::apply(level, steps, start(top), whole_rows);

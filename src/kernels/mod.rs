@@ -5,6 +5,8 @@
 //! Arrays of vectors are walked by reference. An iterator that owns 512-bit vectors is not optimised away: it moves
 //! them through the stack in pieces, which can take as long as the arithmetic.
 
+#[cfg(target_arch = "x86_64")]
+mod amx;
 pub mod attention;
 pub mod blocked;
 mod curves;
@@ -31,13 +33,14 @@ pub mod sample;
 mod scratch;
 mod series;
 pub mod softmax;
+pub mod split;
 pub mod standardize;
 mod transpose;
 pub mod window;
 pub mod winograd;
 
 use fearless_simd::{Level, prelude::*};
-use ndarray::ArrayViewMut2;
+use ndarray::{ArrayViewMut2, Axis};
 
 use crate::parallel::Threads;
 
@@ -133,6 +136,23 @@ fn rows_of<'a, T>(block: &'a mut ArrayViewMut2<T>) -> Vec<&'a mut [T]> {
     let mut rows = Vec::with_capacity(count);
     rows.extend(block.outer_iter_mut().filter_map(|row| row.into_slice()));
     rows
+}
+
+/// Cuts a view along an axis into at most `count` even pieces of whole units, each with where it starts.
+fn pieces<T>(
+    view: ArrayViewMut2<T>,
+    axis: Axis,
+    unit: usize,
+    count: usize,
+) -> impl Iterator<Item = (usize, ArrayViewMut2<T>)> {
+    let (total, mut rest) = (view.len_of(axis), Some(view));
+    let (units, count) = (total.div_ceil(unit), count.min(total.div_ceil(unit)));
+    let start = move |piece: usize| (units * piece / count * unit).min(total);
+    (0..count).filter_map(move |number| {
+        let (piece, after) = rest.take()?.split_at(axis, start(number + 1) - start(number));
+        rest = Some(after);
+        Some((start(number), piece))
+    })
 }
 
 /// Where the vectors that cover `len` values start. The last overlaps its neighbour, so `len >= lanes`.

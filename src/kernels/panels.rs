@@ -3,10 +3,14 @@
 use bytemuck::Pod;
 use fearless_simd::Level;
 use half::f16;
+use smallvec::SmallVec;
 
 use super::Cpu;
 use super::gemm::{MAX_TILE_ROWS, SHORT_TILE_ROWS};
+use super::half::widen;
 use super::machine::registers;
+use super::scratch::Scratch;
+use super::transpose::{BAND, fill_band};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Order {
@@ -112,15 +116,23 @@ impl Panels {
         cpu.threads.for_rows(out, depth * width, depth * width, |first, out| {
             for (index, panel) in (first..).zip(out.chunks_exact_mut(depth * width)) {
                 let (matrix, left) = (index / panels, index % panels * width);
-                for (k, row) in panel.chunks_exact_mut(width).enumerate() {
-                    let values = &source[row_start(matrix, k) + left * step..];
-                    let (row, padding) = row.split_at_mut(width.min(self.columns - left));
-                    match step {
-                        1 => row.copy_from_slice(&values[..row.len()]),
-                        _ => row.iter_mut().enumerate().for_each(|(x, out)| *out = values[x * step]),
+                let count = width.min(self.columns - left);
+                if count < width {
+                    panel.fill(T::zeroed());
+                }
+                let start = |k: usize| row_start(matrix, k) + left * step;
+                for (top, band) in (0..).step_by(BAND).zip(panel.chunks_mut(BAND * width)) {
+                    let mut rows: SmallVec<[_; BAND]> =
+                        band.chunks_exact_mut(width).map(|row| &mut row[..count]).collect();
+                    if step != 1 && (1..rows.len()).all(|row| start(top + row) == start(top) + row) {
+                        fill_band(cpu.level, &source[start(top)..], step, &mut rows);
+                        continue;
                     }
-                    if !padding.is_empty() {
-                        padding.fill(T::zeroed());
+                    for (k, row) in (top..).zip(rows) {
+                        match step {
+                            1 => row.copy_from_slice(&source[start(k)..][..count]),
+                            _ => fill_band(cpu.level, &source[start(k)..], step, &mut [row]),
+                        }
                     }
                 }
             }
@@ -140,4 +152,24 @@ pub enum Packed<'a> {
     Floats(&'a [f32]),
     Halves(&'a [f16]),
     Compact(&'a dyn Compact),
+}
+
+impl<'a> Packed<'a> {
+    /// The panels from column `left` on, as floats. If they must be expanded, it is only for `count` columns.
+    pub(super) fn floats(
+        self,
+        level: Level,
+        panels: Panels,
+        left: usize,
+        count: usize,
+        room: &'a mut Option<Scratch<f32>>,
+    ) -> &'a [f32] {
+        let (start, len) = (left * panels.depth, count.next_multiple_of(panels.width()) * panels.depth);
+        match self {
+            Self::Floats(all) => return &all[start..],
+            Self::Halves(all) => widen(level, &all[start..], room.insert(Scratch::new(len))),
+            Self::Compact(all) => all.expand(level, left / panels.width(), room.insert(Scratch::new(len))),
+        }
+        room.as_deref().expect("just filled")
+    }
 }

@@ -16,11 +16,14 @@ use crate::kernels::grouped::{self, Grouped};
 use crate::kernels::panels::Packed;
 use crate::kernels::patches::Patches;
 use crate::kernels::program::{self, Step};
+use crate::kernels::split::Unit;
 use crate::kernels::window::Window;
 use crate::kernels::winograd::{self, Winograd};
 
 /// Winograd's algorithm needs its filter as floats. A larger float16 filter does without it, and stays 16-bit.
 const MAX_TRANSFORMED_HALVES: usize = 3 * 3 * 128 * 128;
+/// The pixels in a line that repay splitting all the weights for the matrix unit.
+const MIN_SPLIT_LINE: usize = 64;
 
 /// `filter` is `[..window, input channels, output channels]`.
 pub fn conv(cx: &dyn Context, x: &Tensor, filter: &Tensor, sliding: &Sliding) -> Result<Tensor> {
@@ -54,7 +57,9 @@ pub(super) fn convolve(
     let channels = x.shape()[x.rank() - 1];
     let shape = output_shape(&window, x.rank(), columns);
     let panels = Panels::new(&cx.device().cpu, window.tap_count() * channels, columns);
-    let direct = Conv { window, channels, panels };
+    let unit =
+        Unit::for_product(&cx.device().cpu, window.batch.saturating_mul(window.output_pixels()), panels);
+    let direct = Conv { window, channels, panels, unit };
     let stays_half = filter.dtype() == DType::F16 && filter.len() > MAX_TRANSFORMED_HALVES;
     let plan = Winograd::choose(&cx.device().cpu, &window, channels, columns)
         .filter(|_| order == Order::RowMajor && !stays_half);
@@ -75,6 +80,7 @@ struct Conv {
     window: Window,
     channels: usize,
     panels: Panels,
+    unit: Unit,
 }
 
 impl Producer for Conv {
@@ -90,7 +96,8 @@ impl Producer for Conv {
 
     fn as_source(&self) -> Option<&dyn StreamSource> {
         // Every few lines pass over all the weights.
-        (4 * self.panels.packed_len() <= block_bytes()).then_some(self)
+        let has_enough_rows = self.unit == Unit::Vector || self.window.axes[2].output >= MIN_SPLIT_LINE;
+        (has_enough_rows && 4 * self.panels.packed_len() <= block_bytes()).then_some(self)
     }
 }
 
@@ -129,14 +136,14 @@ impl Conv {
         start: usize,
         out: &mut [f32],
     ) {
-        let &Self { window, channels, panels } = self;
+        let &Self { window, channels, panels, unit } = self;
         let first = start / panels.columns;
         let rows: &dyn Rows = if self.is_dense() {
             &Dense { values: &image.of()[first * channels..], depth: channels }
         } else {
             &Patches::new(image.of(), window, channels, zeros).starting_at(first)
         };
-        Product { rows, panels, packed: packed.as_packed(0), epilogue, start }.run(cpu, out);
+        unit.run(&Product { rows, panels, packed: packed.as_packed(0), epilogue, start }, cpu, out);
     }
 }
 
@@ -205,7 +212,7 @@ pub(super) fn convolve_groups(
 ) -> Result<Tensor> {
     let panels = Panels::new(&cx.device().cpu, window.tap_count() * used, columns);
     let packed = pack(cx, filter, panels, groups, Order::Interleaved)?;
-    let op = GroupedConv { groups, each: Conv { window, channels: used, panels } };
+    let op = GroupedConv { groups, each: Conv { window, channels: used, panels, unit: Unit::Vector } };
     let shape = output_shape(&window, x.rank(), groups * columns);
     cx.apply(op, &[&float(cx, x)?, &packed], &shape, DType::F32)
 }
@@ -220,7 +227,7 @@ impl Producer for GroupedConv {
     fn produce(&self, Work { cpu, inputs, out, .. }: Work, steps: &[Step]) -> Result<()> {
         /// All groups pass over this many pixels while they are in cache: four tiles of six rows, or three of eight.
         const BAND: usize = 24;
-        let Self { groups, each: Conv { window, channels, panels } } = *self;
+        let Self { groups, each: Conv { window, channels, panels, .. } } = *self;
         let (zeros, row_len) = (vec![0.0; window.axes[2].size * groups * channels], groups * panels.columns);
         let patches = Patches::new(inputs[0].of(), window, groups * channels, &zeros);
         let mut epilogue = Epilogue::new(steps, row_len);

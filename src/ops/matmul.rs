@@ -11,6 +11,7 @@ use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{Dense, Panels, Product};
 use crate::kernels::layout::Layout;
 use crate::kernels::program::Step;
+use crate::kernels::split::Unit;
 use crate::tensor::{element_count, with_number};
 
 /// The sizes of a product of the matrices in the last two axes. The other axes broadcast.
@@ -71,8 +72,14 @@ pub fn matmul(
     }
     let order = if transpose_b { Order::Transposed } else { Order::RowMajor };
     let packed = pack(cx, b, panels, count, order)?;
+    // A product for each head may become part of an attention op, which gives the bits of the vectors.
+    let matrices: usize = batch.iter().product();
+    let unit = match b_batch.is_empty() || matrices == 1 {
+        true => Unit::for_product(&cx.device().cpu, matrices * rows, panels),
+        false => Unit::Vector,
+    };
     let batches = (count > 1).then(|| [a_batch, b_batch].map(|side| Layout::broadcast(&side, &batch)));
-    cx.apply(MatMul { rows, panels, batches }, &[&left, &packed], &shape, DType::F32)
+    cx.apply(MatMul { rows, panels, unit, batches }, &[&left, &packed], &shape, DType::F32)
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -153,18 +160,19 @@ fn multiply_exactly<T: Number>(
 pub struct MatMul {
     pub rows: usize,
     pub panels: Panels,
+    pub unit: Unit,
     /// Which matrix of each side goes into each product. With one right side, all rows form one product.
     pub batches: Option<[Layout; 2]>,
 }
 
 impl Producer for MatMul {
     fn produce(&self, Work { cpu, inputs, out, .. }: Work, steps: &[Step]) -> Result<()> {
-        let (&Self { rows, panels, .. }, out) = (self, out.of::<f32>());
+        let (&Self { rows, panels, unit, .. }, out) = (self, out.of::<f32>());
         let epilogue = &Epilogue::new(steps, panels.columns);
         let multiply = |cpu, [left, right]: [usize; 2], start, out: &mut [f32]| {
             let rows = &Dense { values: &inputs[0].of()[left * rows * panels.depth..], depth: panels.depth };
             let packed = inputs[1].as_packed(right * panels.packed_len());
-            Product { rows, panels, packed, epilogue, start }.run(cpu, out);
+            unit.run(&Product { rows, panels, packed, epilogue, start }, cpu, out);
         };
         let Some(batches) = &self.batches else {
             multiply(cpu, [0, 0], 0, out);

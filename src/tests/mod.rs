@@ -5,11 +5,13 @@ mod blocked;
 mod convolution;
 mod elementwise;
 mod integers;
+mod matrix_unit;
 mod movement;
 mod products;
 mod windows;
 
 use fastrand::Rng;
+use fearless_simd::Level;
 
 use crate::engine::{Deferral, Engine};
 use crate::kernels::integer::Dots;
@@ -37,14 +39,18 @@ fn for_each_case_on_engine(seeds: u64, case: impl Fn(&Engine, &mut Rng) -> (Tens
 
 /// [`for_each_case`] with every set of dot-product instructions that each level can use here.
 fn for_each_integer_case(seeds: u64, case: impl Fn(&dyn Context, &mut Rng) -> (Tensor, Array)) {
-    let all = simd_levels().into_iter().flat_map(|(name, level)| {
-        let cpu = move |dots| Cpu { level, dots, threads: Threads::SERIAL };
-        Dots::all(level)
-            .into_iter()
-            .enumerate()
-            .map(move |(number, dots)| (format!("{name} #{number}"), cpu(dots)))
-    });
+    let all = simd_levels().into_iter().flat_map(cpus_with);
     for_each_case_on(all, seeds, |engine, rng| case(engine, rng));
+}
+
+fn cpus_with((name, level): (&str, Level)) -> impl Iterator<Item = (String, Cpu)> {
+    let cpus = Dots::all(level).into_iter().map(move |dots| Cpu { level, dots, threads: Threads::SERIAL });
+    cpus.enumerate().map(move |(number, cpu)| (format!("{name} #{number}"), cpu))
+}
+
+/// The best level, with and without a matrix unit if it has one.
+fn best_cpus() -> impl Iterator<Item = (String, Cpu)> {
+    cpus_with(simd_levels().pop().expect("never empty"))
 }
 
 fn for_each_case_on(

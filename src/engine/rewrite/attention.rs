@@ -12,6 +12,7 @@ use super::unused::remove_unused;
 use crate::engine::listing::{Listing, Reference, Shaped};
 use crate::kernels::attention::{Matrices, Sizes};
 use crate::kernels::layout::Layout;
+use crate::kernels::split::Unit;
 use crate::ops::Instruction;
 use crate::ops::attention::{Adjustment, Attention};
 use crate::ops::chain::{Chain, Link, Map, Origin};
@@ -175,7 +176,8 @@ impl<'a> Search<'a> {
 
     /// What a product's right side is packed from, as matrices with the depth down their columns.
     fn right_side(&self, product: &Listed, heads: usize) -> Option<(Reference, Matrices)> {
-        let MatMul { panels, batches, .. } = product.op.downcast()?;
+        // Attention gives the bits of the vectors.
+        let MatMul { panels, batches, unit: Unit::Vector, .. } = product.op.downcast()? else { return None };
         let packing = self.listing.private_source(&product.inputs[1])?;
         let picks =
             batches.as_ref().map_or_else(|| Layout::new(0, &[heads], &[0]), |[_, right]| right.clone());

@@ -4,6 +4,8 @@ use fearless_simd::{Level, prelude::*};
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use super::extensions;
+#[cfg(target_arch = "x86_64")]
+use crate::kernels::amx::{self, Amx};
 
 pub type Words<D> = <<D as Dot>::S as Simd>::i32s;
 
@@ -183,6 +185,9 @@ pub enum Dots {
     HalfVnni(extensions::HalfVnni),
     #[cfg(target_arch = "x86_64")]
     Avx512(fearless_simd::Avx512),
+    /// AVX-512 does what is too small for the matrix unit.
+    #[cfg(target_arch = "x86_64")]
+    Amx(Amx),
     #[cfg(target_arch = "aarch64")]
     Neon(fearless_simd::Neon),
     #[cfg(target_arch = "aarch64")]
@@ -205,6 +210,11 @@ macro_rules! with_dot {
             $crate::kernels::integer::Dots::HalfVnni($dot) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::kernels::integer::Dots::Avx512($dot) => $body,
+            #[cfg(target_arch = "x86_64")]
+            $crate::kernels::integer::Dots::Amx(amx) => {
+                let $dot = amx.simd();
+                $body
+            }
             #[cfg(target_arch = "aarch64")]
             $crate::kernels::integer::Dots::Neon($dot) => $body,
             #[cfg(target_arch = "aarch64")]
@@ -220,7 +230,7 @@ impl Dots {
     #[cfg(target_arch = "x86_64")]
     pub fn all(level: Level) -> Vec<Self> {
         let all = match level {
-            Level::Avx512(avx512) => vec![Some(Self::Avx512(avx512))],
+            Level::Avx512(avx512) => vec![Some(Self::Avx512(avx512)), Amx::detect(avx512).map(Self::Amx)],
             Level::Avx2(avx2) => vec![
                 Some(Self::Avx2(avx2)),
                 extensions::HalfVnni::detect(avx2).map(Self::HalfVnni),
@@ -248,9 +258,18 @@ impl Dots {
 
     pub fn traits(self) -> Traits {
         fn of<D: Dot>(_: D) -> Traits {
-            Traits { tile_rows: D::TILE_ROWS, is_left_signed: D::IS_LEFT_SIGNED, saturates: D::SATURATES }
+            Traits {
+                tile_rows: D::TILE_ROWS,
+                is_left_signed: D::IS_LEFT_SIGNED,
+                saturates: D::SATURATES,
+                has_matrix_unit: false,
+            }
         }
-        with_dot!(self, dot => of(dot))
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Amx(amx) => Traits { tile_rows: amx::TILE_LINES, has_matrix_unit: true, ..of(amx.simd()) },
+            _ => with_dot!(self, dot => of(dot)),
+        }
     }
 }
 
@@ -260,4 +279,5 @@ pub struct Traits {
     pub tile_rows: usize,
     pub is_left_signed: bool,
     pub saturates: bool,
+    pub has_matrix_unit: bool,
 }

@@ -7,6 +7,8 @@ pub(super) mod dots;
 mod ending;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod extensions;
+#[cfg(target_arch = "x86_64")]
+mod matrix;
 mod product;
 mod quads;
 mod rows;

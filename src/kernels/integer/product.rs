@@ -6,13 +6,13 @@ use ndarray::{ArrayViewMut2, Axis};
 use super::ending::{Ending, Sums};
 use super::quads::Quads;
 use super::rows::{self, ByteRows, OVERRUN};
-use super::tile::{self, Band};
+use super::tile::{Band, Multiplier};
 use crate::kernels::layout::Layout;
 use crate::kernels::scratch::Scratch;
-use crate::kernels::{Cpu, rows_of};
+use crate::kernels::{Cpu, pieces, rows_of};
 use crate::parallel::Threads;
 
-/// A multiple of every tile's height.
+/// A multiple of the height of every tile in vector registers.
 const MIN_BAND_ROWS: usize = 24;
 const MAX_BAND_ROWS: usize = 8 * MIN_BAND_ROWS;
 /// A band's rows and outputs stay in L1. The taller it is, the less each panel's setting up counts.
@@ -101,7 +101,7 @@ impl Product<'_> {
 
     fn fill(&self, cpu: &Cpu, Share { top, group, left, out }: Share) {
         let (rows, tile_rows) = (out.nrows(), cpu.dots.traits().tile_rows);
-        let bands = (rows / self.band_rows()).max(1);
+        let bands = (rows / self.band_rows().max(tile_rows)).max(1);
         let height = (rows.div_ceil(tile_rows).div_ceil(bands) * tile_rows).min(rows);
         let mut gathered = Scratch::new(height * 4 * self.quads.steps() + OVERRUN);
         let mut sums = Scratch::new(height * self.quads.width());
@@ -129,9 +129,10 @@ impl Product<'_> {
 
         let count = out.ncols() / ending.element_size();
         let mut lines = rows_of(&mut out);
+        let mut multiplier = Multiplier::new(cpu.dots, band);
         for (number, column) in (first_panel..).zip((0..count).step_by(width)) {
             let (panel, channel) = (quads.panel(self.packed, number), first_channel + column);
-            tile::multiply(cpu.dots, band, &panel, sums);
+            multiplier.multiply(band, &panel, sums);
             let per_column = (panel.column_sums, zero);
             let per_row = row_sums.as_deref().map(|row_sums| (&self.right_zeros[channel..], row_sums));
             let sums = Sums { values: sums, channel, per_column, per_row };
@@ -175,21 +176,4 @@ impl Product<'_> {
             self.ending.finish_stretch(level, start(row), values);
         }
     }
-}
-
-/// Cuts a view along an axis into at most `count` even pieces of whole units, each with where it starts.
-fn pieces(
-    view: ArrayViewMut2<u8>,
-    axis: Axis,
-    unit: usize,
-    count: usize,
-) -> impl Iterator<Item = (usize, ArrayViewMut2<u8>)> {
-    let (total, mut rest) = (view.len_of(axis), Some(view));
-    let (units, count) = (total.div_ceil(unit), count.min(total.div_ceil(unit)));
-    let start = move |piece: usize| (units * piece / count * unit).min(total);
-    (0..count).filter_map(move |number| {
-        let (piece, after) = rest.take()?.split_at(axis, start(number + 1) - start(number));
-        rest = Some(after);
-        Some((start(number), piece))
-    })
 }

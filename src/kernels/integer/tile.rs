@@ -3,6 +3,8 @@
 use fearless_simd::prelude::*;
 
 use super::dots::{Dot, Dots, EVEN_BYTES, Words, with_dot};
+#[cfg(target_arch = "x86_64")]
+use super::matrix::MatrixUnit;
 use super::quads::{CLASSES, COUPLES, Panel, Steps, VECTORS};
 use crate::kernels::prefetch;
 
@@ -17,12 +19,31 @@ pub struct Band<'a> {
 type Tile<D, const ROWS: usize> = [[Words<D>; VECTORS]; ROWS];
 type Rows<'a, const ROWS: usize> = [&'a [[u8; 4]]; ROWS];
 
-/// Writes a panel's width of sums for each row. Meanwhile it fetches the next panel.
-pub fn multiply(dots: Dots, band: Band, panel: &Panel, sums: &mut [i32]) {
-    if band.steps == 0 {
-        return sums.fill(0);
+/// What multiplies one band.
+pub enum Multiplier {
+    Vectors(Dots),
+    #[cfg(target_arch = "x86_64")]
+    Matrix(MatrixUnit),
+}
+
+impl Multiplier {
+    pub fn new(dots: Dots, #[cfg_attr(not(target_arch = "x86_64"), expect(unused))] band: Band) -> Self {
+        match dots {
+            #[cfg(target_arch = "x86_64")]
+            Dots::Amx(amx) => MatrixUnit::for_band(amx, band).map_or(Self::Vectors(dots), Self::Matrix),
+            _ => Self::Vectors(dots),
+        }
     }
-    with_dot!(dots, dot => multiply_with(dot, band, panel, sums));
+
+    /// Writes a panel's width of sums for each row. Meanwhile it fetches the next panel.
+    pub fn multiply(&mut self, band: Band, panel: &Panel, sums: &mut [i32]) {
+        match self {
+            Self::Vectors(_) if band.steps == 0 => sums.fill(0),
+            Self::Vectors(dots) => with_dot!(*dots, dot => multiply_with(dot, band, panel, sums)),
+            #[cfg(target_arch = "x86_64")]
+            Self::Matrix(unit) => unit.multiply(band, panel, sums),
+        }
+    }
 }
 
 fn multiply_with<D: Dot>(dot: D, band: Band, panel: &Panel, sums: &mut [i32]) {

@@ -8,6 +8,7 @@ use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{Dense, Product};
 use crate::kernels::panels::{Order, Packed, Panels};
 use crate::kernels::program::Step;
+use crate::kernels::split::Unit;
 use crate::ops::cast::integers;
 use crate::ops::op::Producer;
 use crate::ops::pack::pack;
@@ -182,7 +183,8 @@ impl Producer for BlockedProduct {
             multiply_few_rows(cpu, values, weights, epilogue, out.of());
         } else {
             let (rows, panels) = (&Dense { values, depth }, Panels::wide(cpu, depth, columns));
-            Product { rows, panels, packed: Packed::Compact(weights), epilogue, start: 0 }.run(cpu, out.of());
+            let product = Product { rows, panels, packed: Packed::Compact(weights), epilogue, start: 0 };
+            Unit::for_product(cpu, values.len() / depth.max(1), panels).run(&product, cpu, out.of());
         }
         Ok(())
     }
