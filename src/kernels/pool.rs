@@ -47,33 +47,48 @@ fn pixels<S: Simd, const MAX: bool>(
     first: usize,
     out: &mut [f32],
 ) {
-    let mut taps = Vec::new();
-    for (pixel, out) in window.pixels_from(first).zip(out.chunks_exact_mut(channels)) {
+    let (mut taps, mut done) = (Vec::new(), 0);
+    let (total, step) = (out.len() / channels, window.axes[2].stride * channels);
+    while done < total {
+        // Along a row, clear of the padding, each window's taps are those of the first, moved on.
+        let pixel = window.pixels_from(first + done).next().expect("endless");
+        let count = window.inner_stretch(pixel).clamp(1, total - done);
         taps.clear();
-        window.for_taps(pixel, |_, at| taps.push(&input[at * channels..][..channels]));
-        match channels / S::f32s::LEN {
-            4.. => vectors::<S, MAX, 4>(simd, &taps, out),
-            1.. => vectors::<S, MAX, 1>(simd, &taps, out),
-            0 => {
-                for (channel, out) in out.iter_mut().enumerate() {
-                    let values = taps.iter().map(|tap| tap[channel]);
-                    *out = match MAX {
-                        true => values.fold(f32::NEG_INFINITY, f32::max),
-                        false => values.sum::<f32>() / taps.len().max(1) as f32,
-                    };
-                }
+        window.for_taps(pixel, |_, at| taps.push(&input[at * channels..]));
+        for (number, out) in out[done * channels..].chunks_exact_mut(channels).take(count).enumerate() {
+            match channels / S::f32s::LEN {
+                4.. => vectors::<S, MAX, 4>(simd, &taps, number * step, out),
+                1.. => vectors::<S, MAX, 1>(simd, &taps, number * step, out),
+                0 => scalars::<MAX>(&taps, number * step, out),
             }
         }
+        done += count;
     }
 }
 
 #[inline(always)]
-fn vectors<S: Simd, const MAX: bool, const N: usize>(simd: S, taps: &[&[f32]], out: &mut [f32]) {
+fn scalars<const MAX: bool>(taps: &[&[f32]], start: usize, out: &mut [f32]) {
+    for (at, out) in (start..).zip(out) {
+        let values = taps.iter().map(|tap| tap[at]);
+        *out = match MAX {
+            true => values.fold(f32::NEG_INFINITY, f32::max),
+            false => values.sum::<f32>() / taps.len().max(1) as f32,
+        };
+    }
+}
+
+#[inline(always)]
+fn vectors<S: Simd, const MAX: bool, const N: usize>(
+    simd: S,
+    taps: &[&[f32]],
+    start: usize,
+    out: &mut [f32],
+) {
     let lanes = S::f32s::LEN;
     for channel in vector_starts(out.len(), N * lanes) {
         let mut results = [S::f32s::splat(simd, if MAX { f32::NEG_INFINITY } else { 0.0 }); N];
         for tap in taps {
-            let values = &tap[channel..][..N * lanes];
+            let values = &tap[start + channel..][..N * lanes];
             for (vector, result) in results.iter_mut().enumerate() {
                 let value = load(simd, values, vector * lanes);
                 *result = if MAX { value.simd_gt(*result).select(value, *result) } else { *result + value };

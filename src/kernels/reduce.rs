@@ -1,6 +1,8 @@
 //! Reduces the middle axis of an `[outer, len, inner]` array.
 
-use fearless_simd::dispatch;
+use std::ops::Range;
+
+use fearless_simd::{Level, dispatch};
 
 use super::Cpu;
 
@@ -8,6 +10,10 @@ use super::Cpu;
 const LANES: usize = 16;
 /// How many columns are carried down the rows at once.
 const STRIP: usize = 256;
+/// Many rows with few results, as in the mean of an image, are cut into so many bands, whatever the threads.
+const BANDS: usize = 8;
+const MIN_BANDED_ROWS: usize = 16 * BANDS;
+const MAX_BANDED_RESULTS: usize = 4096;
 
 /// An associative way to combine values, in an accumulator that may be wider than they are.
 pub struct Fold<A, Widen, Combine> {
@@ -44,7 +50,7 @@ pub fn fold_row<T: Copy, A: Copy>(fold: &Fold<A, impl Fn(T) -> A, impl Fn(A, A) 
     tail.iter().fold(result, |result, &value| combine(result, widen(value)))
 }
 
-pub fn reduce<T: Copy + Send + Sync, A: Copy + Sync>(
+pub fn reduce<T: Copy + Send + Sync, A: Copy + Send + Sync>(
     cpu: &Cpu,
     [_, len, inner]: [usize; 3],
     fold: &Fold<A, impl Fn(T) -> A + Sync, impl Fn(A, A) -> A + Sync>,
@@ -59,6 +65,21 @@ pub fn reduce<T: Copy + Send + Sync, A: Copy + Sync>(
             });
         });
     }
+    if len >= MIN_BANDED_ROWS && out.len() <= MAX_BANDED_RESULTS {
+        // Each thread reads the rows that it has just written, where by columns it would read everyone's.
+        let mut partials = vec![fold.identity; BANDS * out.len()];
+        cpu.threads.for_rows(&mut partials, inner, len / BANDS * inner / 4, |first, partials| {
+            for (band, results) in (first..).zip(partials.chunks_exact_mut(inner)) {
+                let rows = band * len / BANDS..(band + 1) * len / BANDS;
+                fold_columns(cpu.level, fold, input, inner, rows, results);
+            }
+        });
+        for (at, out) in out.iter_mut().enumerate() {
+            let bands = partials[at / inner * BANDS * inner + at % inner..].iter().step_by(inner).take(BANDS);
+            *out = finish(bands.copied().fold(fold.identity, &fold.combine));
+        }
+        return;
+    }
     cpu.threads.for_rows(out, LANES, len * LANES / 4 + LANES, |first, mut rest| {
         let mut position = first * LANES;
         while !rest.is_empty() {
@@ -66,13 +87,26 @@ pub fn reduce<T: Copy + Send + Sync, A: Copy + Sync>(
             let out;
             (out, rest) = rest.split_at_mut(STRIP.min(inner - column).min(rest.len()));
             let results = &mut [fold.identity; STRIP][..out.len()];
-            dispatch!(cpu.level, _simd => for row in outer * len..(outer + 1) * len {
-                for (result, &value) in results.iter_mut().zip(&input[row * inner + column..]) {
-                    *result = (fold.combine)(*result, (fold.widen)(value));
-                }
-            });
+            fold_columns(cpu.level, fold, &input[column..], inner, outer * len..(outer + 1) * len, results);
             out.iter_mut().zip(results).for_each(|(out, result)| *out = finish(*result));
             position += out.len();
+        }
+    });
+}
+
+/// Combines the start of each of some rows with `results`.
+#[inline(never)]
+fn fold_columns<T: Copy, A: Copy>(
+    level: Level,
+    fold: &Fold<A, impl Fn(T) -> A, impl Fn(A, A) -> A>,
+    input: &[T],
+    row_len: usize,
+    rows: Range<usize>,
+    results: &mut [A],
+) {
+    dispatch!(level, _simd => for row in rows {
+        for (result, &value) in results.iter_mut().zip(&input[row * row_len..]) {
+            *result = (fold.combine)(*result, (fold.widen)(value));
         }
     });
 }

@@ -34,32 +34,41 @@ impl Op for TopK {
             with_number!(inputs[0].dtype, T => sort_rows::<T>(inputs[0].of(), len, k, out.of()));
             return Ok(());
         }
-        // As integers, floats are in order once the negative ones are flipped. Zeros must tie.
         let is_float = inputs[0].dtype == DType::F32;
-        let rank = move |bits: i32| if is_float && bits < 0 { i32::MIN - bits } else { bits };
         cpu.threads.for_rows(out.of::<i32>(), k, 8 * len, |first, out| {
-            let mut keys = Vec::new();
-            for (out, row) in out.chunks_exact_mut(k).zip(inputs[0].of::<i32>().chunks_exact(len).skip(first))
-            {
+            let (mut keys, rows) = (Vec::new(), inputs[0].of::<i32>().chunks_exact(len).skip(first));
+            for (out, row) in out.chunks_exact_mut(k).zip(rows) {
                 keys.clear();
-                // Pruning now and then gives a bar that most values of a long row fail at one comparison.
-                let mut bar = i64::MAX;
-                for (&bits, index) in row.iter().zip(0..) {
-                    let key = i64::from(!rank(bits)) << 32 | index;
-                    if key < bar {
-                        keys.push(key);
-                        if keys.len() > 2 * k + 256 {
-                            bar = *keys.select_nth_unstable(k).1;
-                            keys.truncate(k);
-                        }
-                    }
-                }
+                collect_candidates(row, is_float, k, &mut keys);
                 keys.select_nth_unstable(k - 1);
                 keys[..k].sort_unstable();
                 out.iter_mut().zip(&keys).for_each(|(out, &key)| *out = key as i32);
             }
         });
         Ok(())
+    }
+}
+
+/// Gathers keys among which the `k` lowest are those of the largest values. A key's lower half is an index.
+fn collect_candidates(row: &[i32], is_float: bool, k: usize, keys: &mut Vec<i64>) {
+    const GROUP: usize = 32;
+    // As integers, floats are in order once the negative ones are flipped. Zeros must tie.
+    let rank = |bits: i32| !if is_float && bits < 0 { i32::MIN - bits } else { bits };
+    // Pruning now and then gives a bar that most groups of a long row fail together.
+    let mut bar = None;
+    for (group, first) in row.chunks(GROUP).zip((0..).step_by(GROUP)) {
+        if bar.is_some_and(|bar| group.iter().fold(true, |all, &bits| all & (rank(bits) >= bar))) {
+            continue;
+        }
+        for (rank, index) in group.iter().map(|&bits| rank(bits)).zip(first..) {
+            if bar.is_none_or(|bar| rank < bar) {
+                keys.push(i64::from(rank) << 32 | index);
+            }
+        }
+        if keys.len() > 2 * k + 256 {
+            bar = Some((*keys.select_nth_unstable(k).1 >> 32) as i32);
+            keys.truncate(k);
+        }
     }
 }
 

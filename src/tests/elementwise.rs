@@ -3,6 +3,7 @@ use crate::kernels::math::{Binary, Unary};
 use crate::ops::elementwise::{binary, broadcast_shapes, unary};
 use crate::ops::normalize::softmax;
 use crate::ops::reduce::{Reduction, reduce};
+use crate::ops::search::top_k;
 
 fn or_nan(a: f64, b: f64, result: f64) -> f64 {
     if a.is_nan() || b.is_nan() { f64::NAN } else { result }
@@ -104,7 +105,7 @@ fn reductions() {
         let shape = [
             rng.usize(1..4),
             pick(rng, &AWKWARD),
-            pick(rng, &[1, 5]),
+            pick(rng, &[1, 5, 11]),
             pick(rng, &AWKWARD) * pick(rng, &[1, 9]),
         ];
         let (x, op) = (
@@ -127,6 +128,23 @@ fn reductions() {
             }
         });
         (reduce(cx, op, &x.tensor(cx), &axes, true).unwrap(), expected.within_sum_of(65))
+    });
+}
+
+#[test]
+fn the_largest_of_long_rows() {
+    for_each_case(12, |cx, rng| {
+        let (len, k, levels) = (rng.usize(300..3000), pick(rng, &[1, 7, 100]), pick(rng, &[2, 40, 100_000]));
+        // Few levels make many ties, and a slope keeps raising the bar.
+        let slope = pick(rng, &[0, 1]);
+        let x = Array::from_fn(&[2, len], |at| (rng.i32(-levels..levels) + slope * at[1] as i32 / 8).into());
+        let orders = [0, 1].map(|row| {
+            let mut order: Vec<_> = (0..len).collect();
+            order.sort_by(|&a, &b| x.at(&[row, b]).total_cmp(&x.at(&[row, a])));
+            order
+        });
+        let [_, indices] = top_k(cx, &x.tensor(cx), k).unwrap();
+        (indices, Array::from_fn(&[2, k], |at| orders[at[0]][at[1]] as f64).within(0.0))
     });
 }
 

@@ -8,6 +8,7 @@ use super::plan::{SEGMENT_TAPS, VECTORS, Winograd};
 use super::transforms;
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{MAX_TILE_ROWS, multiply, tile_heights};
+use crate::kernels::machine::registers;
 use crate::kernels::window::Window;
 use crate::kernels::{load, store, store_all, vector_starts};
 
@@ -219,6 +220,7 @@ impl TileBlock<'_> {
         simd.vectorize(
             #[inline(always)]
             || {
+                let has_room = const { registers(S::f32s::LEN) == 32 };
                 let matrices = inputs
                     .chunks_exact(inputs.len() / positions)
                     .zip(weights.chunks_exact(weights.len() / positions));
@@ -226,13 +228,15 @@ impl TileBlock<'_> {
                     matrices.zip(out.chunks_exact_mut(out.len() / positions)).enumerate()
                 {
                     let weights = &weights[..depth * width];
-                    for (index, (top, count)) in tile_heights(tiles, 6).enumerate() {
+                    for (index, (top, count)) in tile_heights(tiles, if has_room { 8 } else { 6 }).enumerate()
+                    {
                         let ahead = match index {
                             0 | 1 => ahead(position, index),
                             _ => inputs.as_ptr_range().end,
                         };
                         let (inputs, out) = (&inputs[top * depth..], &mut out[top * width..]);
                         match count {
+                            7.. if has_room => rows::<S, 8>(simd, inputs, weights, count, ahead, out),
                             5.. => rows::<S, 6>(simd, inputs, weights, count, ahead, out),
                             _ => rows::<S, 4>(simd, inputs, weights, count, ahead, out),
                         }

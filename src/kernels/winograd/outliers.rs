@@ -33,9 +33,16 @@ impl TileBlock<'_> {
         for channel in vector_starts(self.plan.channels, S::f32s::LEN) {
             // Four sums hide the latency of one.
             let mut squares = [zero; 4];
-            for (index, pixel) in pixels.iter().enumerate() {
+            let (groups, rest) = pixels.as_chunks::<4>();
+            for group in groups {
+                for (sum, pixel) in squares.iter_mut().zip(group) {
+                    let values = load::<S>(simd, pixel, channel);
+                    *sum = values.mul_add(values, *sum);
+                }
+            }
+            for pixel in rest {
                 let values = load::<S>(simd, pixel, channel);
-                squares[index % 4] = values.mul_add(values, squares[index % 4]);
+                squares[0] = values.mul_add(values, squares[0]);
             }
             let sum = (squares[0] + squares[1]) + (squares[2] + squares[3]);
             total = sum.mul_add(load::<S>(simd, self.channel_weights, channel), total);
