@@ -10,7 +10,7 @@ import { createRequire } from 'node:module';
 import os from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { renewNotices } from './notices.mjs';
+import { NOTICES, renewNotices } from './notices.mjs';
 import { checkProtocol, renewProtocol } from './protocol.mjs';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
@@ -120,4 +120,9 @@ if (process.argv.includes('--protocol')) renewProtocol(built);
 else if (!packageOnly) checkProtocol(built);
 compileTypeScript();
 installAddon(built);
-renewNotices();
+try {
+  renewNotices();
+} catch (error) {
+  // It reads the crates of every platform, which an offline build may lack. Only packing needs the file.
+  console.error(`Could not write ${NOTICES}: ${error}`);
+}

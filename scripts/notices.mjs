@@ -47,10 +47,12 @@ function linkedCrates() {
 /** @type {(crate: Crate) => string[]} */
 function licenceTexts({ manifest_path, license, authors }) {
   const folder = path.dirname(manifest_path);
-  const entries = fs.readdirSync(folder, { withFileTypes: true });
-  let names = entries
-    .filter((entry) => entry.isFile() && LICENCE_FILE.test(entry.name))
-    .map(({ name }) => name);
+  const isFile = (/** @type {string} */ name) => fs.statSync(path.join(folder, name)).isFile();
+  /** @type {(name: string) => string[]} */
+  const filesOf = (name) =>
+    isFile(name) ? [name] : fs.readdirSync(path.join(folder, name)).map((file) => path.join(name, file));
+  const entries = fs.readdirSync(folder).filter((name) => LICENCE_FILE.test(name));
+  let names = entries.flatMap(filesOf);
   if (names.length === 0)
     return [[`Published under ${license}, without a licence file.`, ...authors].join('\n')];
   // Given the choice, Tenon takes MIT, whose text is a tenth as long.
