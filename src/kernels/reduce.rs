@@ -53,6 +53,7 @@ pub fn fold_row<T: Copy, A: Copy>(fold: &Fold<A, impl Fn(T) -> A, impl Fn(A, A) 
 pub fn reduce<T: Copy + Send + Sync, A: Copy + Send + Sync>(
     cpu: &Cpu,
     [_, len, inner]: [usize; 3],
+    allows_bands: bool,
     fold: &Fold<A, impl Fn(T) -> A + Sync, impl Fn(A, A) -> A + Sync>,
     finish: impl Fn(A) -> T + Sync,
     input: &[T],
@@ -65,7 +66,7 @@ pub fn reduce<T: Copy + Send + Sync, A: Copy + Send + Sync>(
             });
         });
     }
-    if len >= MIN_BANDED_ROWS && out.len() <= MAX_BANDED_RESULTS {
+    if allows_bands && len >= MIN_BANDED_ROWS && out.len() <= MAX_BANDED_RESULTS {
         // Each thread reads the rows that it has just written, where by columns it would read everyone's.
         let mut partials = vec![fold.identity; BANDS * out.len()];
         cpu.threads.for_rows(&mut partials, inner, len / BANDS * inner / 4, |first, partials| {

@@ -72,6 +72,8 @@ impl Op for Reduce {
     fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
         use Reduction::{All, Max, Mean, Min, Prod, Sum};
         let &Self { op, sizes } = self;
+        // One band's product could overflow before it meets another's zero.
+        let allows_bands = op != Prod;
         macro_rules! fold {
             ($T:ty, $identity:expr, $combine:expr) => {
                 fold!($T, $identity, $combine, |result| result)
@@ -80,6 +82,7 @@ impl Op for Reduce {
                 kernel::reduce::<$T, _>(
                     cpu,
                     sizes,
+                    allows_bands,
                     &Fold::new($identity, |x: $T| x.into(), $combine),
                     $finish,
                     inputs[0].of(),

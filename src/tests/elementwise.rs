@@ -132,6 +132,14 @@ fn reductions() {
 }
 
 #[test]
+fn a_product_down_many_rows_stays_zero_after_a_zero() {
+    for_each_case(1, |cx, _| {
+        let x = Array::from_fn(&[1024, 2], |at| if at[0] == 0 { 0.0 } else { 1000.0 });
+        (reduce(cx, Reduction::Prod, &x.tensor(cx), &[0], false).unwrap(), Array::from_fn(&[2], |_| 0.0))
+    });
+}
+
+#[test]
 fn the_largest_of_long_rows() {
     for_each_case(12, |cx, rng| {
         let (len, k, levels) = (rng.usize(300..3000), pick(rng, &[1, 7, 100]), pick(rng, &[2, 40, 100_000]));
