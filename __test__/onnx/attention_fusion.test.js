@@ -125,29 +125,54 @@ function feedsFor({ groups = HEADS, hasBlindQuery }, { queries, keys, size }) {
   };
 }
 
+/** Also checks the answers, against onnxruntime's and those of the separate ops. */
+async function passesAtEachLevel(t, bytes, feeds) {
+  const [expected, session] = [await onnxruntimeAnswer(bytes, feeds), await open(t, bytes)];
+  const [settings, passes] = [tenon.configure(), []];
+  try {
+    for (const simd of tenon.info().availableSimd) {
+      tenon.configure({ simd, defer: false, threads: 1 });
+      const separate = await session.run(feeds);
+      tenon.configure({ defer: true, threads: 3 });
+      const before = runtime.session.fusionCounts().passes;
+      const fused = await session.run(feeds);
+      passes.push(runtime.session.fusionCounts().passes - before - 3);
+
+      assertOutputs(fused, expected);
+      for (const output of Object.keys(fused)) assertSameBits(fused[output], separate[output]);
+    }
+  } finally {
+    tenon.configure(settings);
+  }
+  return new Set(passes);
+}
+
 for (const [name, spelling] of Object.entries(SPELLINGS)) {
   test(name, async (t) => {
-    const settings = tenon.configure();
-    t.after(() => tenon.configure(settings));
     for (const sizes of name.startsWith('BERT') ? SIZES : SIZES.slice(0, 4)) {
       const feeds = feedsFor(spelling, sizes);
       const bytes = model(spelling.nodes(sizes), { inputs: feeds, outputs: spelling.outputs });
-      const [expected, session] = [await onnxruntimeAnswer(bytes, feeds), await open(t, bytes)];
-      for (const simd of tenon.info().availableSimd) {
-        tenon.configure({ simd, defer: false, threads: 1 });
-        const separate = await session.run(feeds);
-        tenon.configure({ defer: true, threads: 3 });
-        const before = runtime.session.fusionCounts().passes;
-        const fused = await session.run(feeds);
-        const passes = runtime.session.fusionCounts().passes - before - 3;
-
-        assertOutputs(fused, expected);
-        for (const output of Object.keys(fused)) assertSameBits(fused[output], separate[output]);
-        if (sizes.queries > 1) assert.equal(passes, spelling.passes ?? 1, JSON.stringify(sizes));
-      }
+      const passes = await passesAtEachLevel(t, bytes, feeds);
+      if (sizes.queries > 1) assert.deepEqual(passes, new Set([spelling.passes ?? 1]), JSON.stringify(sizes));
     }
   });
 }
+
+test('one head that is wide enough for a matrix unit', async (t) => {
+  const feeds = {
+    q: randomFloats([1, 300, 256], { seed: 1 }),
+    k: randomFloats([1, 256, 700], { seed: 2 }),
+    v: randomFloats([1, 700, 256], { seed: 3 }),
+  };
+  const nodes = [
+    ...Object.keys(feeds).map((name) => node('Neg', [name], `${name}_projected`)),
+    node('MatMul', ['q_projected', 'k_projected'], 'products'),
+    node('Div', ['products', float(16)], 'scaled'),
+    node('Softmax', ['scaled'], 'weights'),
+    node('MatMul', ['weights', 'v_projected']),
+  ];
+  assert.deepEqual(await passesAtEachLevel(t, model(nodes, { inputs: feeds }), feeds), new Set([1]));
+});
 
 test('the scores are never stored', async (t) => {
   const sizes = { queries: 1000, keys: 1000, size: 8 };

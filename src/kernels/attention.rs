@@ -15,10 +15,13 @@ use super::layout::Layout;
 use super::panels::Packed;
 use super::series::Series;
 use super::softmax::{divide, exponentiate, largest};
+use super::split::Unit;
 use super::{Cpu, DEPTH_BLOCK, MAX_RUNNING_DEPTH, load, store_all};
 
 /// Whole tiles of either height. Their scores for 1,500 keys take 144 KB of a 512 KB L2 cache.
-const BLOCK_ROWS: usize = 24;
+pub const BLOCK_ROWS: usize = 24;
+/// For the matrix unit, each block splits the keys and the values again.
+const SPLIT_BLOCK_ROWS: usize = 4 * BLOCK_ROWS;
 /// Packing a head's keys and values takes as long as a dozen queries do, so a share has many more than that.
 const MIN_SHARE_ROWS: usize = 5 * BLOCK_ROWS;
 const MAX_LANES: usize = 16;
@@ -100,6 +103,8 @@ pub type Sight<'a> = &'a (dyn Fn(usize, usize) -> Range<usize> + Sync);
 
 pub struct Attention<'a> {
     pub sizes: Sizes,
+    /// For the two products. The matrix unit needs more than [`BLOCK_ROWS`] queries, and no `sight`.
+    pub units: [Unit; 2],
     /// Its rows are unbroken.
     pub queries: Side<'a>,
     pub keys: Side<'a>,
@@ -158,7 +163,7 @@ impl Attention<'_> {
             return depth * cpu.lanes() + sharing * queries * keys;
         }
         let [of_keys, of_values] = self.panels(cpu);
-        of_keys.packed_len() + of_values.packed_len() + queries.min(BLOCK_ROWS) * keys
+        of_keys.packed_len() + of_values.packed_len() + queries.min(self.block_rows()) * keys
     }
 
     pub fn fill(&self, cpu: &Cpu, share: Share, scratch: &mut [f32]) {
@@ -175,6 +180,10 @@ impl Attention<'_> {
         let is_unbroken = |side: Side| side.matrices.column_step == 1;
         let suits_values = self.values.is_none_or(|values| is_unbroken(values) && width >= cpu.lanes());
         queries <= BLOCK_ROWS && depth <= MAX_RUNNING_DEPTH && is_unbroken(self.keys) && suits_values
+    }
+
+    fn block_rows(&self) -> usize {
+        if self.units.contains(&Unit::Matrix) { SPLIT_BLOCK_ROWS } else { BLOCK_ROWS }
     }
 
     fn panels(&self, cpu: &Cpu) -> [Panels; 2] {
@@ -203,17 +212,17 @@ impl Attention<'_> {
 
         for (head, mut out) in (first_head..).zip(outs) {
             let queries = self.queries.of_head(head, depth);
-            let blocks = out.axis_chunks_iter_mut(Axis(0), BLOCK_ROWS);
-            for (top, mut out) in (top..).step_by(BLOCK_ROWS).zip(blocks) {
+            let blocks = out.axis_chunks_iter_mut(Axis(0), self.block_rows());
+            for (top, mut out) in (top..).step_by(self.block_rows()).zip(blocks) {
                 let rows = out.nrows();
                 let (scores, reach) = (&mut scores[..rows * keys], self.visible(head, top + rows - 1).end);
                 let block = ArrayViewMut2::from_shape((rows, keys), &mut *scores).expect("whole rows");
                 let seen = block.split_at(Axis(1), reach).0;
-                multiply_by_strips(cpu.level, &queries, top, key_panels, packed_keys, seen);
+                multiply_by_strips(cpu, self.units[0], &queries, top, key_panels, packed_keys, seen);
                 self.weigh(cpu.level, head, top, scores);
                 if self.values.is_some() {
                     let weights = Spaced { values: scores, step: keys, len: reach };
-                    multiply_by_strips(cpu.level, &weights, 0, value_panels, packed_values, out);
+                    multiply_by_strips(cpu, self.units[1], &weights, 0, value_panels, packed_values, out);
                 } else {
                     copy_rows(scores, &mut out);
                 }
@@ -275,7 +284,8 @@ impl Attention<'_> {
 
 /// All rows pass over a strip of panels while that is in cache.
 fn multiply_by_strips(
-    level: Level,
+    cpu: &Cpu,
+    unit: Unit,
     rows: &Spaced,
     top: usize,
     panels: Panels,
@@ -283,11 +293,15 @@ fn multiply_by_strips(
     mut out: ArrayViewMut2<f32>,
 ) {
     let panel_bytes = panels.depth * panels.width() * size_of::<f32>();
-    let strip_width = (block_bytes() / 2 / panel_bytes).max(1) * panels.width();
+    let strip_width = match unit {
+        Unit::Vector => (block_bytes() / 2 / panel_bytes).max(1) * panels.width(),
+        // It cuts its own.
+        Unit::Matrix => panels.columns,
+    };
     let epilogue = &Epilogue::new(&[], 0);
     for (left, out) in (0..).step_by(strip_width).zip(out.axis_chunks_iter_mut(Axis(1), strip_width)) {
         let packed = Packed::Floats(&packed[left * panels.depth..]);
-        Product { rows, panels, packed, epilogue, start: 0 }.run_part(level, top, 0, out);
+        unit.run_rows(&Product { rows, panels, packed, epilogue, start: 0 }, cpu, top, out);
     }
 }
 

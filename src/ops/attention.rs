@@ -13,6 +13,7 @@ use crate::kernels::attention::{self as kernel, Matrices, Side, Sizes};
 use crate::kernels::layout::{Layout, dense_strides};
 use crate::kernels::math::{Binary, Unary};
 use crate::kernels::program;
+use crate::kernels::split::Unit;
 use crate::parallel::Threads;
 use crate::tensor::element_count;
 
@@ -136,6 +137,7 @@ pub fn attend(
             sharing,
             interleaving,
         },
+        units: [Unit::Vector; 2],
         queries: queries.matrices(1),
         keys: keys.matrices(sharing),
         values: values.map(|values| values.matrices(sharing)),
@@ -239,6 +241,7 @@ impl Adjustment {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Attention {
     pub sizes: Sizes,
+    pub units: [Unit; 2],
     pub queries: Matrices,
     pub keys: Matrices,
     pub values: Option<Matrices>,
@@ -266,6 +269,7 @@ impl Op for Attention {
         });
         let attention = kernel::Attention {
             sizes: self.sizes,
+            units: self.units,
             queries: Side { matrices: &self.queries, values: inputs[0].of() },
             keys: Side { matrices: &self.keys, values: inputs[1].of() },
             values: self.values.as_ref().map(|matrices| Side { matrices, values: inputs[2].of() }),

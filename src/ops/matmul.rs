@@ -72,7 +72,7 @@ pub fn matmul(
     }
     let order = if transpose_b { Order::Transposed } else { Order::RowMajor };
     let packed = pack(cx, b, panels, count, order)?;
-    // A product for each head may become part of an attention op, which gives the bits of the vectors.
+    // A product for each head is too narrow to gain from the matrix unit.
     let matrices: usize = batch.iter().product();
     let unit = match b_batch.is_empty() || matrices == 1 {
         true => Unit::for_product(&cx.device().cpu, matrices * rows, panels),

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::counters::Counters;
 use super::unused::remove_unused;
 use crate::engine::listing::{Listing, Reference, Shaped};
-use crate::kernels::attention::{Matrices, Sizes};
+use crate::kernels::attention::{BLOCK_ROWS, Matrices, Sizes};
 use crate::kernels::layout::Layout;
 use crate::kernels::split::Unit;
 use crate::ops::Instruction;
@@ -66,6 +66,7 @@ struct Tail<'a> {
     stages: Vec<Stage<'a>>,
     line: usize,
     width: usize,
+    unit: Unit,
     values: (Reference, Matrices),
 }
 
@@ -87,8 +88,9 @@ impl<'a> Search<'a> {
         let (key_input, key_columns) = self.right_side(first, heads)?;
         let mut inputs = Inputs::from([query_input, key_input]);
         let (mut line, mut values, mut later_stages) = (softmax, None, Vec::new());
+        let mut units = [product.unit, Unit::Vector];
         if let Some(tail) = self.on_to_product(softmax, sizes) {
-            sizes.width = tail.width;
+            (sizes.width, units[1]) = (tail.width, tail.unit);
             (line, sizes.interleaving) = self.joining(tail.line, sizes).unwrap_or((tail.line, 1));
             inputs.push(tail.values.0);
             (values, later_stages) = (Some(tail.values.1), tail.stages);
@@ -97,6 +99,7 @@ impl<'a> Search<'a> {
             .map(|stages| stages.into_iter().map(|stage| self.adjustment(stage, &mut inputs)).collect());
         let op = Attention {
             sizes,
+            units,
             queries: query_rows,
             keys: transposed(key_columns),
             values,
@@ -132,11 +135,11 @@ impl<'a> Search<'a> {
             if value.is_observed || value.uses != 1 + usize::from(self.replaces_nans((reader, at))) {
                 return None;
             }
-            if let Some(MatMul { rows, panels, .. }) = reader.op.downcast() {
+            if let Some(MatMul { rows, panels, unit, .. }) = reader.op.downcast() {
                 let fits = (at, *rows, panels.depth) == (0, sizes.queries, sizes.keys)
                     && reader.output_len() == sizes.heads * rows * panels.columns;
                 let values = self.right_side(reader, sizes.heads).filter(|_| fits)?;
-                return Some(Tail { stages, line: next, width: panels.columns, values });
+                return Some(Tail { stages, line: next, width: panels.columns, unit: *unit, values });
             }
             stages.push(can_adjust(reader, at).then_some((reader, at))?);
             line = next;
@@ -176,8 +179,11 @@ impl<'a> Search<'a> {
 
     /// What a product's right side is packed from, as matrices with the depth down their columns.
     fn right_side(&self, product: &Listed, heads: usize) -> Option<(Reference, Matrices)> {
-        // Attention gives the bits of the vectors.
-        let MatMul { panels, batches, unit: Unit::Vector, .. } = product.op.downcast()? else { return None };
+        let MatMul { rows, panels, unit, batches } = product.op.downcast()?;
+        // Many heads with a few queries each are one product for the matrix unit, but would be many here.
+        if *unit == Unit::Matrix && *rows <= BLOCK_ROWS {
+            return None;
+        }
         let packing = self.listing.private_source(&product.inputs[1])?;
         let picks =
             batches.as_ref().map_or_else(|| Layout::new(0, &[heads], &[0]), |[_, right]| right.clone());

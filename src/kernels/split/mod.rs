@@ -1,13 +1,17 @@
-//! Products of floats on a matrix unit that multiplies only bfloat16, with no loss of precision.
+//! Products of floats on a matrix unit that multiplies only bfloat16, at the precision of floats.
 //!
 //! A float has 24 significant bits and a bfloat16 has 8, so each float is the exact sum of three of them. Of the
-//! nine products of two floats' parts, the three smallest come to less than one rounding, and are left out.
-//! The unit does the other six in half the time that vectors take for one.
+//! nine products of two floats' parts, the three smallest come to two roundings at worst, and are left out.
+//! The unit does the other six in half the time that vectors take for one, and rounds its sums less often.
+//!
+//! It takes subnormal parts for zero, so values below about 1e-33 lose digits.
 
 #[cfg(target_arch = "x86_64")]
 mod parts;
 #[cfg(target_arch = "x86_64")]
 mod product;
+
+use ndarray::ArrayViewMut2;
 
 use super::gemm::{Panels, Product};
 use super::{Cpu, MAX_RUNNING_DEPTH};
@@ -42,10 +46,19 @@ impl Unit {
     }
 
     pub fn run(self, product: &Product, cpu: &Cpu, out: &mut [f32]) {
+        if self == Self::Vector {
+            return product.run(cpu, out);
+        }
+        let shape = (out.len() / product.panels.columns, product.panels.columns);
+        self.run_rows(product, cpu, 0, ArrayViewMut2::from_shape(shape, out).expect("whole rows"));
+    }
+
+    /// Fills the rows from `top` on.
+    pub fn run_rows(self, product: &Product, cpu: &Cpu, top: usize, out: ArrayViewMut2<f32>) {
         match (self, cpu.dots) {
             #[cfg(target_arch = "x86_64")]
-            (Self::Matrix, super::integer::Dots::Amx(amx)) => product::run(amx, product, cpu, out),
-            _ => product.run(cpu, out),
+            (Self::Matrix, super::integer::Dots::Amx(amx)) => product::run(amx, product, cpu, top, out),
+            _ => product.run_part(cpu.level, top, 0, out),
         }
     }
 }

@@ -6,7 +6,7 @@ use ndarray::{ArrayViewMut2, Axis};
 use super::parts::{CHUNK, PART_WORDS, PanelSplitter, Part, Parts, split_rows};
 use super::{Cut, MAX_SHARE_COLUMNS};
 use crate::kernels::amx::{Amx, BLOCK, TILE_LINES, Tiles};
-use crate::kernels::gemm::{self, MAX_TILE_ROWS, Panels, Product, block_bytes};
+use crate::kernels::gemm::{self, MAX_TILE_ROWS, Product, block_bytes};
 use crate::kernels::panels::Packed;
 use crate::kernels::scratch::Scratch;
 use crate::kernels::{Cpu, load, pieces, program, rows_of, store_all};
@@ -19,9 +19,9 @@ const HALF_SUMS: usize = TILE_LINES * BLOCK;
 /// Which part of the left goes with which of the right. From one pair to the next, one side stays in its tiles.
 const PAIRS: [[usize; 2]; 6] = [[0, 2], [0, 1], [1, 1], [1, 0], [0, 0], [2, 0]];
 
-pub fn run(amx: Amx, product: &Product, cpu: &Cpu, out: &mut [f32]) {
-    let Panels { depth, columns, .. } = product.panels;
-    let rows = out.len() / columns;
+/// Fills the rows from `top` on.
+pub fn run(amx: Amx, product: &Product, cpu: &Cpu, top: usize, out: ArrayViewMut2<f32>) {
+    let (depth, (rows, columns)) = (product.panels.depth, out.dim());
     if rows == 0 {
         return;
     }
@@ -33,8 +33,8 @@ pub fn run(amx: Amx, product: &Product, cpu: &Cpu, out: &mut [f32]) {
     };
     let Cut { bands, strips, .. } = Cut::best(rows, columns, most_columns, threads);
 
-    let matrix = ArrayViewMut2::from_shape((rows, columns), out).expect("whole rows");
-    let shares = pieces(matrix, Axis(0), TILE_LINES, bands).flat_map(|(top, band)| {
+    let shares = pieces(out, Axis(0), TILE_LINES, bands).flat_map(|(done, band)| {
+        let top = top + done;
         pieces(band, Axis(1), BLOCK, strips).map(move |(left, out)| (Share { amx, product, top, left }, out))
     });
     let team = if threads > 1 { &cpu.threads } else { &Threads::SERIAL };
