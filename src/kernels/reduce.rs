@@ -88,7 +88,9 @@ pub fn reduce<T: Copy + Send + Sync, A: Copy + Send + Sync>(
             let out;
             (out, rest) = rest.split_at_mut(STRIP.min(inner - column).min(rest.len()));
             let results = &mut [fold.identity; STRIP][..out.len()];
-            fold_columns(cpu.level, fold, &input[column..], inner, outer * len..(outer + 1) * len, results);
+            // With no rows, there is no input.
+            let columns = input.get(column..).unwrap_or_default();
+            fold_columns(cpu.level, fold, columns, inner, outer * len..(outer + 1) * len, results);
             out.iter_mut().zip(results).for_each(|(out, result)| *out = finish(*result));
             position += out.len();
         }
