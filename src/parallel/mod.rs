@@ -89,6 +89,18 @@ impl Threads {
         row_cost: usize,
         run: impl Fn(usize, &mut [T]) + Sync,
     ) {
+        self.share_rows(out, row_len, row_cost, &run);
+    }
+
+    /// One copy for each type of element. One for each caller would add a twentieth to the binary.
+    #[inline(never)]
+    fn share_rows<T: Send>(
+        &self,
+        out: &mut [T],
+        row_len: usize,
+        row_cost: usize,
+        run: &(dyn Fn(usize, &mut [T]) + Sync),
+    ) {
         if out.is_empty() {
             return;
         }
