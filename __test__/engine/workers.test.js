@@ -31,6 +31,10 @@ test('a worker that is terminated in mid-inference gives its memory back', () =>
       const { worker } = await startWorker({ forever: true, sync, heldBytes });
       const during = process.memoryUsage.rss();
       await worker.terminate();
+      // An op that a background thread has begun holds the memory until it ends, which no one waits for.
+      for (let tries = 0; tries < 500 && process.memoryUsage.rss() >= levels[0].after + heldBytes; tries++) {
+        await require('node:timers/promises').setTimeout(10);
+      }
       levels.push({ during, after: process.memoryUsage.rss() });
     }
     return levels;
