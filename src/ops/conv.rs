@@ -95,8 +95,8 @@ impl Producer for Conv {
     }
 
     fn as_source(&self) -> Option<&dyn StreamSource> {
-        // Every few lines pass over all the weights.
         let has_enough_rows = self.unit == Unit::Vector || self.window.axes[2].output >= MIN_SPLIT_LINE;
+        // Every few lines pass over all the weights.
         (has_enough_rows && 4 * self.panels.packed_len() <= block_bytes()).then_some(self)
     }
 }

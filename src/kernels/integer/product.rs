@@ -101,7 +101,7 @@ impl Product<'_> {
 
     fn fill(&self, cpu: &Cpu, Share { top, group, left, out }: Share) {
         let (rows, tile_rows) = (out.nrows(), cpu.dots.traits().tile_rows);
-        let bands = (rows / self.band_rows().max(tile_rows)).max(1);
+        let bands = (rows / self.band_rows()).max(1);
         let height = (rows.div_ceil(tile_rows).div_ceil(bands) * tile_rows).min(rows);
         let mut gathered = Scratch::new(height * 4 * self.quads.steps() + OVERRUN);
         let mut sums = Scratch::new(height * self.quads.width());
