@@ -87,10 +87,15 @@ fn spin<T>(patience: Duration, mut attempt: impl FnMut() -> Option<T>) -> Option
     }
 }
 
+/// Takes a lock that a thread holds for one piece of work, which is over sooner than a sleeper could be woken.
+pub fn lock_soon<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    spin(PATIENCE, || mutex.try_lock().ok())
+        .unwrap_or_else(|| mutex.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
 impl Desk {
     fn lock(&self) -> MutexGuard<'_, Tray> {
-        spin(PATIENCE, || self.tray.try_lock().ok())
-            .unwrap_or_else(|| self.tray.lock().unwrap_or_else(PoisonError::into_inner))
+        lock_soon(&self.tray)
     }
 
     /// Takes offers until they stop coming, which for a model is at the end of its run.

@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 use helpers::Helpers;
+pub use helpers::lock_soon;
 use parking_lot::Mutex;
 
 /// Below this many cycles (about 20 µs), sharing work costs more than it saves.

@@ -2,8 +2,7 @@
 //!
 //! At that size a block is one pixel: its DC coefficient. The other 63 only have to be stepped over.
 
-use super::huffman::{Bits, Table};
-use super::scan::Scan;
+use super::scan::{Cursor, Scan};
 use crate::image::abort::Abort;
 use crate::image::pixels::{Rgb, ycbcr_to_rgb};
 
@@ -13,40 +12,26 @@ type Cells = [[[u8; 3]; 2]; 2];
 /// `None` if the file is damaged or of another kind, and `out` is then unfinished.
 pub fn decode(file: &[u8], width: usize, abort: &Abort, out: &mut [Rgb]) -> Option<()> {
     let scan = Scan::of(file)?;
-    let (tables, steps) = (scan.tables()?, scan.quantization_steps()?);
-    let [across, down] = scan.finest;
-    let mut intervals = scan.intervals();
-    let (mut bits, mut left_in_interval, mut levels) = (Bits::unstuffed(&[])?, 0, [0i32; 3]);
+    let ([across, down], mut cursor) = (scan.finest, scan.start()?);
 
     for rows in out.chunks_mut(width * down) {
         abort.check().ok()?;
         for left in (0..width).step_by(across) {
-            if left_in_interval == 0 {
-                (bits, levels) = (Bits::unstuffed(intervals.next()?)?, [0; 3]);
-                left_in_interval =
-                    if scan.restart_interval == 0 { usize::MAX } else { scan.restart_interval };
-            }
-            left_in_interval -= 1;
-
+            cursor.enter_mcu()?;
             let mut cells = Cells::default();
-            for (block, (dc, ac)) in scan.blocks.iter().zip(&tables) {
-                let (component, steps) = (block.component, steps[block.component]);
-                levels[component] = levels[component].checked_add(bits.read_dc(dc)?)?;
-                let dc = i64::from(levels[component]) * i64::from(steps[0]);
+            for block in &scan.blocks {
+                let (component, steps) = (block.component, &scan.steps[block.component]);
                 let [columns, lines] = block.cells;
                 if block.cells == [(0, 1); 2] {
-                    let samples = two_by_two(dc, &mut bits, ac, steps)?;
+                    let samples = two_by_two(&mut cursor, component, steps)?;
                     for (cell, sample) in cells.as_flattened_mut().iter_mut().zip(samples) {
                         cell[component] = sample;
                     }
                 } else {
-                    bits.skip_ac(ac)?;
+                    let dc = i64::from(cursor.read_block(component, |_, _| {})?) * i64::from(steps[0]);
                     cells[lines.0][columns.0][component] = sample(dc, 3);
                     cells[lines.1][columns.1][component] = sample(dc, 3);
                 }
-            }
-            if bits.position() > bits.len() {
-                return None;
             }
             for (row, cells) in rows.chunks_exact_mut(width).zip(cells) {
                 for (pixel, cell) in row[left..].iter_mut().zip(cells).take(across) {
@@ -55,7 +40,7 @@ pub fn decode(file: &[u8], width: usize, abort: &Abort, out: &mut [Rgb]) -> Opti
             }
         }
     }
-    Some(())
+    cursor.check()
 }
 
 fn descale(value: i64, bits: u32) -> i64 {
@@ -68,17 +53,17 @@ fn sample(value: i64, bits: u32) -> u8 {
 
 /// The mean of each quarter of a block, row by row. Chroma that is halved both ways needs this.
 #[inline(always)]
-fn two_by_two(dc: i64, bits: &mut Bits, table: &Table, steps: &[u8; 64]) -> Option<[u8; 4]> {
+fn two_by_two(cursor: &mut Cursor, component: usize, steps: &[u8; 64]) -> Option<[u8; 4]> {
     /// What each frequency adds to the first half, in 13-bit fixed point. An odd one takes as much from the second.
     const WEIGHTS: [i64; 8] = [32768, 29692, 0, -10426, 0, 6967, 0, -5906];
 
     // By the parity of the vertical frequency, and then by the horizontal frequency.
     let mut sums = [[0; 8]; 2];
-    sums[0][0] = dc * WEIGHTS[0];
-    bits.read_ac(table, |place, value| {
+    let dc = cursor.read_block(component, |place, value| {
         let (row, column) = (usize::from(super::ZIGZAG[place] / 8), usize::from(super::ZIGZAG[place] % 8));
         sums[row % 2][column] += i64::from(value) * i64::from(steps[place]) * WEIGHTS[row];
     })?;
+    sums[0][0] += i64::from(dc) * i64::from(steps[0]) * WEIGHTS[0];
     let halves = |sign: i64| {
         let term = |column: usize| descale(sums[0][column] + sign * sums[1][column], 13) * WEIGHTS[column];
         let (even, odd) = (term(0), term(1) + term(3) + term(5) + term(7));

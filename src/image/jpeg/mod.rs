@@ -1,17 +1,22 @@
-//! JPEG, through `zune-jpeg`. A sound file is decoded in one pass, straight into the caller's buffer.
+//! JPEG. A sound file is decoded in one pass, straight into the caller's buffer.
+//!
+//! `zune-jpeg` reads every kind. The commonest kind has two quicker ways to the same pixels, `baseline` and `eighth`.
 
+mod baseline;
 mod eighth;
 pub mod encoder;
-mod halves;
 mod huffman;
 mod mend;
 mod progress;
 mod restarts;
 mod scan;
 mod segments;
+#[cfg(test)]
+mod tests;
 mod thirds;
 mod zune;
 
+use fearless_simd::Level;
 use zune_jpeg::ScanlineReadStatus;
 use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
@@ -25,6 +30,7 @@ use super::orientation::Orientation;
 use super::size::{Samples, Size};
 use super::{memory, pixels};
 use crate::error::{Code, Error, Result, ensure};
+use crate::kernels::Cpu;
 use crate::parallel::Threads;
 use mend::Mended;
 use segments::{START_OF_SCAN, segments};
@@ -177,27 +183,7 @@ impl Jpeg<'_> {
                 memory::zeroed(self.size.height * self.size.width * self.stored.num_components())?;
             decoder_to(self.stored).decode_into(&mut samples).map_err(translate).map(|()| samples)
         };
-        let is_colour = (self.stored, self.size.channels) == (ColorSpace::YCbCr, 3);
-        if strict
-            && is_colour
-            && self.options.ratio == 8
-            && eighth::decode(bytes, self.size.width, &self.abort, out.as_chunks_mut().0).is_some()
-        {
-            return Ok(());
-        }
-        let is_plain =
-            strict && scale.is_none() && self.options.fancy_upscaling && self.threads.free_cores() > 0;
-        if is_plain
-            && is_colour
-            && halves::decode(
-                bytes,
-                settings.jpeg_set_out_colorspace(ColorSpace::RGB),
-                &self.threads,
-                &self.abort,
-                3 * self.size.width,
-                out,
-            )
-        {
+        if strict && self.decode_quickly(bytes, out).is_some() {
             return Ok(());
         }
         match (self.stored, self.size.channels) {
@@ -213,6 +199,23 @@ impl Jpeg<'_> {
             _ => decoder_to(ColorSpace::RGB).decode_into(out).map_err(translate)?,
         }
         Ok(())
+    }
+
+    /// `None` if the file is damaged or of another kind, and `out` is then unfinished.
+    fn decode_quickly(&self, bytes: &[u8], out: &mut [u8]) -> Option<()> {
+        let (width, out) = (self.size.width, out.as_chunks_mut().0);
+        match self.options.ratio {
+            _ if (self.stored, self.size.channels) != (ColorSpace::YCbCr, 3) => None,
+            1 if self.options.fancy_upscaling => baseline::decode(
+                bytes,
+                width,
+                &Cpu::new(Level::new(), self.threads.clone()),
+                &self.abort,
+                out,
+            ),
+            8 => eighth::decode(bytes, width, &self.abort, out),
+            _ => None,
+        }
     }
 
     /// A progressive file has no finished row before its last scan ends.
