@@ -92,9 +92,9 @@ registry! {
         [
             Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Expm1 Floor Log Log1p Neg Reciprocal
             Round Rsqrt Selu Sigmoid Sign Sin Sinh Softplus Sqrt Square Tan Tanh
-        ] as op: Unary (x: Tensor) => elementwise::unary(cx, op, &x);
+        ] as op: Unary (x: Tensor) => queued_views::unary(cx, op, &x);
         [Add Sub Mul Div FloorDiv Mod Pow Maximum Minimum SquaredDifference Atan2 Prelu Step EluGrad]
-            as op: Binary (a: Tensor, b: Tensor) => elementwise::binary(cx, op, &a, &b);
+            as op: Binary (a: Tensor, b: Tensor) => queued_views::binary(cx, op, &a, &b);
         [Equal NotEqual Less LessEqual Greater GreaterEqual]
             as op: Comparison (a: Tensor, b: Tensor) => compare::compare(cx, op, &a, &b);
         [And Or] as op: Logic (a: Tensor, b: Tensor) => compare::logical(cx, op, &a, &b);
@@ -104,7 +104,7 @@ registry! {
     }
 
     Cast(x: Tensor, dtype: DType) => cast::cast(cx, &x, dtype);
-    Clamp(x: Tensor, low: f64, high: f64) => elementwise::clamp(cx, &x, low, high);
+    Clamp(x: Tensor, low: f64, high: f64) => queued_views::clamp(cx, &x, low, high);
     BitwiseAnd(a: Tensor, b: Tensor) => integer::bitwise(cx, integer::Bitwise::And, &a, &b);
     Select(condition: Tensor, a: Tensor, b: Tensor) => compare::select(cx, &condition, &a, &b);
     Complex(real: Tensor, imaginary: Tensor) => complex::complex(cx, &real, &imaginary);
@@ -122,14 +122,14 @@ registry! {
     StridedSlice(x: Tensor, begins: Vec<isize>, sizes: Shape, steps: Vec<isize>) =>
         view::strided_slice(cx, &x, &begins, &sizes, &steps);
     Reverse(x: Tensor, axes: Shape) => view::reverse(cx, &x, &axes);
-    Transpose(x: Tensor, order: Shape) => view::transpose(cx, &x, &order);
+    Transpose(x: Tensor, order: Shape) => queued_views::transpose(cx, &x, &order);
     Tile(x: Tensor, repeats: Shape) => view::tile(cx, &x, &repeats);
     DepthToSpace(x: Tensor, block: usize) => view::depth_to_space(cx, &x, block);
     SpaceToBatch(x: Tensor, blocks: Shape, pads: Margins) => view::space_to_batch(cx, &x, &blocks, &pads);
     BatchToSpace(x: Tensor, blocks: Shape, crops: Margins) => view::batch_to_space(cx, &x, &blocks, &crops);
-    Concat(parts: Vec<Tensor>, axis: usize) => concat::concat(cx, &parts, axis);
+    Concat(parts: Vec<Tensor>, axis: usize) => queued_views::concat(cx, &parts, axis);
     Stack(parts: Vec<Tensor>, axis: usize) => concat::stack(cx, &parts, axis);
-    Pad(x: Tensor, amounts: Margins, value: f64) => pad::pad(cx, &x, &amounts, value);
+    Pad(x: Tensor, amounts: Margins, value: f64) => queued_views::pad(cx, &x, &amounts, value);
     MirrorPad(x: Tensor, amounts: Margins, symmetric: bool) => pad::mirror_pad(cx, &x, &amounts, symmetric);
 
     GatherV2(x: Tensor, at: Tensor, axis: usize, batch: usize) => gather::gather(cx, &x, &at, axis, batch);

@@ -38,8 +38,8 @@ impl Step {
 
 /// Each op's name and, unless it is elementwise, its kernel's.
 fn parts(op: &dyn Op) -> Vec<(String, Option<String>)> {
-    if let Some(Streamed { source, sink, .. }) = op.downcast() {
-        [parts(source), parts(sink)].concat()
+    if let Some(Streamed(stages)) = op.downcast() {
+        stages.iter().flat_map(|stage| parts(&stage.layer)).collect()
     } else if let Some(Layer { head, epilogue, .. }) = op.downcast() {
         [parts(&**head), parts(epilogue)].concat()
     } else if let Some(quantizing) = op.downcast::<Quantizing>() {

@@ -6,10 +6,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::rewrite::sampling::{shrunk_image, stage_input};
+use super::rewrite::takes_stream;
 use crate::ops::chain::Map;
 use crate::ops::pad::Padding;
 use crate::ops::resize::Sampling;
-use crate::ops::{Instruction, Op, Producer};
+use crate::ops::{Instruction, Op};
 use crate::tensor::{Tensor, Value};
 
 /// More than a large model submits in one run, so that its fusion is not cut in two.
@@ -42,8 +43,9 @@ impl Queued {
         if self.is_result { self.output.bytes() } else { 0 }
     }
 
+    /// A resize does not count: the ops before it fuse with it.
     fn is_producer(&self) -> bool {
-        self.op().as_producer().is_some()
+        self.op().as_producer().is_some() && !self.op().is::<Sampling>()
     }
 
     fn op(&self) -> &dyn Op {
@@ -61,7 +63,7 @@ impl Queued {
 fn may_vanish(instruction: &Instruction) -> bool {
     let Some(&extent) = instruction.shape.last_chunk() else { return false };
     if let Some(producer) = instruction.op.as_producer() {
-        return producer.as_source().is_some();
+        return producer.as_streamable().is_some();
     }
     let Some((image, _)) = stage_input(instruction, extent) else {
         // A constant border becomes padding.
@@ -127,6 +129,10 @@ impl Queue {
                 source.is_result = false;
             }
         }
+    }
+
+    pub fn instruction_of(&self, value: &Value) -> Option<&Instruction> {
+        self.entries.get(&value.ticket()).map(|entry| &entry.instruction)
     }
 
     pub fn pinned_bytes(&self) -> usize {
@@ -236,7 +242,7 @@ impl Queue {
     pub fn take_first_layer(&mut self) -> Vec<Queued> {
         let source = |input: &Tensor| self.entries.get(&input.value().ticket());
         let producers = self.entries.values().filter(|entry| entry.is_producer());
-        let stores_input = |entry: &&Queued| entry.op().as_producer().and_then(Producer::as_sink).is_none();
+        let stores_input = |entry: &&Queued| !takes_stream(entry.op());
         let mut inputs = producers
             .take(self.producers.saturating_sub(LAYERS_HELD_BACK))
             .filter(stores_input)

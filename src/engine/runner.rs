@@ -7,6 +7,7 @@ use super::queue::{Pressure, Queued};
 use super::scheduler::Scheduler;
 use crate::error::{Result, ensure};
 use crate::kernels::Cpu;
+use crate::kernels::layout::Layout;
 use crate::ops::{Context, Device, Instruction};
 use crate::parallel::Threads;
 use crate::tensor::{Buffer, Charge, DType, Pool, Tensor, Value, element_count};
@@ -213,6 +214,10 @@ impl Context for Engine {
         };
         source.keep_derived(key, form.value().clone());
         Ok(form)
+    }
+
+    fn queued_view(&self, tensor: &Tensor) -> Option<(Layout, Tensor)> {
+        if tensor.value().is_ready() { None } else { self.scheduler.queued_view(tensor.value()) }
     }
 
     fn confirm(&self, checked: &Tensor) -> Result<()> {

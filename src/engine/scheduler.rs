@@ -15,7 +15,9 @@ use super::plan::Plan;
 use super::queue::{Pressure, Queue, Queued};
 use super::rewrite::Counters;
 use crate::error::guard;
+use crate::kernels::layout::Layout;
 use crate::ops::Device;
+use crate::ops::view::Strided;
 use crate::parallel::background;
 use crate::parallel::cores::{self, Occupied};
 use crate::tensor::{Tensor, Value};
@@ -107,6 +109,12 @@ impl Scheduler {
 
     pub(super) fn release(&self, value: Arc<Value>) {
         self.state.lock().queue.release(value);
+    }
+
+    pub(super) fn queued_view(&self, value: &Value) -> Option<(Layout, Tensor)> {
+        let state = self.state.lock();
+        let instruction = state.queue.instruction_of(value)?;
+        Some((instruction.op.downcast::<Strided>()?.0.clone(), instruction.inputs[0].clone()))
     }
 
     /// The most that the unfinished ops can allocate for their outputs.

@@ -35,8 +35,13 @@ impl<'a> Epilogue<'a> {
         };
         let (scale, shift) = (take(Binary::Mul), take(Binary::Add));
         let mut range: Option<[f32; 2]> = None;
-        while let [Step::Clamp(next), rest @ ..] = steps {
-            range = Some(range.map_or(*next, |range| range.map(|bound| clamp(bound, *next))));
+        // Only two negative zeros add up to one.
+        let is_signed_zero = |value: &f32| value.to_bits() == (-0f32).to_bits();
+        while let [step, rest @ ..] = steps {
+            let has_signed_zero =
+                || shift.is_empty() || shift.iter().chain(range.iter().flatten()).any(is_signed_zero);
+            let Some(next) = as_clamp(step, has_signed_zero) else { break };
+            range = Some(range.map_or(next, |range| range.map(|bound| clamp(bound, next))));
             steps = rest;
         }
         Self { scale, shift, range, rest: steps }
@@ -111,6 +116,21 @@ impl<'a> Epilogue<'a> {
     ) {
         let pixels = sums.as_chunks_mut().0.try_into().expect("as many as there are sums");
         self.in_registers::<S, PIXELS, 1>(simd, channel, pixels);
+    }
+}
+
+/// A maximum or minimum with a number is a clamp, except that of two zeros they keep different ones.
+fn as_clamp(step: &Step, has_signed_zero: impl Fn() -> bool) -> Option<[f32; 2]> {
+    let (op, bound) = match *step {
+        Step::Clamp(range) => return Some(range),
+        Step::Binary { op, other: Operand::Scalar(bound), .. } if !bound.is_nan() => (op, bound),
+        _ => return None,
+    };
+    match op {
+        _ if bound == 0.0 && (bound.is_sign_negative() || has_signed_zero()) => None,
+        Binary::Maximum => Some([bound, f32::INFINITY]),
+        Binary::Minimum => Some([f32::NEG_INFINITY, bound]),
+        _ => None,
     }
 }
 

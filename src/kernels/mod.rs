@@ -35,6 +35,7 @@ mod series;
 pub mod softmax;
 pub mod split;
 pub mod standardize;
+pub mod stream;
 mod transpose;
 pub mod window;
 pub mod winograd;

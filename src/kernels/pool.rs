@@ -4,6 +4,7 @@ use fearless_simd::{dispatch, prelude::*};
 use num_traits::Bounded;
 
 use super::MAX_RUNNING_DEPTH;
+use super::stream::Lines;
 use super::window::Window;
 use super::{Cpu, load, store, vector_starts};
 
@@ -14,24 +15,35 @@ pub enum Pooling {
     Average,
 }
 
-pub fn pool(cpu: &Cpu, kind: Pooling, window: &Window, channels: usize, input: &[f32], out: &mut [f32]) {
-    let cost = window.tap_count().saturating_mul(channels / 8 + 4);
-    cpu.threads.for_rows(out, channels, cost, |first, out| {
-        dispatch!(cpu.level_for(channels), simd => match kind {
-            Pooling::Max => pixels::<_, true>(simd, window, channels, input, first, out),
-            Pooling::Average if window.tap_count() > MAX_RUNNING_DEPTH => long_averages(window, channels, input, first, out),
-            Pooling::Average => pixels::<_, false>(simd, window, channels, input, first, out),
-        });
+/// About how many cycles an output pixel takes.
+pub fn cost(window: &Window, channels: usize) -> usize {
+    window.tap_count().saturating_mul(channels / 8 + 4)
+}
+
+/// Fills the pixels from number `first` on.
+pub fn pool(
+    cpu: &Cpu,
+    kind: Pooling,
+    window: &Window,
+    channels: usize,
+    input: Lines,
+    first: usize,
+    out: &mut [f32],
+) {
+    dispatch!(cpu.level_for(channels), simd => match kind {
+        Pooling::Max => pixels::<_, true>(simd, window, channels, input, first, out),
+        Pooling::Average if window.tap_count() > MAX_RUNNING_DEPTH => long_averages(window, channels, input, first, out),
+        Pooling::Average => pixels::<_, false>(simd, window, channels, input, first, out),
     });
 }
 
 /// A running sum of so many floats would drift.
 #[inline(always)]
-fn long_averages(window: &Window, channels: usize, input: &[f32], first: usize, out: &mut [f32]) {
+fn long_averages(window: &Window, channels: usize, input: Lines, first: usize, out: &mut [f32]) {
     for (pixel, out) in window.pixels_from(first).zip(out.chunks_exact_mut(channels)) {
         let (mut sums, mut count) = (vec![0f64; channels], 0);
         window.for_taps(pixel, |_, at| {
-            sums.iter_mut().zip(&input[at * channels..]).for_each(|(sum, &value)| *sum += f64::from(value));
+            sums.iter_mut().zip(input.from(at * channels)).for_each(|(sum, &value)| *sum += f64::from(value));
             count += 1;
         });
         out.iter_mut().zip(sums).for_each(|(out, sum)| *out = (sum / count.max(1_usize) as f64) as f32);
@@ -43,7 +55,7 @@ fn pixels<S: Simd, const MAX: bool>(
     simd: S,
     window: &Window,
     channels: usize,
-    input: &[f32],
+    input: Lines,
     first: usize,
     out: &mut [f32],
 ) {
@@ -54,7 +66,7 @@ fn pixels<S: Simd, const MAX: bool>(
         let pixel = window.pixels_from(first + done).next().expect("endless");
         let count = window.inner_stretch(pixel).clamp(1, total - done);
         taps.clear();
-        window.for_taps(pixel, |_, at| taps.push(&input[at * channels..]));
+        window.for_taps(pixel, |_, at| taps.push(input.from(at * channels)));
         for (number, out) in out[done * channels..].chunks_exact_mut(channels).take(count).enumerate() {
             match channels / S::f32s::LEN {
                 4.. => vectors::<S, MAX, 4>(simd, &taps, number * step, out),

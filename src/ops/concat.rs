@@ -3,7 +3,9 @@ use bytemuck::Pod;
 use super::cast::cast;
 use super::pad::pad;
 use super::prelude::*;
+use super::view::broadcast;
 use crate::kernels::Cpu;
+use crate::kernels::program::MAX_PERIOD;
 use crate::tensor::with_element;
 
 pub fn concat(cx: &dyn Context, parts: &[Tensor], axis: usize) -> Result<Tensor> {
@@ -23,6 +25,13 @@ pub fn concat(cx: &dyn Context, parts: &[Tensor], axis: usize) -> Result<Tensor>
         let mut amounts = vec![[0, 0]; shape.len()];
         amounts[axis] = amount;
         return pad(cx, &cast(cx, part, dtype)?, &amounts, value);
+    }
+
+    if axis + 1 == shape.len()
+        && !parts.is_empty()
+        && let Some(row) = uniform_row(cx, &parts, dtype)?
+    {
+        return broadcast(cx, &row, &shape);
     }
 
     let parts = parts.into_iter().map(|part| cast(cx, part, dtype)).collect::<Result<Vec<_>>>()?;
@@ -88,6 +97,17 @@ fn as_padding<'a>(parts: &[&'a Tensor], axis: usize, dtype: DType) -> Option<(&'
     };
     let amount = sides.map(|side| side.iter().map(|part| part.shape()[axis]).sum());
     others.all(is_padding).then_some((parts[middle], amount, value))
+}
+
+/// What every row is, if the parts are floats with one value each. An op on it need not read the others.
+fn uniform_row(cx: &dyn Context, parts: &[&Tensor], dtype: DType) -> Result<Option<Tensor>> {
+    let runs = parts.iter().map(|part| {
+        let value = part.value().uniform().filter(|_| part.dtype() == DType::F32 && dtype == DType::F32)?;
+        Some(std::iter::repeat_n(value as f32, *part.shape().last().filter(|&&len| len <= MAX_PERIOD)?))
+    });
+    let Some(runs) = runs.collect::<Option<Vec<_>>>() else { return Ok(None) };
+    let row: Vec<_> = runs.into_iter().flatten().collect();
+    cx.constant(&[row.len()], dtype, &row).map(Some)
 }
 
 /// Joins along a new axis.

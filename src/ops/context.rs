@@ -6,6 +6,7 @@ use bytemuck::Pod;
 
 use super::op::{Device, Input, Instruction, Op, Output, Work};
 use crate::error::Result;
+use crate::kernels::layout::Layout;
 use crate::tensor::{Buffer, Charge, DType, Holding, Recipe, Shape, Tensor, Value, element_count};
 
 /// A smaller constant is not worth sharing with other models.
@@ -37,6 +38,11 @@ pub trait Context {
     /// Whether a tensor is there before the submitted ops run, and so may be a weight.
     fn is_given(&self, tensor: &Tensor) -> bool {
         tensor.value().is_ready()
+    }
+
+    /// The layout and the source of a strided copy that has not started, and that can still be cancelled.
+    fn queued_view(&self, _tensor: &Tensor) -> Option<(Layout, Tensor)> {
+        None
     }
 }
 

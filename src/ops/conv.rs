@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use ndarray::{ArrayViewMut2, Axis};
 
-use super::op::{Producer, StreamSource};
+use super::op::{Outline, Producer, Streamable};
 use super::pack::{Order, pack};
 use super::prelude::*;
 use super::window::{Sliding, output_shape};
 use crate::kernels::Cpu;
-use crate::kernels::depthwise::Stream;
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{Dense, Panels, Product, Rows, block_bytes};
 use crate::kernels::grouped::{self, Grouped};
@@ -17,6 +16,7 @@ use crate::kernels::panels::Packed;
 use crate::kernels::patches::Patches;
 use crate::kernels::program::{self, Step};
 use crate::kernels::split::Unit;
+use crate::kernels::stream::{Fill, Lines};
 use crate::kernels::window::Window;
 use crate::kernels::winograd::{self, Winograd};
 
@@ -86,7 +86,7 @@ struct Conv {
 impl Producer for Conv {
     fn produce(&self, Work { cpu, inputs, out, .. }: Work, steps: &[Step]) -> Result<()> {
         let epilogue = &Epilogue::new(steps, self.panels.columns);
-        self.fill(cpu, [inputs[0], inputs[1]], epilogue, &self.zeros(), 0, out.of());
+        self.fill(cpu, (Lines::whole(inputs[0].of()), inputs[1]), epilogue, &self.zeros(), 0, out.of());
         Ok(())
     }
 
@@ -94,22 +94,24 @@ impl Producer for Conv {
         Some(Arc::new(self.changed(change)))
     }
 
-    fn as_source(&self) -> Option<&dyn StreamSource> {
+    fn as_streamable(&self) -> Option<&dyn Streamable> {
         let has_enough_rows = self.unit == Unit::Vector || self.window.axes[2].output >= MIN_SPLIT_LINE;
-        // Every few lines pass over all the weights.
         (has_enough_rows && 4 * self.panels.packed_len() <= block_bytes()).then_some(self)
     }
 }
 
-impl StreamSource for Conv {
-    fn channels(&self) -> usize {
-        self.panels.columns
+impl Streamable for Conv {
+    fn outline(&self) -> Outline {
+        let &Self { window, channels, panels, .. } = self;
+        let (channels, weight_bytes) = ([channels, panels.columns], 4 * panels.packed_len());
+        Outline { window, channels, weight_bytes, reads_ring: window.is_pointwise() }
     }
 
-    fn stream<'a>(&'a self, cpu: &Cpu, inputs: &'a [Input<'a>], steps: &'a [Step]) -> Box<Stream<'a>> {
-        let (cpu, inputs, zeros) = (cpu.serial(), [inputs[0], inputs[1]], self.zeros());
-        let epilogue = Epilogue::new(steps, self.panels.columns);
-        Box::new(move |start, out| self.fill(&cpu, inputs, &epilogue, &zeros, start, out))
+    fn streamed<'a>(&'a self, cpu: &'a Cpu, weights: &'a [Input<'a>], steps: &'a [Step]) -> Box<Fill<'a>> {
+        let (epilogue, zeros) = (Epilogue::new(steps, self.panels.columns), self.zeros());
+        Box::new(move |input, row, out| {
+            self.fill(cpu, (input, weights[0]), &epilogue, &zeros, row * self.window.axes[2].output, out);
+        })
     }
 }
 
@@ -126,22 +128,22 @@ impl Conv {
         vec![0.0; if self.is_dense() { 0 } else { self.window.axes[2].size * self.channels }]
     }
 
-    /// Computes the outputs from element number `start` on.
+    /// Computes the outputs from pixel number `first` on.
     fn fill(
         &self,
         cpu: &Cpu,
-        [image, packed]: [Input; 2],
+        (image, packed): (Lines, Input),
         epilogue: &Epilogue,
         zeros: &[f32],
-        start: usize,
+        first: usize,
         out: &mut [f32],
     ) {
         let &Self { window, channels, panels, unit } = self;
-        let first = start / panels.columns;
+        let start = first * panels.columns;
         let rows: &dyn Rows = if self.is_dense() {
-            &Dense { values: &image.of()[first * channels..], depth: channels }
+            &Dense { values: image.from(first * channels), depth: channels }
         } else {
-            &Patches::new(image.of(), window, channels, zeros).starting_at(first)
+            &Patches::new(image.from(0), window, channels, zeros).starting_at(first)
         };
         unit.run(&Product { rows, panels, packed: packed.as_packed(0), epilogue, start }, cpu, out);
     }
@@ -164,12 +166,19 @@ impl Producer for TransformedConv {
             return Ok(());
         }
         if self.plan.has_small_tiles() {
-            self.direct.fill(cpu, [inputs[0], inputs[1]], &epilogue, &self.direct.zeros(), 0, out);
+            self.direct.fill(
+                cpu,
+                (Lines::whole(inputs[0].of()), inputs[1]),
+                &epilogue,
+                &self.direct.zeros(),
+                0,
+                out,
+            );
             return Ok(());
         }
         let mut packed = pool.allocate(DType::F32, panels.packed_len())?;
         panels.pack::<f32>(cpu, inputs[2].of(), |_, k| k * panels.columns, 1, packed.of_mut());
-        let inputs = [inputs[0], Input::new(&[], &packed)];
+        let inputs = (Lines::whole(inputs[0].of()), Input::new(&[], &packed));
         self.direct.fill(cpu, inputs, &epilogue, &self.direct.zeros(), 0, out);
         Ok(())
     }

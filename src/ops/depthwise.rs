@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use super::conv::{convolve_groups, filter_window};
-use super::op::{Producer, StreamSink};
+use super::op::{Outline, Producer, Streamable};
 use super::prelude::*;
 use super::reduce::{Reduction, reduce};
 use super::view::broadcast;
 use super::window::{Sliding, gradient, output_shape, spread};
-use crate::kernels::depthwise::{self as kernel, Stream};
+use crate::kernels::depthwise as kernel;
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::program::Step;
+use crate::kernels::stream::Fill;
 use crate::kernels::window::Window;
-use crate::kernels::{DEPTH_BLOCK, MAX_RUNNING_DEPTH};
+use crate::kernels::{Cpu, DEPTH_BLOCK, MAX_RUNNING_DEPTH};
 
 fn image_window(input: &[usize], filter: &[usize], sliding: &Sliding) -> Result<(Window, [usize; 2])> {
     ensure!(input.len() == 4, Shape, "the input must have rank 4, but has shape {input:?}");
@@ -46,7 +47,7 @@ struct Depthwise {
 impl Producer for Depthwise {
     fn produce(&self, Work { cpu, inputs, out, .. }: Work, steps: &[Step]) -> Result<()> {
         let input = inputs[0].of::<f32>();
-        self.with_kernel(inputs[1], steps, input.len(), |kernel| kernel.run(cpu, input, out.of()));
+        self.kernel(inputs[1], steps, input.len()).run(cpu, input, out.of());
         Ok(())
     }
 
@@ -54,41 +55,39 @@ impl Producer for Depthwise {
         Some(Arc::new(Self { window: change(self.window), ..*self }))
     }
 
-    fn as_sink(&self) -> Option<&dyn StreamSink> {
-        /// A smaller input stays in the L2 caches anyway.
-        const MIN_INPUT_BYTES: usize = 400 << 10;
-        /// The lines under one window must fit in one of those.
-        const MAX_WINDOW_BYTES: usize = 384 << 10;
-        let Window { batch, axes: [_, height, width] } = self.window;
-        let line_bytes = 4 * width.input * self.channels;
-        let pays = batch * height.input * line_bytes >= MIN_INPUT_BYTES
-            && height.span().saturating_mul(line_bytes) <= MAX_WINDOW_BYTES;
-        pays.then_some(self)
+    fn as_streamable(&self) -> Option<&dyn Streamable> {
+        Some(self)
     }
 }
 
-impl StreamSink for Depthwise {
-    fn channels(&self) -> usize {
-        self.channels
+impl Streamable for Depthwise {
+    fn outline(&self) -> Outline {
+        let &Self { window, channels } = self;
+        Outline {
+            window,
+            channels: [channels; 2],
+            weight_bytes: 4 * window.tap_count() * channels,
+            reads_ring: true,
+        }
     }
 
-    fn run_streamed(&self, first: &Stream, Work { cpu, inputs, out, .. }: Work, steps: &[Step]) {
-        self.with_kernel(inputs[0], steps, usize::MAX, |kernel| kernel.run_streamed(cpu, first, out.of()));
+    fn streamed<'a>(&'a self, cpu: &'a Cpu, weights: &'a [Input<'a>], steps: &'a [Step]) -> Box<Fill<'a>> {
+        let kernel = self.kernel(weights[0], steps, usize::MAX);
+        Box::new(move |input, row, out| kernel.fill_rows(cpu, input, row, out))
     }
 }
 
 impl Depthwise {
-    fn with_kernel(
-        &self,
-        weights: Input,
-        steps: &[Step],
-        input_len: usize,
-        run: impl FnOnce(kernel::Depthwise),
-    ) {
+    fn kernel<'a>(&self, weights: Input<'a>, steps: &'a [Step], input_len: usize) -> kernel::Depthwise<'a> {
         let &Self { window, channels } = self;
-        let (epilogue, zeros) =
-            (&Epilogue::new(steps, channels), &vec![0.0; input_len.min(window.axes[2].input * channels)]);
-        run(kernel::Depthwise { weights: weights.of(), window, channels, zeros, epilogue });
+        let zeros = vec![0.0; input_len.min(window.axes[2].input * channels)];
+        kernel::Depthwise {
+            weights: weights.of(),
+            window,
+            channels,
+            zeros,
+            epilogue: Epilogue::new(steps, channels),
+        }
     }
 }
 

@@ -32,6 +32,7 @@ mod pointwise;
 pub mod pool;
 pub mod predict;
 pub mod quantized;
+pub mod queued_views;
 pub mod ragged;
 pub mod random;
 pub mod reduce;
@@ -44,7 +45,7 @@ pub mod warp;
 pub mod window;
 
 pub use context::{Context, MIN_WEIGHT_BYTES};
-pub use op::{Device, Input, Instruction, Op, Output, Producer, StreamSink, StreamSource, Work};
+pub use op::{Device, Input, Instruction, Op, Outline, Output, Producer, Streamable, Work};
 
 /// What nearly every op needs.
 mod prelude {

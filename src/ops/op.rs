@@ -9,9 +9,9 @@ use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::kernels::Cpu;
-use crate::kernels::depthwise::Stream;
 use crate::kernels::panels::Packed;
 use crate::kernels::program::{Source, Step};
+use crate::kernels::stream::Fill;
 use crate::kernels::window::Window;
 use crate::tensor::{Buffer, DType, Identity, Pool, Shape, Tensor, Undo};
 
@@ -145,17 +145,17 @@ impl<'a> Output<'a> {
 pub trait Producer: Identity {
     fn produce(&self, work: Work, steps: &[Step]) -> Result<()>;
 
-    /// The same op with a change to the window that it slides over its first input, if it pads with zeros.
+    /// The same op with a change to the window that it slides over its first input, if it has one.
     fn with_window(&self, _change: &dyn Fn(Window) -> Window) -> Option<Arc<dyn Op>> {
         None
     }
 
-    fn as_source(&self) -> Option<&dyn StreamSource> {
-        None
+    /// What it takes the inputs outside its image for.
+    fn padding(&self) -> f64 {
+        0.0
     }
 
-    /// `None` too where streaming would not pay.
-    fn as_sink(&self) -> Option<&dyn StreamSink> {
+    fn as_streamable(&self) -> Option<&dyn Streamable> {
         None
     }
 }
@@ -170,17 +170,20 @@ impl<P: Producer> Op for P {
     }
 }
 
-/// A producer that can compute a few of its pixels at a time, at full speed.
-pub trait StreamSource {
-    fn channels(&self) -> usize;
+/// A producer that can compute a few rows of an image at a time, at full speed.
+pub trait Streamable {
+    fn outline(&self) -> Outline;
 
-    fn stream<'a>(&'a self, cpu: &Cpu, inputs: &'a [Input<'a>], steps: &'a [Step]) -> Box<Stream<'a>>;
+    /// `cpu` has one thread, and `weights` are the inputs after the first.
+    fn streamed<'a>(&'a self, cpu: &'a Cpu, weights: &'a [Input<'a>], steps: &'a [Step]) -> Box<Fill<'a>>;
 }
 
-/// A producer that can take its first input that way, so that it is never stored.
-pub trait StreamSink {
-    fn channels(&self) -> usize;
-
-    /// `work` has the other inputs.
-    fn run_streamed(&self, first: &Stream, work: Work, steps: &[Step]);
+#[derive(Clone, Copy)]
+pub struct Outline {
+    pub window: Window,
+    /// Of the input, and of the output.
+    pub channels: [usize; 2],
+    pub weight_bytes: usize,
+    /// Whether it makes do with a few lines of its input at a time.
+    pub reads_ring: bool,
 }

@@ -1,16 +1,22 @@
 //! Pooling, greyscale dilation, and their gradients.
 
+use std::sync::Arc;
+
 use fearless_simd::dispatch;
 
 use super::cast::cast;
 use super::create::sequence;
 use super::elementwise::binary;
 use super::gather::take;
+use super::op::{Outline, Producer, Streamable};
 use super::prelude::*;
 use super::scatter::sum_rows;
 use super::window::{Sliding, gradient, output_shape, spread};
+use crate::kernels::Cpu;
 use crate::kernels::math::Binary;
 use crate::kernels::pool::{self as kernel, Pooling};
+use crate::kernels::program::{self, Step};
+use crate::kernels::stream::{Fill, Lines};
 use crate::kernels::window::Window;
 use crate::tensor::with_type;
 
@@ -58,11 +64,43 @@ struct Pool {
     channels: usize,
 }
 
-impl Op for Pool {
-    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
-        let &Self { kind, window, channels } = self;
-        kernel::pool(cpu, kind, &window, channels, inputs[0].of(), out.of());
+impl Producer for Pool {
+    fn produce(&self, Work { cpu, inputs, out, .. }: Work, steps: &[Step]) -> Result<()> {
+        let cost = kernel::cost(&self.window, self.channels)
+            .saturating_add(program::cost(steps) * self.channels / 8);
+        cpu.threads.for_rows(out.of(), self.channels, cost, |first, out| {
+            self.fill(cpu, Lines::whole(inputs[0].of()), steps, first, out);
+        });
         Ok(())
+    }
+
+    fn with_window(&self, change: &dyn Fn(Window) -> Window) -> Option<Arc<dyn Op>> {
+        (self.kind == Pooling::Max).then(|| Arc::new(Self { window: change(self.window), ..*self }) as _)
+    }
+
+    fn padding(&self) -> f64 {
+        f64::NEG_INFINITY
+    }
+
+    fn as_streamable(&self) -> Option<&dyn Streamable> {
+        Some(self)
+    }
+}
+
+impl Streamable for Pool {
+    fn outline(&self) -> Outline {
+        Outline { window: self.window, channels: [self.channels; 2], weight_bytes: 0, reads_ring: true }
+    }
+
+    fn streamed<'a>(&'a self, cpu: &'a Cpu, _: &'a [Input<'a>], steps: &'a [Step]) -> Box<Fill<'a>> {
+        Box::new(move |input, row, out| self.fill(cpu, input, steps, row * self.window.axes[2].output, out))
+    }
+}
+
+impl Pool {
+    fn fill(&self, cpu: &Cpu, input: Lines, steps: &[Step], first_pixel: usize, out: &mut [f32]) {
+        kernel::pool(cpu, self.kind, &self.window, self.channels, input, first_pixel, out);
+        program::apply(cpu.level, steps, first_pixel * self.channels, out);
     }
 }
 

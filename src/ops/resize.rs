@@ -2,7 +2,9 @@
 
 use super::cast::{integers, readable};
 use super::gather::take;
+use super::op::Producer;
 use super::prelude::*;
+use crate::kernels::program::Step;
 use crate::kernels::sample::{Area, Grid, Sampler, Stage, Tap};
 
 /// Resamples its first input, which is `[batch, height, width, channels]` of a [`readable`] dtype.
@@ -25,19 +27,26 @@ enum Places {
     Boxes,
 }
 
-impl Op for Sampling {
-    fn run(&self, work: Work) -> Result<()> {
-        self.run_staged(work, self.from.map(|len| 0..len), &[]);
+impl Producer for Sampling {
+    fn produce(&self, work: Work, steps: &[Step]) -> Result<()> {
+        self.run_staged(work, self.from.map(|len| 0..len), &[], steps);
         Ok(())
     }
 }
 
 impl Sampling {
     /// Resamples what the `stages` make of the first input, which covers `area` of that.
-    pub fn run_staged(&self, Work { cpu, inputs, out, .. }: Work, area: Area, stages: &[Stage]) {
+    pub fn run_staged(
+        &self,
+        Work { cpu, inputs, out, .. }: Work,
+        area: Area,
+        stages: &[Stage],
+        steps: &[Step],
+    ) {
         let (size, channels) = ([out.shape[1], out.shape[2]], out.shape[3]);
         let (interpolate, outside) = (self.interpolate, self.outside.single());
-        let sampler = Sampler { source: inputs[0].as_floats(), area, channels, stages, interpolate, outside };
+        let sampler =
+            Sampler { source: inputs[0].as_floats(), area, channels, stages, interpolate, outside, steps };
         sampler.run(cpu, size, &|index| self.grid(inputs, size, index), out.of());
     }
 
@@ -86,18 +95,16 @@ impl Resize {
         (input - ends) as f32 / (output - ends) as f32
     }
 
-    fn tap(self, input: usize, output: usize, index: usize) -> Tap {
-        let shift = if self.half_pixel_centers { 0.5 } else { 0.0 };
-        let at = (index as f32 + shift) * self.scale(input, output);
-        match (self.interpolate, self.align_corners) {
-            (true, _) => tap(at - shift, input),
-            (false, true) => tap(at.round(), input),
-            (false, false) => tap(at.floor(), input),
-        }
-    }
-
     fn taps(self, input: usize, output: usize) -> impl Iterator<Item = Tap> + Clone {
-        (0..output).map(move |index| self.tap(input, output, index))
+        let (shift, scale) = (if self.half_pixel_centers { 0.5 } else { 0.0 }, self.scale(input, output));
+        (0..output).map(move |index| {
+            let at = (index as f32 + shift) * scale;
+            match (self.interpolate, self.align_corners) {
+                (true, _) => tap(at - shift, input),
+                (false, true) => tap(at.round(), input),
+                (false, false) => tap(at.floor(), input),
+            }
+        })
     }
 
     /// Bilinear results are floats; nearest ones keep their dtype.

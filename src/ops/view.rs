@@ -87,7 +87,7 @@ pub fn transpose(cx: &dyn Context, x: &Tensor, order: &[usize]) -> Result<Tensor
     view(cx, x, &shape, || layout)
 }
 
-fn permuted(shape: &[usize], order: &[usize]) -> (Shape, Layout) {
+pub(super) fn permuted(shape: &[usize], order: &[usize]) -> (Shape, Layout) {
     let strides = dense_strides(shape);
     let (shape, strides): (Shape, Strides) = order.iter().map(|&axis| (shape[axis], strides[axis])).unzip();
     let layout = Layout::new(0, &shape, &strides);

@@ -1,4 +1,4 @@
-//! All parallelism goes through [`Threads::for_each`].
+//! All parallelism goes through [`Threads::for_each_with`].
 //!
 //! The calling thread works too, and borrows only helpers that are free, for cores that are free. A busy process
 //! or a busy machine therefore degrades to one thread for each caller.
@@ -113,8 +113,18 @@ impl Threads {
 
     /// Runs every task. Each thread starts on a stretch of them, and then helps the others from the far end.
     pub fn for_each<T: Send>(&self, tasks: impl Iterator<Item = T>, run: impl Fn(T) + Sync) {
+        self.for_each_with(tasks, |(): &mut (), task| run(task));
+    }
+
+    /// [`Self::for_each`], with something that each thread keeps from one of its tasks to the next.
+    pub fn for_each_with<T: Send, Kept: Default>(
+        &self,
+        tasks: impl Iterator<Item = T>,
+        run: impl Fn(&mut Kept, T) + Sync,
+    ) {
+        let mut kept = Kept::default();
         let Some(helpers) = self.helpers.as_ref().filter(|_| tasks.size_hint().1 != Some(1)) else {
-            return tasks.for_each(run);
+            return tasks.for_each(|task| run(&mut kept, task));
         };
         let mut tasks: VecDeque<_> = tasks.collect();
         // Alone for as long as it must be: a core may come free in mid-op.
@@ -124,17 +134,20 @@ impl Threads {
                 break team;
             }
             let Some(task) = tasks.pop_front() else { return };
-            run(task);
+            run(&mut kept, task);
         };
+        drop(kept);
         let (threads, count) = (team.size(), tasks.len());
         let shares = (0..threads).rev().map(|share| tasks.split_off(count * share / threads));
         let shares: Vec<_> = shares.map(|tasks| CachePadded::new(Mutex::new(tasks))).collect();
         team.run(count, &|thread| {
+            let mut kept = Kept::default();
+            let mut run = |task| run(&mut kept, task);
             // A thread takes the same share of every op, so it reads what it wrote and writes where it wrote
             // before. Where cores do not share a cache, that is worth as much as the second core itself.
-            std::iter::from_fn(|| shares[thread].lock().pop_front()).for_each(&run);
+            std::iter::from_fn(|| shares[thread].lock().pop_front()).for_each(&mut run);
             for share in shares.iter().cycle().skip(thread + 1).take(threads - 1) {
-                std::iter::from_fn(|| share.lock().pop_back()).for_each(&run);
+                std::iter::from_fn(|| share.lock().pop_back()).for_each(&mut run);
             }
         });
     }

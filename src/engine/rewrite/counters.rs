@@ -11,7 +11,7 @@ pub struct Counters {
     pub folded_pads: usize,
     pub sampled_ops: usize,
     pub reused_buffers: usize,
-    /// Convolutions whose output went straight into a depthwise one.
+    /// Layers whose output went straight into the next, a few lines at a time.
     pub streamed_layers: usize,
 }
 

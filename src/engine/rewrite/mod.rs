@@ -17,7 +17,7 @@ mod unused;
 pub use chains::Layer;
 pub use counters::Counters;
 pub use quantizing::Quantizing;
-pub use streaming::Streamed;
+pub use streaming::{Streamed, takes_stream};
 pub use unused::remove_unused;
 
 use super::listing::Listing;

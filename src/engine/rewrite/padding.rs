@@ -1,4 +1,4 @@
-//! Zero padding, then a convolution: the padding joins the window.
+//! Zero padding before a convolution, or minus infinity before max pooling: the padding joins the window.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ fn padded_producer(listing: &Listing, line: usize) -> Option<Arc<dyn Op>> {
     let source = listing.private_source(image)?;
     let Padding { amounts, value } = source.op.downcast()?;
     let [[0, 0], spatial @ .., [0, 0]] = &amounts[..] else { return None };
-    if *value != Real::new(0) || source.dtype != DType::F32 || source.shape != image.shape {
+    if *value != Real::new(producer.padding()) || source.dtype != DType::F32 || source.shape != image.shape {
         return None;
     }
     producer.with_window(&|mut window: Window| {

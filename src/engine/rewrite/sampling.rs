@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::counters::Counters;
 use crate::engine::listing::{Listing, Reference, Shaped};
 use crate::error::Result;
-use crate::kernels::program::MAX_PERIOD;
+use crate::kernels::program::{MAX_PERIOD, Step};
 use crate::kernels::sample::{Area, Stage};
 use crate::ops::chain::{Chain, Link, Map, Origin};
 use crate::ops::pad::Padding;
 use crate::ops::resize::Sampling;
-use crate::ops::{Instruction, Op, Work};
+use crate::ops::{Instruction, Producer, Work};
 use crate::tensor::{DType, Real};
 
 /// The height, width and depth of an image.
@@ -33,14 +33,14 @@ enum Preparation {
     Pad { keep: Area, value: Real },
 }
 
-impl Op for Staged {
-    fn run(&self, work: Work) -> Result<()> {
+impl Producer for Staged {
+    fn produce(&self, work: Work, steps: &[Step]) -> Result<()> {
         let stages = self.stages.iter().rev().map(|stage| match stage {
             Preparation::Map(chain) => Stage::Map(chain.steps(work.inputs)),
             Preparation::Pad { keep, value } => Stage::Pad { keep: keep.clone(), value: value.single() },
         });
         let stages: Vec<_> = stages.collect();
-        self.sampling.run_staged(work, self.area.clone(), &stages);
+        self.sampling.run_staged(work, self.area.clone(), &stages, steps);
         Ok(())
     }
 }

@@ -1,5 +1,5 @@
-//! A convolution with few weights, then a depthwise one on a large image: the first makes a few lines at a time
-//! for the second, and its output is never stored.
+//! Layers that follow each other on a large image: each makes a few lines at a time for the next, and only the
+//! last one's output is stored.
 
 use std::sync::Arc;
 
@@ -7,59 +7,107 @@ use super::chains::Layer;
 use super::counters::Counters;
 use crate::engine::listing::{Listing, Reference};
 use crate::error::Result;
+use crate::kernels::stream::{self, Footprint, Stream};
+use crate::kernels::window::Axis;
 use crate::ops::chain::Chain;
-use crate::ops::{Instruction, Op, Producer, Work};
+use crate::ops::{Instruction, Op, Outline, Streamable, Work};
 
-/// Its inputs are all of the source's, and then the sink's after the first.
+/// A smaller image stays in the L2 caches anyway.
+const MIN_IMAGE_BYTES: usize = 400 << 10;
+
+/// Its inputs are the first layer's image, and then the other inputs of each layer.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Streamed {
-    pub source: Layer,
-    source_inputs: usize,
-    pub sink: Layer,
+pub struct Streamed(pub Vec<Stage>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Stage {
+    pub layer: Layer,
+    /// Without the image.
+    inputs: usize,
+}
+
+impl Stage {
+    fn streamable(&self) -> &dyn Streamable {
+        self.layer.producer().as_streamable().expect("checked by the rewrite")
+    }
+
+    fn footprint(&self) -> Footprint {
+        let Outline { window, channels, weight_bytes, .. } = self.streamable().outline();
+        let [_, height, width] = window.axes;
+        Footprint {
+            height,
+            rows: window.batch * height.output,
+            row_len: width.output * channels[1],
+            weight_bytes,
+        }
+    }
 }
 
 impl Op for Streamed {
-    fn run(&self, work: Work) -> Result<()> {
-        let ends = self.source.producer().as_source().zip(self.sink.producer().as_sink());
-        let (source, sink) = ends.expect("checked by the rewrite");
-        let (first, second) = work.inputs.split_at(self.source_inputs);
-
-        let (inputs, others) = first.split_at(self.source.own_inputs);
-        let steps = self.source.epilogue.steps(others);
-        let stream = source.stream(work.cpu, inputs, &steps);
-
-        let (inputs, others) = second.split_at(self.sink.own_inputs - 1);
-        sink.run_streamed(&stream, Work { inputs, ..work }, &self.sink.epilogue.steps(others));
+    fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
+        let (serial, mut rest) = (cpu.serial(), &inputs[1..]);
+        let operands = self.0.iter().map(|Stage { layer, inputs }| {
+            let own = rest.split_off(..*inputs).expect("counted by the rewrite");
+            let (weights, others) = own.split_at(layer.own_inputs - 1);
+            (weights, layer.epilogue.steps(others))
+        });
+        let operands: Vec<_> = operands.collect();
+        let fills = self.0.iter().zip(&operands);
+        let fills: Vec<_> = fills
+            .map(|(stage, (weights, steps))| stage.streamable().streamed(&serial, weights, steps))
+            .collect();
+        let layers: Vec<_> = self.0.iter().map(Stage::footprint).collect();
+        Stream { input: inputs[0].of(), layers: &layers, fills: &fills }.run(cpu, out.of());
         Ok(())
     }
 }
 
+/// Whether the op would rather have its first input streamed than stored.
+pub fn takes_stream(op: &dyn Op) -> bool {
+    outline(op).is_some_and(|Outline { window, channels, reads_ring, .. }| {
+        reads_ring && 4 * window.batch * window.input_pixels() * channels[0] >= MIN_IMAGE_BYTES
+    })
+}
+
+fn outline(op: &dyn Op) -> Option<Outline> {
+    let producer = op.as_producer().or_else(|| op.downcast().map(Layer::producer))?;
+    Some(producer.as_streamable()?.outline()).filter(|outline| outline.window.axes[0] == Axis::UNIT)
+}
+
 pub fn fuse(listing: &mut Listing, counters: &mut Counters) {
-    for line in 0..listing.lines.len() {
-        if can_stream_into(listing, line) != Some(true) {
+    let mut links: Vec<_> = (0..listing.lines.len())
+        .filter_map(|reader| Some((streamed_input(listing, reader)?, reader)))
+        .collect();
+    // Where not all fit the cache together, it is the smallest images that are stored.
+    links.sort_by_key(|&(image, _)| std::cmp::Reverse(listing.lines[image].len));
+    for at in 0..links.len() {
+        let (image, reader) = links[at];
+        let stages =
+            [image, reader].map(|line| stages(listing.instruction(line).expect("not yet taken"))).concat();
+        if !stream::suits(&stages.iter().map(Stage::footprint).collect::<Vec<_>>()) {
             continue;
         }
-        let second = listing.take(line);
-        let first = listing.take(second.inputs[0].line);
-        let op = Streamed { source: layer(&first), source_inputs: first.inputs.len(), sink: layer(&second) };
+        let (first, second) = (listing.take(image), listing.take(reader));
         let inputs = first.inputs.into_iter().chain(second.inputs.into_iter().skip(1)).collect();
-        listing.put(line, Instruction { op: Arc::new(op), inputs, ..second });
+        listing.put(reader, Instruction { op: Arc::new(Streamed(stages)), inputs, ..second });
         counters.streamed_layers += 1;
+        links[at + 1..].iter_mut().filter(|link| link.1 == image).for_each(|link| link.1 = reader);
     }
 }
 
-fn can_stream_into(listing: &Listing, line: usize) -> Option<bool> {
-    let second = listing.instruction(line)?;
-    let sink = producer(second)?.as_sink()?;
-    let source = producer(listing.private_source(&second.inputs[0])?)?.as_source()?;
-    Some(source.channels() == sink.channels())
+/// The line of an op's image, if that can be streamed to it.
+fn streamed_input(listing: &Listing, line: usize) -> Option<usize> {
+    let Instruction { op, inputs, .. } =
+        listing.instruction(line).filter(|reader| takes_stream(&*reader.op))?;
+    let (source, reader) = (outline(&*listing.private_source(&inputs[0])?.op)?, outline(&**op)?);
+    let is_same_line = source.window.axes[2].output == reader.window.axes[2].input;
+    (is_same_line && source.channels[1] == reader.channels[0]).then_some(inputs[0].line)
 }
 
-fn producer(instruction: &Instruction<Reference>) -> Option<&dyn Producer> {
-    instruction.op.as_producer().or_else(|| instruction.op.downcast().map(Layer::producer))
-}
-
-fn layer(Instruction { op, inputs, .. }: &Instruction<Reference>) -> Layer {
+fn stages(Instruction { op, inputs, .. }: &Instruction<Reference>) -> Vec<Stage> {
+    if let Some(Streamed(stages)) = op.downcast() {
+        return stages.clone();
+    }
     let bare = || Layer { head: op.clone(), own_inputs: inputs.len(), epilogue: Chain::default() };
-    op.downcast().cloned().unwrap_or_else(bare)
+    vec![Stage { layer: op.downcast().cloned().unwrap_or_else(bare), inputs: inputs.len() - 1 }]
 }

@@ -4,13 +4,11 @@
 
 mod tiled;
 
-use std::ops::Range;
-
 use fearless_simd::{dispatch, prelude::*};
 use smallvec::SmallVec;
 
 use super::epilogue::Epilogue;
-use super::scratch::Scratch;
+use super::stream::Lines;
 use super::window::Window;
 use super::{Cpu, load, prefetch, program, store, vector_starts};
 
@@ -22,77 +20,38 @@ const MIN_STRETCH_PIXELS: usize = 14;
 /// The cycles that a vector of outputs takes besides its taps.
 const OVERHEAD: usize = 5;
 
-/// Streamed lines wait in this much of the L2 cache, beside the weights and inputs that they are made from.
-pub const RING_BYTES: usize = 128 << 10;
-/// A task computes the lines that it shares with its neighbours again, so it should have this many of its own.
-pub const MIN_STREAMED_ROWS: usize = 28;
-
-/// Computes whole pixels of a tensor on the calling thread, from the element with the given number on.
-pub type Stream<'a> = dyn Fn(usize, &mut [f32]) + Sync + 'a;
-
 pub struct Depthwise<'a> {
     /// `[height, width, channels]`.
     pub weights: &'a [f32],
     pub window: Window,
     pub channels: usize,
     /// One input row's worth, to stand in for padding above and below.
-    pub zeros: &'a [f32],
-    pub epilogue: &'a Epilogue<'a>,
+    pub zeros: Vec<f32>,
+    pub epilogue: Epilogue<'a>,
 }
 
 impl Depthwise<'_> {
     pub fn run(&self, cpu: &Cpu, input: &[f32], out: &mut [f32]) {
-        let (line_len, row_len) = self.line_lens();
+        let row_len = self.window.axes[2].output * self.channels;
         let per_vector = self.window.tap_count() + OVERHEAD + program::cost(self.epilogue.rest);
         cpu.threads.for_rows(out, row_len, row_len.div_ceil(8).saturating_mul(per_vector), |first, out| {
-            for (row, out) in (first..).zip(out.chunks_exact_mut(row_len)) {
-                self.fill_row(cpu, row, |line| &input[line * line_len..][..line_len], out);
-            }
+            self.fill_rows(cpu, Lines::whole(input), first, out);
         });
     }
 
-    /// Has the input made a few lines at a time, into a ring that never leaves the cache.
-    pub fn run_streamed(&self, cpu: &Cpu, input: &Stream, out: &mut [f32]) {
-        let ((line_len, row_len), threads) = (self.line_lens(), cpu.threads.count());
-        let slots = self.window.axes[1].span().max(RING_BYTES / (4 * line_len));
-        let rows = out.len() / row_len;
-        let share = rows.div_ceil(threads * (rows / (threads * MIN_STREAMED_ROWS)).clamp(1, 8));
-        cpu.threads.for_each(out.chunks_mut(share * row_len).zip((0..).step_by(share)), |(out, first)| {
-            let (mut ring, end) =
-                (Scratch::new(slots * line_len), self.lines_of(first + out.len() / row_len - 1).end);
-            let mut next = 0;
-            for (row, out) in (first..).zip(out.chunks_exact_mut(row_len)) {
-                let needed = self.lines_of(row);
-                next = next.max(needed.start);
-                while next < needed.end {
-                    let count = (end.min(needed.start + slots) - next).min(slots - next % slots);
-                    input(next * line_len, &mut ring[next % slots * line_len..][..count * line_len]);
-                    next += count;
-                }
-                self.fill_row(cpu, row, |line| &ring[line % slots * line_len..][..line_len], out);
-            }
-        });
+    pub fn fill_rows(&self, cpu: &Cpu, input: Lines, first: usize, out: &mut [f32]) {
+        for (row, out) in (first..).zip(out.chunks_exact_mut(self.window.axes[2].output * self.channels)) {
+            self.fill_row(cpu, row, input, out);
+        }
     }
 
-    /// The floats in a line of the input, and in a row of the output.
-    fn line_lens(&self) -> (usize, usize) {
-        (self.window.axes[2].input * self.channels, self.window.axes[2].output * self.channels)
-    }
-
-    /// The lines that a row's window spans, both numbered through the whole batch.
-    fn lines_of(&self, row: usize) -> Range<usize> {
-        let height = self.window.axes[1];
-        let top = (row % height.output * height.stride) as isize - height.before;
-        let line = |y: isize| row / height.output * height.input + y.clamp(0, height.input as isize) as usize;
-        line(top)..line(top + height.span() as isize)
-    }
-
-    fn fill_row<'l>(&'l self, cpu: &Cpu, row: usize, line: impl Fn(usize) -> &'l [f32], out: &mut [f32]) {
+    fn fill_row(&self, cpu: &Cpu, row: usize, input: Lines, out: &mut [f32]) {
+        let line_len = self.window.axes[2].input * self.channels;
         let height = self.window.axes[1];
         let (image, y) = (row / height.output, row % height.output);
         let lines = (0..height.size).map(|tap| match height.at(y, tap) {
-            y if y < height.input => line(image * height.input + y),
-            _ => self.zeros,
+            y if y < height.input => &input.from((image * height.input + y) * line_len)[..line_len],
+            _ => &self.zeros,
         });
         let lines: SmallVec<[_; 8]> = lines.collect();
         dispatch!(cpu.level_for(self.channels), simd => self.row(simd, &lines, out));
