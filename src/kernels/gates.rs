@@ -1,4 +1,4 @@
-//! Activations that multiply a value by a function of itself. Models spell them as several ops.
+//! Activations that combine a value with a function of itself. Models spell them as several ops.
 //!
 //! A gate does the arithmetic of those ops, bit for bit, in one pass where they would take up to six.
 
@@ -16,6 +16,8 @@ pub enum Gate {
     Ramp { slope: f32, shift: f32, range: [f32; 2], scale: f32 },
     /// Twice GELU: `x * (erf(x * number) + 1)`, or with `x / number`.
     Erf { number: f32, divides: bool },
+    /// A leaky ReLU, as `clamp(x - x * slope) + x * slope`.
+    Leak { slope: f32, range: [f32; 2] },
 }
 
 impl Gate {
@@ -34,6 +36,9 @@ impl Gate {
                 #[inline(always)]
                 |x| (erf(simd, if divides { x / number } else { x * number }) + 1.0) * x,
             ),
+            Self::Leak { slope, range } => {
+                values.iter_mut().for_each(|x| *x = clamp(*x - *x * slope, range) + *x * slope);
+            }
             Self::Ramp { slope, shift, range, scale } => {
                 values.iter_mut().for_each(|x| *x *= clamp(*x * slope + shift, range) * scale);
             }
@@ -52,6 +57,20 @@ impl Gate {
         let is_gate = matches!(product, Step::Binary { op: Binary::Mul, .. }) && product.reads(slot);
         let is_read_again = rest.iter().any(|step| step.reads(slot));
         (is_gate && !is_read_again).then_some((gate, steps.len() - rest.len()))
+    }
+
+    fn leading_leak(steps: &[Step]) -> Option<(Self, usize)> {
+        let [Step::Save(whole), scaling, Step::Save(part), less, Step::Clamp(range), more, rest @ ..] = steps
+        else {
+            return None;
+        };
+        let slope = take_scalar(&mut std::slice::from_ref(scaling), Binary::Mul)?;
+        let is_leak = matches!(less, Step::Binary { op: Binary::Sub, reversed: true, .. })
+            && matches!(more, Step::Binary { op: Binary::Add, .. })
+            && less.reads(*whole)
+            && more.reads(*part);
+        let is_read_again = rest.iter().any(|step| step.reads(*whole) || step.reads(*part));
+        (is_leak && !is_read_again).then_some((Self::Leak { slope, range: *range }, steps.len() - rest.len()))
     }
 
     fn take_erf(steps: &mut &[Step]) -> Option<Self> {
@@ -84,7 +103,9 @@ fn take_scalar(steps: &mut &[Step], wanted: Binary) -> Option<f32> {
 /// Puts a gate in the place of each run of steps that spells one.
 pub fn substitute(steps: &mut Vec<Step>) {
     for start in (0..steps.len()).rev() {
-        if let Some((gate, len)) = Gate::leading(&steps[start..]) {
+        if let Some((gate, len)) =
+            Gate::leading(&steps[start..]).or_else(|| Gate::leading_leak(&steps[start..]))
+        {
             steps.splice(start..start + len, [Step::Gate(gate)]);
         }
     }
@@ -107,7 +128,14 @@ mod tests {
         let (save, sigmoid) = (|| Step::Save(0), || Step::Unary(Unary::Sigmoid));
         let erf = || Step::Unary(Unary::Erf);
         let over = |reversed| Step::Binary { op: Binary::Div, other: Operand::Scalar(1.4), reversed };
+        let leak = |reversed| {
+            let less = Step::Binary { op: Binary::Sub, other: Operand::Slot(0), reversed };
+            let (relu, more) = (Step::Clamp([0.0, f32::INFINITY]), with(Binary::Add, Operand::Slot(1)));
+            vec![save(), times(0.1), Step::Save(1), less, relu, more]
+        };
         vec![
+            (leak(true), 1),
+            (leak(false), 6),
             (vec![save(), over(false), erf(), plus(1.0), saved(Binary::Mul), times(0.5)], 2),
             (vec![save(), times(0.7), erf(), plus(1.0), saved(Binary::Mul)], 1),
             (vec![save(), over(true), erf(), plus(1.0), saved(Binary::Mul)], 5),

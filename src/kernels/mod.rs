@@ -13,6 +13,7 @@ mod curves;
 pub mod depthwise;
 pub mod dot;
 pub mod epilogue;
+pub mod first_layer;
 pub mod gates;
 pub mod gemm;
 pub mod grouped;

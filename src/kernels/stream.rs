@@ -58,7 +58,10 @@ impl Footprint {
 
     /// How many of its rows the ring for `reader` holds.
     fn slots(&self, reader: &Self) -> usize {
-        reader.height.span().max(RING_BYTES / (4 * self.row_len))
+        let Axis { size, stride, .. } = reader.height;
+        // A window goes quicker along two rows at once.
+        let fewest = reader.height.span() + if size > stride { stride } else { 0 };
+        fewest.max(RING_BYTES / (4 * self.row_len))
     }
 }
 
@@ -96,8 +99,8 @@ pub struct Stream<'a> {
 impl Stream<'_> {
     pub fn run(&self, cpu: &Cpu, out: &mut [f32]) {
         let (last, threads) = (&self.layers[self.layers.len() - 1], cpu.threads.count());
-        let room =
-            overlaps(self.layers).map(|(layer, overlap)| layer.rows / (4 * overlap).max(layer.slots(last)));
+        let room = overlaps(self.layers)
+            .map(|(layer, overlap)| layer.rows / (2 * overlap).max(layer.slots(last) / 2).max(1));
         let each = if threads == 1 { 1 } else { (room.min().unwrap_or(1) / threads).clamp(1, 8) };
         let share = last.rows.div_ceil(threads * each);
         let tasks = out.chunks_mut(share * last.row_len).enumerate();

@@ -10,6 +10,7 @@ use super::prelude::*;
 use super::window::{Sliding, output_shape};
 use crate::kernels::Cpu;
 use crate::kernels::epilogue::Epilogue;
+use crate::kernels::first_layer::FirstLayer;
 use crate::kernels::gemm::{Dense, Panels, Product, Rows, block_bytes};
 use crate::kernels::grouped::{self, Grouped};
 use crate::kernels::panels::Packed;
@@ -128,7 +129,7 @@ impl Conv {
         vec![0.0; if self.is_dense() { 0 } else { self.window.axes[2].size * self.channels }]
     }
 
-    /// Computes the outputs from pixel number `first` on.
+    /// Computes whole rows of the output, from pixel number `first` on.
     fn fill(
         &self,
         cpu: &Cpu,
@@ -140,6 +141,19 @@ impl Conv {
     ) {
         let &Self { window, channels, panels, unit } = self;
         let start = first * panels.columns;
+        if let Packed::Floats(packed) = packed.as_packed(0)
+            && unit == Unit::Vector
+            && FirstLayer::suits(&window, channels)
+        {
+            let (layer, width) = (
+                FirstLayer { window, input: image.from(0), panels, packed, epilogue },
+                window.axes[2].output,
+            );
+            let cost = panels.cost(width) + program::cost(epilogue.rest) * width * panels.columns / 8;
+            return cpu.threads.for_rows(out, width * panels.columns, cost, |row, out| {
+                layer.fill_rows(cpu.level, first / width + row, out);
+            });
+        }
         let rows: &dyn Rows = if self.is_dense() {
             &Dense { values: image.from(first * channels), depth: channels }
         } else {

@@ -111,7 +111,7 @@ impl Threads {
         self.for_each(pieces, |(task, piece)| run(task * rows_per_task, piece));
     }
 
-    /// Runs every task. Each thread starts on a stretch of them, and then helps the others from the far end.
+    /// Runs every task. Each thread starts on a stretch of them, and then takes the far half of another's.
     pub fn for_each<T: Send>(&self, tasks: impl Iterator<Item = T>, run: impl Fn(T) + Sync) {
         self.for_each_with(tasks, |(): &mut (), task| run(task));
     }
@@ -142,15 +142,21 @@ impl Threads {
         let shares: Vec<_> = shares.map(|tasks| CachePadded::new(Mutex::new(tasks))).collect();
         team.run(count, &|thread| {
             let mut kept = Kept::default();
-            let mut run = |task| run(&mut kept, task);
             // A thread takes the same share of every op, so it reads what it wrote and writes where it wrote
             // before. Where cores do not share a cache, that is worth as much as the second core itself.
-            std::iter::from_fn(|| shares[thread].lock().pop_front()).for_each(&mut run);
-            for share in shares.iter().cycle().skip(thread + 1).take(threads - 1) {
-                std::iter::from_fn(|| share.lock().pop_back()).for_each(&mut run);
+            loop {
+                std::iter::from_fn(|| shares[thread].lock().pop_front())
+                    .for_each(|task| run(&mut kept, task));
+                let mut others = shares.iter().cycle().skip(thread + 1).take(threads - 1);
+                let Some(half) = others.find_map(|share| far_half(&mut share.lock())) else { return };
+                *shares[thread].lock() = half;
             }
         });
     }
+}
+
+fn far_half<T>(tasks: &mut VecDeque<T>) -> Option<VecDeque<T>> {
+    (!tasks.is_empty()).then(|| tasks.split_off(tasks.len() / 2))
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use crate::ops::chain::Chain;
 use crate::ops::{Instruction, Op, Outline, Streamable, Work};
 
 /// A smaller image stays in the L2 caches anyway.
-const MIN_IMAGE_BYTES: usize = 400 << 10;
+const MIN_IMAGE_BYTES: usize = 200 << 10;
 
 /// Its inputs are the first layer's image, and then the other inputs of each layer.
 #[derive(Debug, PartialEq, Eq, Hash)]

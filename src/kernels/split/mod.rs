@@ -37,12 +37,17 @@ pub enum Unit {
 
 impl Unit {
     pub fn for_product(cpu: &Cpu, rows: usize, panels: Panels) -> Self {
+        if Self::best_time(cpu, rows, panels) < 1.0 { Self::Matrix } else { Self::Vector }
+    }
+
+    /// The quicker unit's time, as a share of the vectors'.
+    pub fn best_time(cpu: &Cpu, rows: usize, panels: Panels) -> f64 {
         let is_possible = cpu.dots.traits().has_matrix_unit
             && rows > 0
             && panels.columns > 0
             && panels.vectors == 2
             && (1..=MAX_RUNNING_DEPTH).contains(&panels.depth);
-        if is_possible && time_beside_vectors(rows, panels) < 1.0 { Self::Matrix } else { Self::Vector }
+        if is_possible { time_beside_vectors(rows, panels).min(1.0) } else { 1.0 }
     }
 
     pub fn run(self, product: &Product, cpu: &Cpu, out: &mut [f32]) {

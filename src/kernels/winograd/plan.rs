@@ -4,6 +4,7 @@ use super::transforms;
 use crate::kernels::Cpu;
 use crate::kernels::MAX_RUNNING_DEPTH;
 use crate::kernels::gemm::Panels;
+use crate::kernels::split::Unit;
 use crate::kernels::window::Window;
 
 const SMALL_TILE: [usize; 2] = [4, 4];
@@ -54,14 +55,16 @@ impl Winograd {
         let (sizes, dilation) = ([height.size, width.size], width.dilation);
         let plan = Self { tile, step, sizes, dilation, channels, columns, width: VECTORS * lanes };
         // In cycles. A weight costs about one to fetch from memory, and small layers are bound by that.
-        let (weights, pixels) = ((channels * columns) as f64, (window.batch * window.output_pixels()) as f64);
-        let direct = window.tap_count() as f64 * weights * (pixels / (2 * lanes) as f64 + 1.0);
+        let (weights, pixels) = ((channels * columns) as f64, window.batch * window.output_pixels());
+        let panels = Panels::new(cpu, window.tap_count() * channels, columns);
+        let multiplying = Unit::best_time(cpu, pixels, panels) * pixels as f64 / (2 * lanes) as f64;
+        let direct = window.tap_count() as f64 * weights * (multiplying + 1.0);
         let transformed =
             plan.cost(window, lanes) as f64 + (plan.positions() * plan.segments()) as f64 * weights;
         if channels < 16 || plan.depth() > MAX_RUNNING_DEPTH || transformed >= 0.85 * direct {
             return None;
         }
-        if step != [4, 4] || Panels::new(cpu, channels, columns).width() != plan.width {
+        if step != [4, 4] || panels.width() != plan.width {
             return Some(plan);
         }
         let small = Self { tile: SMALL_TILE, step: [2, 2], ..plan };

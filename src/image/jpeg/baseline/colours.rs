@@ -77,11 +77,10 @@ fn widen(blend: &mut [u16], biases: [u16; 2], out: &mut [u16]) {
 }
 
 #[inline(always)]
-fn convert(line: Line, red: &mut [u16], green: &mut [u16], blue: &mut [u16]) {
+fn convert([luma, cb, cr]: Line, red: &mut [u16], green: &mut [u16], blue: &mut [u16]) {
     let len = red.len();
     let (green, blue) = (&mut green[..len], &mut blue[..len]);
-    let [luma, cb, cr] = line.map(|samples| samples.as_chunks::<2>().0);
-    let (luma, cb, cr) = (&luma[..len], &cb[..len], &cr[..len]);
+    let (luma, cb, cr) = (&luma.as_chunks().0[..len], &cb.as_chunks().0[..len], &cr.as_chunks().0[..len]);
     for at in 0..len {
         let [luma, cb, cr] =
             [u16::from_le_bytes(luma[at]), u16::from_le_bytes(cb[at]), u16::from_le_bytes(cr[at])];

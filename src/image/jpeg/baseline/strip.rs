@@ -34,7 +34,7 @@ impl<'a> Layout<'a> {
     #[inline(always)]
     fn place(&self, component: usize, y: usize, x: usize) -> usize {
         let [across, down] = if component == 0 { [1, 1] } else { self.scan.finest };
-        (component * self.rows + y / down) * self.stride + x / across
+        (component * self.rows + (y >> (down - 1))) * self.stride + (x >> (across - 1))
     }
 }
 
@@ -141,11 +141,14 @@ impl<'a> Strip<'a> {
 
     #[inline(always)]
     pub fn line(&self, y: usize) -> Line<'_> {
-        let Layout { width, scan, .. } = *self.layout;
-        [0, 1, 2].map(|component| {
-            let len = width.next_multiple_of(2) / if component == 0 { 1 } else { scan.finest[0] };
-            &self.samples[self.layout.place(component, y, 0)..][..len]
-        })
+        let layout = self.layout;
+        let (width, start) = (layout.width.next_multiple_of(2), layout.place(1, y, 0));
+        let (chroma, len) = (&self.samples[start..], width >> (layout.scan.finest[0] - 1));
+        [
+            &self.samples[y * layout.stride..][..width],
+            &chroma[..len],
+            &chroma[layout.rows * layout.stride..][..len],
+        ]
     }
 }
 

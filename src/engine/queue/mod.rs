@@ -1,12 +1,13 @@
 //! The ops that have not started, in call order.
 
+mod ahead;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::rewrite::sampling::{shrunk_image, stage_input};
-use super::rewrite::takes_stream;
 use crate::ops::chain::Map;
 use crate::ops::pad::Padding;
 use crate::ops::resize::Sampling;
@@ -18,8 +19,6 @@ const OPS_TO_START: usize = 2048;
 const OPS_TO_BLOCK: usize = 8192;
 /// The intermediates of the newest layers may have handles still, and a short program is not worth a thread.
 const LAYERS_HELD_BACK: usize = 4;
-/// The check that a layer can run early takes time with the square of this.
-const MAX_LAYER_OPS: usize = 128;
 const MAX_COPIED_STAGES: usize = 16;
 const PINNED_BYTES_TO_START: usize = 64 << 20;
 const PINNED_BYTES_TO_BLOCK: usize = 192 << 20;
@@ -30,12 +29,16 @@ pub struct Queued {
     pub output: Arc<Value>,
     /// Whether it is a result: no queued op reads it, and it is not one that [`may_vanish`].
     is_result: bool,
+    /// How many operands of later ops name it, less those that were cancelled.
+    readers: usize,
+    /// Whether a copy has run in its place.
+    has_copy: bool,
 }
 
 impl Queued {
     pub fn new(instruction: Instruction, output: Arc<Value>) -> Self {
         output.set_may_vanish(may_vanish(&instruction));
-        Self { is_result: !output.may_vanish(), instruction, output }
+        Self { is_result: !output.may_vanish(), instruction, output, readers: 0, has_copy: false }
     }
 
     /// What it is sure to store, unless it is cancelled.
@@ -45,7 +48,7 @@ impl Queued {
 
     /// A resize does not count: the ops before it fuse with it.
     fn is_producer(&self) -> bool {
-        self.op().as_producer().is_some() && !self.op().is::<Sampling>()
+        self.op().as_producer().is_some() && !self.op().is::<Sampling>() && !self.has_copy
     }
 
     fn op(&self) -> &dyn Op {
@@ -54,7 +57,7 @@ impl Queued {
 
     fn takes_part_in_fusion(&self) -> bool {
         let op = self.op();
-        self.is_producer() || op.is::<Map>() || op.is::<Padding>() || op.is::<Sampling>()
+        op.as_producer().is_some() || op.is::<Map>() || op.is::<Padding>()
     }
 }
 
@@ -97,6 +100,8 @@ pub struct Queue {
     largest_pinned: usize,
     /// Whether [`Self::take_settled`] could find more than it last did.
     has_released: bool,
+    /// A ticket.
+    copies_resume_at: u64,
 }
 
 impl Queue {
@@ -160,12 +165,21 @@ impl Queue {
     fn append(&mut self, entry: Queued) {
         /// No two queues share a ticket, because a value from one can be an input in another.
         static TICKETS: AtomicU64 = AtomicU64::new(1);
+        self.count_readers(&entry, 1);
         self.last_ticket = TICKETS.fetch_add(1, Relaxed);
         entry.output.set_ticket(self.last_ticket);
         self.output_bytes += entry.output.bytes();
         self.result_bytes += entry.result_bytes();
         self.producers += usize::from(entry.is_producer());
         self.entries.insert(self.last_ticket, entry);
+    }
+
+    fn count_readers(&mut self, reader: &Queued, change: isize) {
+        for input in reader.instruction.inputs.iter().filter(|input| !input.value().is_ready()) {
+            if let Some(source) = self.entries.get_mut(&input.value().ticket()) {
+                source.readers = source.readers.saturating_add_signed(change);
+            }
+        }
     }
 
     /// Gives an op that shrinks a stored image its own copies of the ops in between. No one else can see those,
@@ -187,7 +201,13 @@ impl Queue {
         for (at, len, mut instruction) in stages.into_iter().rev() {
             instruction.inputs[at].set_value(value);
             value = Value::pending(instruction.dtype, len);
-            self.append(Queued { instruction, output: value.clone(), is_result: false });
+            self.append(Queued {
+                instruction,
+                output: value.clone(),
+                is_result: false,
+                readers: 0,
+                has_copy: false,
+            });
         }
         instruction.inputs[0].set_value(value);
     }
@@ -210,6 +230,11 @@ impl Queue {
         Some(entry)
     }
 
+    /// Removes an entry to run it.
+    fn take(&mut self, value: &Value) -> Option<Queued> {
+        self.remove(value).inspect(|entry| self.note_run(entry))
+    }
+
     /// Drops a reference, and with it every queued op that nothing can observe any more.
     pub fn release(&mut self, value: Arc<Value>) {
         self.has_released = true;
@@ -226,6 +251,7 @@ impl Queue {
                 && let Some(entry) = self.remove(&value)
             {
                 dropped.extend(value.take_derived());
+                self.count_readers(&entry, -1);
                 dropped.extend(entry.instruction.inputs.into_iter().map(Tensor::into_value));
             }
             next = dropped.pop();
@@ -233,37 +259,14 @@ impl Queue {
     }
 
     pub fn take_all(&mut self) -> Vec<Queued> {
-        let emptied = Self { last_ticket: self.last_ticket, ..Self::default() };
-        std::mem::replace(self, emptied).entries.into_values().collect()
-    }
-
-    /// The ops that lead up to the oldest waiting producer whose input is stored in any case. So running them
-    /// now costs no fusion, unless the program still holds what would go into an epilogue: then there are none.
-    pub fn take_first_layer(&mut self) -> Vec<Queued> {
-        let source = |input: &Tensor| self.entries.get(&input.value().ticket());
-        let producers = self.entries.values().filter(|entry| entry.is_producer());
-        let stores_input = |entry: &&Queued| !takes_stream(entry.op());
-        let mut inputs = producers
-            .take(self.producers.saturating_sub(LAYERS_HELD_BACK))
-            .filter(stores_input)
-            .filter_map(|producer| {
-                let input = source(&producer.instruction.inputs[0])?;
-                if input.op().is::<Padding>() { source(&input.instruction.inputs[0]) } else { Some(input) }
-            });
-        let Some(last) = inputs.next() else { return Vec::new() };
-        let layer = self.ancestors([last.output.ticket()]);
-        let is_settled = |entry: &&Queued| {
-            let is_output = |input: &&Tensor| Arc::ptr_eq(input.value(), &entry.output);
-            let mut uses = layer
-                .iter()
-                .flat_map(|user| user.instruction.inputs.iter().filter(is_output).map(|_| user.op()));
-            Arc::strong_count(&entry.output) == 1 + uses.clone().count() || uses.any(|op| !op.is::<Map>())
+        let entries: Vec<_> = std::mem::take(&mut self.entries).into_values().collect();
+        *self = Self {
+            last_ticket: self.last_ticket,
+            copies_resume_at: self.copies_resume_at,
+            ..Self::default()
         };
-        let mut fusable = layer[..layer.len() - 1].iter().skip_while(|entry| !entry.is_producer());
-        if layer.len() > MAX_LAYER_OPS || !fusable.all(is_settled) {
-            return Vec::new();
-        }
-        self.take_ancestors(&last.output.clone())
+        entries.iter().for_each(|entry| self.note_run(entry));
+        entries
     }
 
     /// The ops that lead up to results, except where the program still holds a step on the way that could fuse.
@@ -297,7 +300,7 @@ impl Queue {
 
     fn take_with_ancestors(&mut self, tickets: impl IntoIterator<Item = u64>) -> Vec<Queued> {
         let outputs: Vec<_> = self.ancestors(tickets).into_iter().map(|entry| entry.output.clone()).collect();
-        outputs.iter().filter_map(|output| self.remove(output)).collect()
+        outputs.iter().filter_map(|output| self.take(output)).collect()
     }
 
     fn ancestors(&self, tickets: impl IntoIterator<Item = u64>) -> Vec<&Queued> {
