@@ -24,6 +24,8 @@ pub const BLOCK_ROWS: usize = 24;
 const SPLIT_BLOCK_ROWS: usize = 4 * BLOCK_ROWS;
 /// Packing a head's keys and values takes as long as a dozen queries do, so a share has many more than that.
 const MIN_SHARE_ROWS: usize = 5 * BLOCK_ROWS;
+/// The cycles that a query takes, however few the keys are.
+const ROW_COST: usize = 250;
 const MAX_LANES: usize = 16;
 
 /// Where a stack of matrices lies in a buffer. A transposed or repeated one needs no copy.
@@ -131,7 +133,7 @@ impl Attention<'_> {
         let Sizes { heads, queries, keys, depth, width, sharing, .. } = self.sizes;
         let per_score = (depth + if self.values.is_some() { width } else { 0 }) / (2 * cpu.lanes()) + 3;
         let per_key = queries.saturating_mul(per_score).saturating_add(depth / sharing);
-        per_key.saturating_mul(keys).saturating_mul(heads)
+        per_key.saturating_mul(keys).saturating_add(queries * ROW_COST).saturating_mul(heads)
     }
 
     /// Cuts the output into about `tasks` shares, or one for each set of keys if that is more.
@@ -352,6 +354,7 @@ fn mix_values<S: Simd>(simd: S, weights: &[f32], visible: Range<usize>, values: 
         left += match out.len() / lanes {
             8.. => mix_columns::<S, 8>(simd, weights, visible.clone(), columns, out),
             4.. => mix_columns::<S, 4>(simd, weights, visible.clone(), columns, out),
+            2.. => mix_columns::<S, 2>(simd, weights, visible.clone(), columns, out),
             _ => mix_columns::<S, 1>(simd, weights, visible.clone(), columns, out),
         };
     }

@@ -24,7 +24,7 @@ pub const MAX_TILE_ROWS: usize = 8;
 /// Four rows keep the multipliers busy at any panel width but the narrowest, so they serve for remainders.
 pub(super) const SHORT_TILE_ROWS: usize = 4;
 /// The other steps of the epilogue run once this many outputs (8 KB, still in L1) are written.
-const EPILOGUE_SPAN: usize = 2048;
+pub(super) const EPILOGUE_SPAN: usize = 2048;
 
 /// With more rows, waiting for a strip of weights takes little time beside multiplying by it.
 const FEW_ROWS: usize = 64;

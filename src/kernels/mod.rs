@@ -13,7 +13,7 @@ mod curves;
 pub mod depthwise;
 pub mod dot;
 pub mod epilogue;
-pub mod first_layer;
+
 pub mod gates;
 pub mod gemm;
 pub mod grouped;
@@ -33,6 +33,7 @@ pub mod reduce;
 pub mod sample;
 mod scratch;
 mod series;
+pub mod shallow;
 pub mod softmax;
 pub mod split;
 pub mod standardize;

@@ -10,12 +10,12 @@ use super::prelude::*;
 use super::window::{Sliding, output_shape};
 use crate::kernels::Cpu;
 use crate::kernels::epilogue::Epilogue;
-use crate::kernels::first_layer::FirstLayer;
 use crate::kernels::gemm::{Dense, Panels, Product, Rows, block_bytes};
 use crate::kernels::grouped::{self, Grouped};
 use crate::kernels::panels::Packed;
 use crate::kernels::patches::Patches;
 use crate::kernels::program::{self, Step};
+use crate::kernels::shallow::{FirstLayer, Pointwise};
 use crate::kernels::split::Unit;
 use crate::kernels::stream::{Fill, Lines};
 use crate::kernels::window::Window;
@@ -141,18 +141,15 @@ impl Conv {
     ) {
         let &Self { window, channels, panels, unit } = self;
         let start = first * panels.columns;
-        if let Packed::Floats(packed) = packed.as_packed(0)
-            && unit == Unit::Vector
-            && FirstLayer::suits(&window, channels)
-        {
-            let (layer, width) = (
-                FirstLayer { window, input: image.from(0), panels, packed, epilogue },
-                window.axes[2].output,
-            );
-            let cost = panels.cost(width) + program::cost(epilogue.rest) * width * panels.columns / 8;
-            return cpu.threads.for_rows(out, width * panels.columns, cost, |row, out| {
-                layer.fill_rows(cpu.level, first / width + row, out);
-            });
+        if let (Packed::Floats(packed), Unit::Vector) = (packed.as_packed(0), unit) {
+            if FirstLayer::suits(&window, channels) {
+                let layer = FirstLayer { window, input: image.from(0), panels, packed, epilogue };
+                return layer.run(cpu, first / window.axes[2].output, out);
+            }
+            if window.is_pointwise() && Pointwise::suits(panels, out.len() / panels.columns) {
+                return Pointwise { values: image.from(first * channels), panels, packed, epilogue, start }
+                    .run(cpu, out);
+            }
         }
         let rows: &dyn Rows = if self.is_dense() {
             &Dense { values: image.from(first * channels), depth: channels }

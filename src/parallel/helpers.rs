@@ -50,6 +50,11 @@ impl Helpers {
         shared.clone()
     }
 
+    /// Whether one would start on an offer at once.
+    pub fn is_awake(&self) -> bool {
+        self.desks.first().is_some_and(|desk| desk.is_awake.load(Relaxed))
+    }
+
     /// Up to `wanted` helpers that no other caller has, from among the first `allowed`.
     pub fn claim(&self, wanted: usize, allowed: usize) -> Team<'_> {
         let free = self.desks.iter().take(allowed).filter(|desk| !desk.is_claimed.swap(true, Acquire));

@@ -18,7 +18,7 @@ use helpers::Helpers;
 pub use helpers::lock_soon;
 use parking_lot::Mutex;
 
-/// Below this many cycles (about 20 µs), sharing work costs more than it saves.
+/// Below this many cycles (about 20 µs), waking a helper costs more than it saves.
 const MIN_SHARED_COST: usize = 60_000;
 /// Enough tasks for a thread that falls behind to be relieved in small steps.
 const TASKS_PER_THREAD: usize = 8;
@@ -67,7 +67,8 @@ impl Threads {
 
     /// Into how many tasks to cut work that takes about `cost` cycles.
     pub fn task_count(&self, cost: usize) -> usize {
-        if cost < MIN_SHARED_COST {
+        let is_awake = || self.helpers.as_ref().is_some_and(|helpers| helpers.is_awake());
+        if cost < 2 * MIN_TASK_COST || (cost < MIN_SHARED_COST && !is_awake()) {
             return 1;
         }
         match (cost / MIN_TASK_COST, self.count()) {
