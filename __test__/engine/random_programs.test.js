@@ -2,17 +2,10 @@ const assert = require('node:assert/strict');
 const { test } = require('node:test');
 const { tenon } = require('../..');
 const { runtime } = require('../../dist/runtime');
+const { assertSameBits } = require('../support/engine_checks');
 const { runRandomProgram } = require('../support/random_program');
 
 const PROGRAMS = 48;
-
-function assertSameBits(actual, expected, where) {
-  assert.equal(actual.length, expected.length, where);
-  for (let at = 0; at < expected.length; at++) {
-    if (!Object.is(actual[at], expected[at]))
-      assert.equal(actual[at], expected[at], `${where}, element ${at}: ${actual[at]} is not ${expected[at]}`);
-  }
-}
 
 test('random programs give the same bits and the same liveBytes with deferral on and off', async (t) => {
   const levels = tenon.info().availableSimd;

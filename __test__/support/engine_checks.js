@@ -17,6 +17,14 @@ function assertAll(values, expected) {
   assert.deepEqual([...new Set(values)], [expected]);
 }
 
+function assertSameBits(actual, expected, where) {
+  assert.equal(actual.length, expected.length, where);
+  for (let at = 0; at < expected.length; at++) {
+    if (!Object.is(actual[at], expected[at]))
+      assert.equal(actual[at], expected[at], `${where}, element ${at}: ${actual[at]} is not ${expected[at]}`);
+  }
+}
+
 /** Runs the queue, and gives a function that runs it again and tells what was fused in between. */
 function watchFusion() {
   tf.tenon.flush();
@@ -73,6 +81,7 @@ function engineTest(name, body) {
 
 module.exports = {
   assertAll,
+  assertSameBits,
   BYTES,
   engineTest,
   eventually,

@@ -121,6 +121,11 @@ const OPS = {
     const filtered = tf.depthwiseConv2d(wide, p.constant([3, 3, 64, 1], 0.3), p.int(1, 2), 'same');
     return tf.conv2d(filtered, p.constant([1, 1, 64, 8], 0.1), 1, 'same');
   },
+  /** As in a model that was converted from PyTorch. */
+  channelsFirst(p, image) {
+    const op = p.pick([OPS.unary, OPS.binary, OPS.diamond, OPS.clip, OPS.pad]);
+    return op(p, image.transpose([0, 3, 1, 2])).transpose([0, 2, 3, 1]);
+  },
   unary: (p, x) => tf[p.pick(UNARY)](x.toFloat()),
   clip: (p, x) => x.clipByValue(-p.int(0, 3), p.int(1, 200)),
   cast: (p, x) => x.cast(p.pick(['float32', 'float32', 'int32'])),

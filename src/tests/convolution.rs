@@ -3,7 +3,7 @@ use fastrand::Rng;
 use super::products::with_epilogue;
 use super::windows::Geometry;
 use super::{AWKWARD, Array, for_coordinates, for_each_case, for_each_case_on_engine, pick};
-use crate::kernels::depthwise::{MIN_STREAMED_ROWS, RING_BYTES};
+use crate::kernels::stream::RING_BYTES;
 use crate::kernels::window::{Axis, Window};
 use crate::kernels::winograd::Winograd;
 use crate::ops::Context;
@@ -86,12 +86,53 @@ fn convolutions() {
     for is_depthwise in [false, true] {
         for_each_case(70, |cx, rng| {
             let problem = Problem::random(rng, is_depthwise);
-            let op = if is_depthwise { depthwise } else { conv };
-            let actual =
-                op(cx, &problem.x.tensor(cx), &problem.filter.tensor(cx), &problem.geometry.sliding).unwrap();
-            with_epilogue(cx, rng, actual, problem.forward())
+            convolve(cx, rng, &problem)
         });
     }
+}
+
+fn convolve(cx: &dyn Context, rng: &mut Rng, problem: &Problem) -> (Tensor, Array) {
+    let op = if problem.is_depthwise { depthwise } else { conv };
+    let actual = op(cx, &problem.x.tensor(cx), &problem.filter.tensor(cx), &problem.geometry.sliding).unwrap();
+    with_epilogue(cx, rng, actual, problem.forward())
+}
+
+/// A square window with one stride, on an image of many rows and tiles.
+fn square_geometry(rng: &mut Rng, size: usize, stride: usize) -> Geometry {
+    let padding = rng.bool().then(|| vec![[rng.usize(..size), rng.usize(..size)]; 2]);
+    let (strides, dilations) = ([stride; 2][..].into(), [1; 2][..].into());
+    let sliding = Sliding { strides, dilations, padding, rounding: Rounding::Floor };
+    let input = vec![size + rng.usize(..12), size + stride * rng.usize(13..32)];
+    Geometry { batch: rng.usize(1..3), input, sizes: vec![size; 2], sliding }
+}
+
+#[test]
+fn first_layers() {
+    for_each_case(30, |cx, rng| {
+        let (size, stride) = (pick(rng, &[2, 3, 3, 5, 7]), pick(rng, &[1, 2, 2, 4]));
+        let (geometry, columns) = (square_geometry(rng, size, stride), pick(rng, &AWKWARD));
+        let problem = Problem::new(rng, geometry, false, [3, columns]);
+        convolve(cx, rng, &problem)
+    });
+}
+
+#[test]
+fn shallow_pointwise_convolutions() {
+    for_each_case(40, |cx, rng| {
+        let (geometry, channels) = (square_geometry(rng, 1, 1), [8 * rng.usize(1..=8), pick(rng, &AWKWARD)]);
+        let problem = Problem::new(rng, geometry, false, channels);
+        convolve(cx, rng, &problem)
+    });
+}
+
+#[test]
+fn depthwise_convolutions_of_several_rows_at_once() {
+    for_each_case(40, |cx, rng| {
+        let (size, stride) = (pick(rng, &[3, 5]), pick(rng, &[1, 2]));
+        let (geometry, channels) = (square_geometry(rng, size, stride), pick(rng, &[16, 17, 40, 130]));
+        let problem = Problem::new(rng, geometry, true, [channels, 1]);
+        convolve(cx, rng, &problem)
+    });
 }
 
 #[test]
@@ -106,9 +147,7 @@ fn depthwise_convolutions_with_wide_windows() {
         geometry.sliding.padding = None;
         let channels = pick(rng, &[16, 17, 40]);
         let problem = Problem::new(rng, geometry, true, [channels, 1]);
-        let (x, filter) = (problem.x.tensor(cx), problem.filter.tensor(cx));
-        let actual = depthwise(cx, &x, &filter, &problem.geometry.sliding).unwrap();
-        with_epilogue(cx, rng, actual, problem.forward())
+        convolve(cx, rng, &problem)
     });
 }
 
@@ -134,16 +173,12 @@ fn grouped_convolutions() {
     });
 }
 
-/// A window over images that are large enough to be streamed, with lines so long that a task goes round its ring.
+/// A window over images that are large enough to be streamed, and to go round the ring several times.
 fn streamed_geometry(rng: &mut Rng, channels: usize) -> Geometry {
-    const BYTES: usize = 400 << 10;
     let mut geometry = Geometry::random(rng, 2);
-    let width = rng.usize(2000..6000).div_ceil(channels);
-    let line_bytes = 4 * width * channels;
-    let height = geometry.input[0].max(BYTES.div_ceil(geometry.batch * line_bytes));
-    geometry.input = vec![height, width];
-    let lines_of_a_task = MIN_STREAMED_ROWS.min(geometry.batch * height);
-    assert!(lines_of_a_task * line_bytes > RING_BYTES);
+    let width = rng.usize(1000..3000).div_ceil(channels);
+    let lines = (4 * RING_BYTES).div_ceil(4 * width * channels).max(6 * geometry.input[0].min(13));
+    geometry.input = vec![lines.div_ceil(geometry.batch), width];
     geometry
 }
 
