@@ -47,6 +47,19 @@ impl<'a> Epilogue<'a> {
         Self { scale, shift, range, rest: steps }
     }
 
+    /// The residual that the other steps start with, and the steps after it.
+    pub fn split_residual(&self) -> (Option<Residual<'a>>, &'a [Step<'a>]) {
+        let [Step::Binary { op: Binary::Add, other: Operand::Dense(values), .. }, rest @ ..] = self.rest
+        else {
+            return (None, self.rest);
+        };
+        let (range, rest) = match rest {
+            [Step::Clamp(range), rest @ ..] => (*range, rest),
+            _ => ([f32::NEG_INFINITY, f32::INFINITY], rest),
+        };
+        (Some(Residual { values, range }), rest)
+    }
+
     /// The factors, if all that it does is to multiply by at most a half.
     pub fn as_shrinking(&self) -> Option<&[f32]> {
         let is_bare = self.shift.is_empty() && self.range.is_none() && self.rest.is_empty();
@@ -131,6 +144,40 @@ fn as_clamp(step: &Step, has_signed_zero: impl Fn() -> bool) -> Option<[f32; 2]>
         Binary::Maximum => Some([bound, f32::INFINITY]),
         Binary::Minimum => Some([f32::NEG_INFINITY, bound]),
         _ => None,
+    }
+}
+
+/// Values that are added to the output, as a skip connection does, and the clamp after that.
+#[derive(Clone, Copy)]
+pub struct Residual<'a> {
+    pub values: &'a [f32],
+    range: [f32; 2],
+}
+
+impl Residual<'_> {
+    #[inline(always)]
+    pub fn from(self, start: usize) -> Self {
+        Self { values: &self.values[start..], ..self }
+    }
+
+    #[inline(always)]
+    pub fn add_to_vectors<S: Simd, const VECTORS: usize>(
+        &self,
+        simd: S,
+        at: usize,
+        sums: &mut [S::f32s; VECTORS],
+    ) {
+        let (low, high) = (S::f32s::splat(simd, self.range[0]), S::f32s::splat(simd, self.range[1]));
+        let values = &self.values[at..][..VECTORS * S::f32s::LEN];
+        for (vector, sum) in sums.iter_mut().enumerate() {
+            *sum = clamp_vector::<S>(*sum + load(simd, values, vector * S::f32s::LEN), low, high);
+        }
+    }
+
+    pub fn add_to(&self, at: usize, sums: &mut [f32]) {
+        sums.iter_mut()
+            .zip(&self.values[at..])
+            .for_each(|(sum, value)| *sum = clamp(*sum + value, self.range));
     }
 }
 

@@ -10,7 +10,7 @@ use fearless_simd::{Level, dispatch, prelude::*};
 use ndarray::{ArrayViewMut2, Axis};
 use smallvec::smallvec;
 
-use super::epilogue::Epilogue;
+use super::epilogue::{Epilogue, Residual};
 use super::machine::{l2_bytes, registers};
 use super::one_row::{self, RowProduct};
 use super::panels::Packed;
@@ -166,7 +166,7 @@ impl Product<'_> {
     }
 
     fn run_block(&self, level: Level, block: Share) {
-        self.run_with_steps(level, block, self.epilogue.rest);
+        self.run_with_steps(level, block, self.epilogue.split_residual().1);
     }
 
     fn run_with_steps(&self, level: Level, block: Share, steps: &[Step]) {
@@ -181,7 +181,7 @@ impl Product<'_> {
         for (left, out) in (left..).step_by(width).zip(out.axis_chunks_iter_mut(Axis(1), width)) {
             self.run_with_steps(level, Share { top, left, first_channel, out }, &[]);
         }
-        self.finish(level, self.epilogue.rest, top, left, out);
+        self.finish(level, self.epilogue.split_residual().1, top, left, out);
     }
 
     /// `packed` starts at the share's first panel.
@@ -209,8 +209,17 @@ impl Product<'_> {
                 let mut band = out.view_mut().split_at(Axis(0), done).1;
                 let mut rows = band.outer_iter_mut().take(count).filter_map(|row| row.into_slice());
                 let rows = std::array::from_fn(|_| rows.next().unwrap_or_default());
-                Tiles { product: self, runs: &runs, packed, next_strip, left: first_channel + left, rows }
-                    .run_shape(simd, count);
+                let residual = self.residual_at(top + done, left);
+                Tiles {
+                    product: self,
+                    runs: &runs,
+                    packed,
+                    next_strip,
+                    left: first_channel + left,
+                    residual,
+                    rows,
+                }
+                .run_shape(simd, count);
                 done += count;
             }
             let due = done == height || (done - finished) * out.ncols() >= EPILOGUE_SPAN;
@@ -241,7 +250,8 @@ impl Product<'_> {
         }
         let series = &self.rows.series(first)?;
         let tiles = (series.rows.min(room) / tile_rows).min(most.div_ceil(tile_rows));
-        let product = SeriesProduct { series, panels, packed, epilogue: self.epilogue, channel };
+        let residual = self.residual_at(first, 0);
+        let product = SeriesProduct { series, panels, packed, epilogue: self.epilogue, channel, residual };
         match panels.vectors {
             _ if tiles == 0 => return None,
             1 => product.run::<S, 8, 1>(simd, tiles, out),
@@ -249,6 +259,11 @@ impl Product<'_> {
             _ => product.run::<S, 6, 2>(simd, tiles, out),
         }
         Some(tiles * tile_rows)
+    }
+
+    #[inline(always)]
+    fn residual_at(&self, row: usize, column: usize) -> Option<Residual<'_>> {
+        Some(self.epilogue.split_residual().0?.from(self.start + row * self.panels.columns + column))
     }
 
     pub(super) fn finish(
@@ -277,6 +292,7 @@ struct Tiles<'a, 'w> {
     /// What is left to prefetch of the panels that this thread will probably take next.
     next_strip: &'a mut &'w [f32],
     left: usize,
+    residual: Option<Residual<'a>>,
     /// Spare rows are empty.
     rows: [&'a mut [f32]; MAX_TILE_ROWS],
 }
@@ -325,6 +341,14 @@ impl Tiles<'_, '_> {
                     for row in &self.rows[..ROWS] {
                         prefetch(simd.level(), row.as_ptr().wrapping_add(ROWS * columns + left));
                     }
+                    if let Some(residual) = self.residual {
+                        for row in 0..ROWS {
+                            prefetch(
+                                simd.level(),
+                                residual.values.as_ptr().wrapping_add(row * columns + left),
+                            );
+                        }
+                    }
                     let panel = &self.packed[left * depth..];
                     let mut sums = match IS_DEEP {
                         false => multiply::<S, ROWS, VECTORS>(simd, self.runs, panel, ahead),
@@ -332,6 +356,13 @@ impl Tiles<'_, '_> {
                     };
                     self.product.epilogue.in_registers(simd, self.left + left, &mut sums);
                     if left + VECTORS * lanes <= len {
+                        if let Some(residual) = self.residual {
+                            for (row, sums) in sums.iter_mut().enumerate() {
+                                if !self.rows[row].is_empty() {
+                                    residual.add_to_vectors(simd, row * columns + left, sums);
+                                }
+                            }
+                        }
                         for (row, &sums) in self.rows.iter_mut().zip(&sums) {
                             if let Some(out) = row.get_mut(left..left + VECTORS * lanes) {
                                 store_all::<S, VECTORS>(sums, out);
@@ -342,7 +373,7 @@ impl Tiles<'_, '_> {
                         for (out, &sums) in staged.iter_mut().zip(&sums) {
                             store_all::<S, VECTORS>(sums, out);
                         }
-                        store_last_panel(&staged, &mut self.rows, left);
+                        store_last_panel(&staged, self.residual, [left, columns], &mut self.rows);
                     }
                 }
             },
@@ -351,9 +382,18 @@ impl Tiles<'_, '_> {
 }
 
 #[inline(never)]
-fn store_last_panel(staged: &[[f32; MAX_WIDTH]], rows: &mut [&mut [f32]], left: usize) {
-    for (values, out) in staged.iter().zip(rows.iter_mut().filter_map(|row| row.get_mut(left..))) {
+fn store_last_panel(
+    staged: &[[f32; MAX_WIDTH]],
+    residual: Option<Residual>,
+    [left, columns]: [usize; 2],
+    rows: &mut [&mut [f32]],
+) {
+    for (row, (values, out)) in staged.iter().zip(rows).enumerate().filter(|(_, (_, out))| !out.is_empty()) {
+        let out = &mut out[left..];
         out.copy_from_slice(&values[..out.len()]);
+        if let Some(residual) = residual {
+            residual.add_to(row * columns + left, out);
+        }
     }
 }
 
@@ -467,7 +507,7 @@ fn multiply_in_blocks<S: Simd, const ROWS: usize, const VECTORS: usize>(
 }
 
 #[inline(always)]
-fn add_products<S: Simd, const ROWS: usize, const VECTORS: usize>(
+pub(super) fn add_products<S: Simd, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     value_of: impl Fn(usize) -> f32,
     weights: &[f32],

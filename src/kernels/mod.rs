@@ -2,8 +2,25 @@
 //!
 //! No kernel reads what its output held before, and none lets the thread count change a result.
 //!
+//! A constant that the closure of `vectorize` captures is no longer one, so name such values inside it.
+//!
 //! Arrays of vectors are walked by reference. An iterator that owns 512-bit vectors is not optimised away: it moves
 //! them through the stack in pieces, which can take as long as the arithmetic.
+
+/// A loop of up to eight turns, written out. The compiler does not unroll a long body, and then keeps the arrays of
+/// vectors that it indexes in memory.
+macro_rules! unrolled {
+    ($index:ident < $count:expr => $body:block) => {
+        const { assert!($count <= 8) };
+        unrolled!($index, $count, $body, 0 1 2 3 4 5 6 7)
+    };
+    ($index:ident, $count:expr, $body:block, $($turn:literal)*) => {$(
+        if const { $turn < $count } {
+            let $index: usize = $turn % $count;
+            $body
+        }
+    )*};
+}
 
 #[cfg(target_arch = "x86_64")]
 mod amx;
@@ -167,19 +184,34 @@ fn vector_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
 /// Asks for a cache line ahead of its use. Any address will do: a prefetch never faults.
 #[inline(always)]
 fn prefetch<T>(level: Level, address: *const T) {
+    fetch(level, address.cast(), false);
+}
+
+/// [`prefetch`] into the L1 cache, for a line that is needed within a few hundred cycles.
+#[inline(always)]
+fn prefetch_near<T>(level: Level, address: *const T) {
+    fetch(level, address.cast(), true);
+}
+
+#[inline(always)]
+fn fetch(level: Level, address: *const i8, is_near: bool) {
     #[cfg(target_arch = "x86_64")]
     {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
         fearless_simd::kernel!(
             #[inline(always)]
-            fn hint(_sse2: Sse2, address: *const i8) {
-                _mm_prefetch::<_MM_HINT_T1>(address)
+            fn hint(_sse2: Sse2, address: *const i8, is_near: bool) {
+                if is_near {
+                    _mm_prefetch::<_MM_HINT_T0>(address)
+                } else {
+                    _mm_prefetch::<_MM_HINT_T1>(address)
+                }
             }
         );
         if let Some(sse2) = level.as_sse2() {
-            hint(sse2, address.cast());
+            hint(sse2, address, is_near);
         }
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = (level, address);
+    let _ = (level, address, is_near);
 }

@@ -6,7 +6,7 @@
 use fearless_simd::prelude::*;
 use smallvec::SmallVec;
 
-use super::epilogue::Epilogue;
+use super::epilogue::{Epilogue, Residual};
 use super::gemm::{MAX_TILE_ROWS, add_run};
 use super::panels::Panels;
 use super::{prefetch, store_all};
@@ -31,6 +31,7 @@ pub struct SeriesProduct<'a> {
     pub epilogue: &'a Epilogue<'a>,
     /// The channel of the first column, for the epilogue.
     pub channel: usize,
+    pub residual: Option<Residual<'a>>,
 }
 
 impl SeriesProduct<'_> {
@@ -43,11 +44,12 @@ impl SeriesProduct<'_> {
         tiles: usize,
         out: &mut [f32],
     ) {
-        let (Panels { depth, columns, .. }, width) = (self.panels, VECTORS * S::f32s::LEN);
+        let Panels { depth, columns, .. } = self.panels;
         let &Series { values, ref starts, run_len, step, .. } = self.series;
         simd.vectorize(
             #[inline(always)]
             || {
+                let width = VECTORS * S::f32s::LEN;
                 for tile in 0..tiles {
                     let (values, out) = (&values[tile * ROWS * step..], &mut out[tile * ROWS * columns..]);
                     let ahead = values.as_ptr().wrapping_add(starts[starts.len() - 1] + ROWS * step);
@@ -63,6 +65,16 @@ impl SeriesProduct<'_> {
                             add_run(simd, &run, &mut panel, &mut { ahead }, &mut sums);
                         }
                         self.epilogue.in_registers(simd, self.channel + left, &mut sums);
+                        if let Some(residual) = self.residual {
+                            for (row, sums) in sums.iter_mut().enumerate() {
+                                let at = (tile * ROWS + row) * columns + left;
+                                prefetch(
+                                    simd.level(),
+                                    residual.values.as_ptr().wrapping_add(at + ROWS * columns),
+                                );
+                                residual.add_to_vectors(simd, at, sums);
+                            }
+                        }
                         for (row, &sums) in sums.iter().enumerate() {
                             let out = &mut out[row * columns + left..][..width];
                             prefetch(simd.level(), out.as_ptr().wrapping_add(ROWS * columns));

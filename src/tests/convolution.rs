@@ -93,7 +93,8 @@ fn convolutions() {
 
 fn convolve(cx: &dyn Context, rng: &mut Rng, problem: &Problem) -> (Tensor, Array) {
     let op = if problem.is_depthwise { depthwise } else { conv };
-    let actual = op(cx, &problem.x.tensor(cx), &problem.filter.tensor(cx), &problem.geometry.sliding).unwrap();
+    let actual =
+        op(cx, &problem.x.tensor(cx), &problem.filter.tensor(cx), &problem.geometry.sliding).unwrap();
     with_epilogue(cx, rng, actual, problem.forward())
 }
 

@@ -54,7 +54,7 @@ impl Depthwise<'_> {
         out: &mut [f32],
     ) -> usize {
         const { assert!(LINES == SIZE + (ROWS - 1) * STRIDE) };
-        let (width, channels, lanes) = (self.window.axes[2], self.channels, S::f32s::LEN);
+        let (width, channels) = (self.window.axes[2], self.channels);
         let stretches = (width.output / (STRETCH / (channels * STRIDE)).max(MIN_STRETCH_PIXELS)).max(1);
         let stretch = width.output.div_ceil(stretches);
         let (line_len, row_len) = (width.input * channels, width.output * channels);
@@ -68,7 +68,7 @@ impl Depthwise<'_> {
                 let (mut lines, mut rows) = (lines, rows);
                 lines.iter_mut().for_each(|line| *line = &line[..line_len]);
                 rows.iter_mut().for_each(|row| *row = &mut std::mem::take(row)[..row_len]);
-                let zero = S::f32s::splat(simd, 0.0);
+                let (zero, lanes) = (S::f32s::splat(simd, 0.0), S::f32s::LEN);
                 for first in (0..width.output).step_by(stretch) {
                     let (left, count) =
                         (width.at(first, 0).wrapping_mul(channels), stretch.min(width.output - first));

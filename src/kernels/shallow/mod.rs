@@ -8,10 +8,9 @@ mod pointwise;
 
 use fearless_simd::prelude::*;
 
-use super::epilogue::Epilogue;
+use super::epilogue::{Epilogue, Residual};
 use super::gemm::{MAX_WIDTH, Panels};
 use super::machine::registers;
-use super::math::{clamp, clamp_vector};
 use super::{load, store_all};
 pub use first_layer::FirstLayer;
 pub use pointwise::Pointwise;
@@ -22,13 +21,6 @@ const SHORT: usize = 6;
 
 fn tile_rows(panels: Panels) -> usize {
     if panels.vectors == 1 || registers(panels.width() / panels.vectors) == 32 { TALL } else { SHORT }
-}
-
-/// Values that are added to the output, as a residual connection does, and the clamp after that.
-#[derive(Clone, Copy)]
-struct Residual<'a> {
-    values: &'a [f32],
-    range: [f32; 2],
 }
 
 struct Tile<'a> {
@@ -60,7 +52,7 @@ impl Tile<'_> {
             self.epilogue.in_registers(simd, left, &mut sums);
 
             let (out, len) = (&mut out[left..], (ROWS - 1) * columns + width);
-            let residual = residual.map(|residual| Residual { values: &residual.values[left..], ..residual });
+            let residual = residual.map(|residual| residual.from(left));
             if out.len() < len {
                 let mut staged = [[0.0; MAX_WIDTH]; ROWS];
                 for (out, &sums) in staged.iter_mut().zip(&sums) {
@@ -69,13 +61,9 @@ impl Tile<'_> {
                 store_partly(&staged, residual, columns - left, columns, out);
                 continue;
             }
-            if let Some(Residual { values, range }) = residual {
-                let (low, high) = (S::f32s::splat(simd, range[0]), S::f32s::splat(simd, range[1]));
+            if let Some(residual) = residual {
                 for (row, sums) in sums.iter_mut().enumerate() {
-                    let values = &values[row * columns..][..width];
-                    for (vector, sum) in sums.iter_mut().enumerate() {
-                        *sum = clamp_vector::<S>(*sum + load(simd, values, vector * S::f32s::LEN), low, high);
-                    }
+                    residual.add_to_vectors(simd, row * columns, sums);
                 }
             }
             for (row, &sums) in sums.iter().enumerate() {
@@ -117,10 +105,8 @@ fn store_partly(
     for (row, sums) in staged.iter().enumerate() {
         let out = &mut out[row * columns..][..len];
         out.copy_from_slice(&sums[..len]);
-        if let Some(Residual { values, range }) = residual {
-            out.iter_mut()
-                .zip(&values[row * columns..])
-                .for_each(|(out, value)| *out = clamp(*out + value, range));
+        if let Some(residual) = residual {
+            residual.add_to(row * columns, out);
         }
     }
 }

@@ -2,14 +2,13 @@
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
-use super::{Residual, SHORT, TALL, Tile, tile_rows};
+use super::{SHORT, TALL, Tile, tile_rows};
 use crate::kernels::Cpu;
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{Dense, EPILOGUE_SPAN, Panels, Product, block_bytes};
 use crate::kernels::machine::registers;
-use crate::kernels::math::Binary;
 use crate::kernels::panels::Packed;
-use crate::kernels::program::{self, Operand, Step};
+use crate::kernels::program;
 
 /// Each has its own copy of the loop.
 const DEPTHS: [usize; 7] = [8, 16, 24, 32, 40, 48, 64];
@@ -73,7 +72,7 @@ impl Pointwise<'_> {
     ) {
         let &Self { panels, packed, epilogue, .. } = self;
         let (tile, start) = (Tile { panels, packed, epilogue }, self.start + top * panels.columns);
-        let (residual, steps) = split_residual(epilogue.rest);
+        let (residual, steps) = epilogue.split_residual();
         simd.vectorize(
             #[inline(always)]
             || {
@@ -82,8 +81,7 @@ impl Pointwise<'_> {
                     if done == out.len() {
                         break;
                     }
-                    let residual =
-                        residual.map(|all| Residual { values: &all.values[start + done..], ..all });
+                    let residual = residual.map(|all| all.from(start + done));
                     tile.fill::<S, DEPTH, DEPTH, ROWS, VECTORS>(
                         simd,
                         values,
@@ -100,16 +98,4 @@ impl Pointwise<'_> {
             },
         );
     }
-}
-
-/// A residual that the steps start with, and the steps after it.
-fn split_residual<'a>(steps: &'a [Step<'a>]) -> (Option<Residual<'a>>, &'a [Step<'a>]) {
-    let [Step::Binary { op: Binary::Add, other: Operand::Dense(values), .. }, rest @ ..] = steps else {
-        return (None, steps);
-    };
-    let (range, rest) = match rest {
-        [Step::Clamp(range), rest @ ..] => (*range, rest),
-        _ => ([f32::NEG_INFINITY, f32::INFINITY], rest),
-    };
-    (Some(Residual { values, range }), rest)
 }

@@ -8,28 +8,42 @@
 //!
 //! Along a long line, a filter of up to 32 taps is cut into segments of 4, with 2.5 times fewer multiplies each.
 
-mod block;
+mod inputs;
 mod outliers;
+mod outputs;
 mod plan;
+mod products;
+mod tiles;
 mod transforms;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use fearless_simd::dispatch;
+use fearless_simd::{dispatch, prelude::*};
 
 use super::epilogue::Epilogue;
+use super::scratch::Scratch;
 use super::window::{Axis, Window};
 use super::{Cpu, program};
-use block::{Span, TileBlock};
+use inputs::Block;
 pub use outliers::channel_weights;
-use plan::MIN_SMALL_TILES;
 pub use plan::Winograd;
+use tiles::{Span, Task};
 
-/// A block's transformed inputs take about half of a 512 KB L2 cache.
-const BLOCK_BYTES: usize = 256 << 10;
-/// The fewest tiles that repay streaming the filter past them, and the most that it helps to take.
-const BLOCK_TILES: (usize, usize) = (18, 48);
+/// The floats in a cache line.
+const LINE: usize = 16;
+
+struct Convolution<'a> {
+    plan: &'a Winograd,
+    window: &'a Window,
+    input: &'a [f32],
+    packed: &'a [f32],
+    filter: &'a [f32],
+    channel_weights: &'a [f32],
+    /// Whether any window lies wholly in the padding.
+    has_blank_windows: bool,
+    epilogue: &'a Epilogue<'a>,
+}
 
 impl Winograd {
     /// Returns whether all sums were finite. If not, the transforms have spread a NaN or an infinity to
@@ -43,75 +57,67 @@ impl Winograd {
         epilogue: &Epilogue,
         out: &mut [f32],
     ) -> bool {
-        let is_finite = AtomicBool::new(true);
         let is_blank = |axis: &Axis| {
             axis.input < axis.dilation || axis.taps(0).is_empty() || axis.taps(axis.output - 1).is_empty()
         };
         let has_blank_windows = window.axes.iter().any(is_blank);
-        let threads =
-            if cpu.threads.task_count(self.cost(window, cpu.lanes())) > 1 { cpu } else { &cpu.serial() };
-        threads.threads.for_each(
-            self.blocks(window, threads.threads.count(), out).into_iter(),
-            |mut spans| {
-                let block = TileBlock {
-                    plan: self,
-                    window,
-                    input,
-                    packed,
-                    filter,
-                    channel_weights,
-                    has_blank_windows,
-                    epilogue,
-                };
-                is_finite.fetch_and(dispatch!(cpu.level, simd => block.run(simd, &mut spans)), Relaxed);
-                for Span { rows, start, .. } in spans {
-                    for (y, row) in rows.into_iter().enumerate() {
-                        program::apply(
-                            cpu.level,
-                            epilogue.rest,
-                            start + y * window.axes[2].output * self.columns,
-                            row,
-                        );
-                    }
-                }
-            },
-        );
-        is_finite.into_inner()
-    }
-
-    /// Deals the tiles, in reading order, into blocks of nearly equal size.
-    fn blocks<'a>(&self, window: &Window, threads: usize, out: &'a mut [f32]) -> Vec<Vec<Span<'a>>> {
-        let ([_, across], tiles) = (self.grid(window), self.tile_count(window));
-        let fewest = if self.has_small_tiles() { MIN_SMALL_TILES } else { BLOCK_TILES.0 };
-        let fitting = (BLOCK_BYTES / (4 * self.positions() * self.depth())).clamp(fewest, BLOCK_TILES.1);
-        let count = tiles.div_ceil(fitting).next_multiple_of(threads);
-        let block_tiles = tiles.div_ceil(count).next_multiple_of(self.dilation.max(2));
-
-        let row_len = window.axes[2].output * self.columns;
-        let image_len = window.axes[1].output * row_len;
-        let mut blocks: Vec<Vec<Span>> = Vec::new();
-        let mut dealt = 0;
-        for (image, out) in out.chunks_exact_mut(image_len).enumerate() {
-            for (band, out) in out.chunks_mut(self.step[0] * row_len).enumerate() {
-                let mut rows = out.chunks_exact_mut(row_len);
-                let mut rest: [&mut [f32]; 4] = std::array::from_fn(|_| rows.next().unwrap_or_default());
-                let mut done = 0;
-                while done < across {
-                    if dealt % block_tiles == 0 {
-                        blocks.push(Vec::new());
-                    }
-                    let tiles = (across - done).min(block_tiles - dealt % block_tiles);
-                    let len = tiles * self.step[1] * self.columns;
-                    let rows = rest
-                        .each_mut()
-                        .map(|row| row.split_off_mut(..len.min(row.len())).unwrap_or_default());
-                    let corner = [band * self.step[0], done * self.step[1]];
-                    let start = image * image_len + corner[0] * row_len + corner[1] * self.columns;
-                    blocks[dealt / block_tiles].push(Span { image, corner, tiles, start, rows });
-                    (done, dealt) = (done + tiles, dealt + tiles);
+        let convolution = Convolution {
+            plan: self,
+            window,
+            input,
+            packed,
+            filter,
+            channel_weights,
+            has_blank_windows,
+            epilogue,
+        };
+        let is_shared = cpu.threads.task_count(self.cost(window, cpu.lanes())) > 1;
+        let Cpu { level, threads, .. } = if is_shared { cpu } else { &cpu.serial() };
+        let cut @ [_, strip] = self.cut(window, threads.count());
+        // The other steps would be slow on a strip's short runs.
+        let (early, late) =
+            if strip == self.columns { (epilogue.rest, &[][..]) } else { (&[][..], epilogue.rest) };
+        let ([_, height, width], is_finite) = (window.axes, AtomicBool::new(true));
+        threads.for_each_with(self.tasks(window, cut, out).into_iter(), |kept, mut task| {
+            is_finite.fetch_and(dispatch!(*level, simd => convolution.run(simd, kept, &mut task)), Relaxed);
+            for Span { image, corner: [top, left], out, .. } in
+                task.spans.iter_mut().filter(|_| !early.is_empty())
+            {
+                for (y, row) in (*top..).zip(out.outer_iter_mut().filter_map(|row| row.into_slice())) {
+                    let pixel = (*image * height.output + y) * width.output + *left;
+                    program::apply(*level, early, pixel * self.columns, row);
                 }
             }
+        });
+        if !late.is_empty() {
+            threads.for_rows(out, self.columns, program::cost(late) * self.columns / 8, |pixel, out| {
+                program::apply(*level, late, pixel * self.columns, out);
+            });
         }
-        blocks
+        is_finite.into_inner()
+    }
+}
+
+impl Convolution<'_> {
+    /// `kept` is the block of the thread's last task. Returns whether all sums were finite.
+    #[inline(always)]
+    fn run<S: Simd>(&self, simd: S, kept: &mut Option<(usize, Block)>, task: &mut Task) -> bool {
+        let (plan, number, columns) = (self.plan, task.block, task.columns.clone());
+        let mut tiles = task.tiles(plan);
+        kept.take_if(|(kept, _)| *kept != number);
+        let (_, block) = kept.get_or_insert_with(|| (number, self.transform_inputs(simd, &tiles)));
+        let mut products = Scratch::new(block.tiles * plan.tile_products());
+        let panel_len = self.packed.len() / plan.columns.div_ceil(plan.width);
+        for left in columns.clone().step_by(plan.width) {
+            let panel = &self.packed[left / plan.width * panel_len..][..panel_len];
+            products::multiply(simd, plan, block, panel, &mut products);
+            if !self.transform_outputs(simd, &products, [columns.start, left], &mut tiles) {
+                return false;
+            }
+        }
+        for &tile in &block.uneven {
+            self.redo_weak_outputs(simd, &mut tiles[tile], columns.start);
+        }
+        true
     }
 }

@@ -1,15 +1,13 @@
 //! Which convolutions take this way, with which tiles, and the filter in the form that those need.
 
-use super::transforms;
+use super::{LINE, transforms};
 use crate::kernels::Cpu;
 use crate::kernels::MAX_RUNNING_DEPTH;
 use crate::kernels::gemm::Panels;
 use crate::kernels::split::Unit;
 use crate::kernels::window::Window;
 
-const SMALL_TILE: [usize; 2] = [4, 4];
-/// Each block of small tiles transforms the filter for itself, and so should have this many.
-pub const MIN_SMALL_TILES: usize = 32;
+pub const SMALL_TILE: [usize; 2] = [4, 4];
 /// A long filter along a line is cut into segments of so many taps, whose products are summed.
 pub const SEGMENT_TAPS: usize = 4;
 /// The most pixels that a tile reads, with all its segments.
@@ -54,23 +52,31 @@ impl Winograd {
         let lanes = cpu.lanes();
         let (sizes, dilation) = ([height.size, width.size], width.dilation);
         let plan = Self { tile, step, sizes, dilation, channels, columns, width: VECTORS * lanes };
+        if channels < LINE
+            || plan.depth() > MAX_RUNNING_DEPTH
+            || columns == 0
+            || window.batch * window.output_pixels() == 0
+        {
+            return None;
+        }
         // In cycles. A weight costs about one to fetch from memory, and small layers are bound by that.
         let (weights, pixels) = ((channels * columns) as f64, window.batch * window.output_pixels());
         let panels = Panels::new(cpu, window.tap_count() * channels, columns);
         let multiplying = Unit::best_time(cpu, pixels, panels) * pixels as f64 / (2 * lanes) as f64;
         let direct = window.tap_count() as f64 * weights * (multiplying + 1.0);
-        let transformed =
+        let with_large_tiles =
             plan.cost(window, lanes) as f64 + (plan.positions() * plan.segments()) as f64 * weights;
-        if channels < 16 || plan.depth() > MAX_RUNNING_DEPTH || transformed >= 0.85 * direct {
-            return None;
-        }
-        if step != [4, 4] || panels.width() != plan.width {
-            return Some(plan);
-        }
         let small = Self { tile: SMALL_TILE, step: [2, 2], ..plan };
-        let blocks = small.tile_count(window).div_ceil(MIN_SMALL_TILES).max(2);
-        let per_weight = window.tap_count() as f64 + (20 * blocks) as f64 / lanes as f64;
-        Some(if small.cost(window, lanes) as f64 + per_weight * weights < transformed { small } else { plan })
+        // Each block of small tiles transforms the filter for itself.
+        let blocks = small.tile_count(window).div_ceil(small.cut(window, 1)[0]);
+        let per_weight = window.tap_count() as f64 + (40 * blocks) as f64 / lanes as f64;
+        let with_small_tiles = small.cost(window, lanes) as f64 + per_weight * weights;
+        let may_be_small = step == [4, 4] && panels.width() == plan.width;
+        let (plan, transformed) = match may_be_small && with_small_tiles < with_large_tiles {
+            true => (small, with_small_tiles),
+            false => (plan, with_large_tiles),
+        };
+        (transformed < 0.85 * direct).then_some(plan)
     }
 
     /// Small tiles read the filter as the direct product packs it. Each of their outputs is made only of its own
@@ -99,6 +105,11 @@ impl Winograd {
     /// The length of each position's sums. A segment's channels follow those of the one before.
     pub(super) fn depth(&self) -> usize {
         self.segments() * self.channels
+    }
+
+    /// The room for one tile's products with a panel. A spare line keeps tiles out of each other's cache sets.
+    pub(super) fn tile_products(&self) -> usize {
+        self.positions() * self.width + LINE
     }
 
     /// How many tiles cover an image, down and across.
