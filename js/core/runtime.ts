@@ -62,7 +62,7 @@ export class Runtime {
     // A complex element takes two places.
     const places = out.length / length;
     return pacer.inParts(length, out.byteLength, (start, end) =>
-      this.session.readPart(handle, start, end, out.subarray(start * places, end * places)),
+      this.session.readPart(handle, start, end, out.subarray(start * places)),
     );
   }
 

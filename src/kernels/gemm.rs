@@ -98,7 +98,7 @@ impl Product<'_> {
         let Panels { depth, columns, .. } = self.panels;
         let rows = out.len() / columns;
         let [panels, _, width] = self.panels.shape();
-        if rows == 1 && self.panels.vectors == one_row::VECTORS && panels >= one_row::PANELS {
+        if rows == 1 && one_row::suits(self.panels) {
             match self.packed {
                 Packed::Floats(packed) => return self.run_one_row(cpu, packed, out),
                 Packed::Halves(packed) => return self.run_one_row(cpu, packed, out),
@@ -156,7 +156,8 @@ impl Product<'_> {
             [whole] => Cow::Borrowed(whole[0]),
             parts => parts.iter().map(|part| part[0]).collect::<Vec<_>>().concat().into(),
         };
-        RowProduct { row: &row, packed, epilogue: self.epilogue, start: self.start }.run(cpu, out);
+        RowProduct { row: &row, terms: None, packed, epilogue: self.epilogue, start: self.start }
+            .run(cpu, out);
     }
 
     /// Fills the rows from `top` on, as the channels from `first_channel` on of a wider output, on this thread.

@@ -56,13 +56,13 @@ impl Grouped<'_> {
         out: &mut [f32],
     ) {
         let &Self { groups, used, panels: Panels { columns, .. }, .. } = self;
-        let (width, row_len, channels) = (VECTORS * S::f32s::LEN, groups * columns, groups * used);
+        let (row_len, channels) = (groups * columns, groups * used);
         let mut weights = self.packed;
         simd.vectorize(
             #[inline(always)]
             || {
                 for group in 0..groups {
-                    for left in (0..columns).step_by(width) {
+                    for left in (0..columns).step_by(VECTORS * S::f32s::LEN) {
                         let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
                         for run in runs {
                             // A run holds one pixel of each row's window, or several.

@@ -39,7 +39,7 @@ pub mod integer;
 pub mod layout;
 mod machine;
 pub mod math;
-mod one_row;
+pub mod one_row;
 pub mod panels;
 pub mod patches;
 pub mod peak;

@@ -4,6 +4,7 @@ use super::op::Producer;
 use super::pack::{Order, pack};
 use super::pointwise::broadcast_shapes;
 use super::prelude::*;
+use super::sparse_row::SparseRow;
 use super::view::{broadcast, transpose};
 use crate::kernels::Cpu;
 use crate::kernels::dot::dot_rows;
@@ -72,6 +73,9 @@ pub fn matmul(
     }
     let order = if transpose_b { Order::Transposed } else { Order::RowMajor };
     let packed = pack(cx, b, panels, count, order)?;
+    if b.rank() == 2 && left.len() == depth && SparseRow::suits(panels) {
+        return SparseRow(panels).apply(cx, &left, &packed, &shape);
+    }
     // A product for each head is too narrow to gain from the matrix unit.
     let matrices: usize = batch.iter().product();
     let unit = match b_batch.is_empty() || matrices == 1 {

@@ -40,6 +40,7 @@ pub mod resample;
 pub mod resize;
 pub mod scatter;
 pub mod search;
+mod sparse_row;
 pub mod view;
 pub mod warp;
 pub mod window;

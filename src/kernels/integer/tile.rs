@@ -91,17 +91,18 @@ impl Pass<'_> {
     /// Does as many tiles of this height as fit.
     #[inline(always)]
     fn tiles<D: Dot, const ROWS: usize>(&mut self, dot: D) {
-        let (Band { quads, steps, rows }, lanes) = (self.band, Words::<D>::LEN);
+        let Band { quads, steps, rows } = self.band;
         if rows < ROWS {
             return;
         }
         let (count, panel, mut ahead) = (rows - rows % ROWS, self.panel, self.ahead);
         let (quads, later_quads) = quads.split_at(count * steps);
-        let sums = self.sums.split_off_mut(..count * VECTORS * lanes).expect("room for every row");
+        let sums = self.sums.split_off_mut(..count * VECTORS * Words::<D>::LEN).expect("room for every row");
         self.band = Band { quads: later_quads, steps, rows: rows - count };
         self.ahead = dot.vectorize(
             #[inline(always)]
             move || {
+                let lanes = Words::<D>::LEN;
                 let classes = if D::SATURATES {
                     std::array::from_fn(|class| panel.class(class))
                 } else {
