@@ -9,6 +9,7 @@ import type { PairOps, SingleOps } from '../core/protocol';
 import type { Runtime } from '../core/runtime';
 import { version } from '../core/version';
 import { byLine, callersLine, type Leak } from './leaks';
+import { OwnDataId } from './shortcuts';
 
 export const BACKEND_NAME = 'tensorflow';
 
@@ -213,7 +214,7 @@ export class TenonBackend extends tf.KernelBackend {
   }
 
   override write(values: Values, shape: number[], dtype: tf.DataType): DataId {
-    const dataId = {};
+    const dataId = new OwnDataId();
     this.move(dataId, values, shape, dtype, 1);
     return dataId;
   }
@@ -334,7 +335,7 @@ export class TenonBackend extends tf.KernelBackend {
   }
 
   #name(storage: Storage, shape: number[]): tf.TensorInfo {
-    const tensor = { dataId: {}, shape, dtype: storage.dtype };
+    const tensor = { dataId: new OwnDataId(), shape, dtype: storage.dtype };
     storage.users++;
     this.#data.set(tensor.dataId, { storage, refCount: 1, lines: this.#trace() });
     if (this.#kernelDepth > 0) this.#made.push(tensor);

@@ -6,6 +6,7 @@ import { runtime } from '../core/runtime';
 import { BACKEND_NAME, TenonBackend } from './backend';
 import { registerKernels } from './kernels/index';
 import { refuseOldTfjs } from './old_tfjs';
+import { installShortcuts } from './shortcuts';
 
 const INSTALLED = Symbol.for('tfjs-tenon.installed');
 /** Above the CPU (1) and WebGL and WASM (2) backends. */
@@ -17,7 +18,10 @@ refuseOldTfjs();
 const engine: ReturnType<typeof tf.engine> & { [INSTALLED]?: true } = tf.engine();
 const isFirst = !engine[INSTALLED];
 engine[INSTALLED] = true;
-if (isFirst) tf.registerBackend(BACKEND_NAME, () => new TenonBackend(runtime), PRIORITY);
+if (isFirst) {
+  installShortcuts();
+  tf.registerBackend(BACKEND_NAME, () => new TenonBackend(runtime), PRIORITY);
+}
 // The factory is synchronous, so the backend is set by the time this returns. It goes through all kernels,
 // which is slow, and so comes before these are added.
 void tf.setBackend(BACKEND_NAME);
