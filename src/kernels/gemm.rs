@@ -197,7 +197,7 @@ impl Product<'_> {
         let (mut done, mut finished) = (0, 0);
         let has_series = self.panels.depth <= series::MAX_DEPTH && out.ncols() == self.panels.columns;
         let most = if steps.is_empty() { height } else { EPILOGUE_SPAN.div_ceil(out.ncols()).max(tile_rows) };
-        while let Some((_, count)) = tile_heights(height - done, tile_rows).next() {
+        while done < height {
             let rest =
                 out.as_slice_mut().filter(|_| has_series).map(|all| &mut all[done * self.panels.columns..]);
             if let Some(count) =
@@ -205,6 +205,7 @@ impl Product<'_> {
             {
                 done += count;
             } else {
+                let count = next_height(height - done, tile_rows);
                 runs.clear();
                 self.rows.runs(top + done, count, &mut runs);
                 let mut band = out.view_mut().split_at(Axis(0), done).1;
@@ -245,7 +246,7 @@ impl Product<'_> {
         let (panels, tile_rows) = (self.panels, self.panels.tile_rows());
         let spill = panels.columns.next_multiple_of(panels.width()) - panels.columns;
         let mut room = out.len().saturating_sub(spill) / panels.columns;
-        // A sliver at the end stays with the tile before it, as in `tile_heights`.
+        // A sliver at the end stays with the tile before it, as in `next_height`.
         if (1..SHORT_TILE_ROWS - 1).contains(&(room % tile_rows)) {
             room = room.saturating_sub(tile_rows);
         }
@@ -398,17 +399,13 @@ fn store_last_panel(
     }
 }
 
-/// The first row and the height of each tile. Two short ones are quicker than a full and a nearly empty one.
+/// The height of the next tile. The last few share their rows evenly, which is quicker than a nearly empty one.
 #[inline(always)]
-pub(super) fn tile_heights(rows: usize, full: usize) -> impl Iterator<Item = (usize, usize)> {
-    let mut top = 0;
-    std::iter::from_fn(move || {
-        let rest = rows - top;
-        let height =
-            if rest > full && rest <= 2 * SHORT_TILE_ROWS { SHORT_TILE_ROWS } else { rest.min(full) };
-        top += height;
-        (height > 0).then_some((top - height, height))
-    })
+fn next_height(rows: usize, full: usize) -> usize {
+    if rows > 3 * full {
+        return full;
+    }
+    rows.div_ceil(rows.div_ceil(full)).next_multiple_of(2).min(rows)
 }
 
 /// One tile's sums. Meanwhile it prefetches [`AHEAD`] floats from `ahead` on for each step in depth.
