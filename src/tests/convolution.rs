@@ -4,8 +4,6 @@ use super::products::with_epilogue;
 use super::windows::Geometry;
 use super::{AWKWARD, Array, for_coordinates, for_each_case, for_each_case_on_engine, pick};
 use crate::kernels::stream::RING_BYTES;
-use crate::kernels::window::{Axis, Window};
-use crate::kernels::winograd::Winograd;
 use crate::ops::Context;
 use crate::ops::conv::conv;
 use crate::ops::conv_grad::{conv_filter_grad, conv_input_grad};
@@ -14,15 +12,20 @@ use crate::ops::grouped_conv::grouped_conv;
 use crate::ops::window::{Rounding, Sliding};
 use crate::tensor::Tensor;
 
-struct Problem {
-    geometry: Geometry,
+pub struct Problem {
+    pub geometry: Geometry,
     is_depthwise: bool,
-    x: Array,
-    filter: Array,
+    pub x: Array,
+    pub filter: Array,
 }
 
 impl Problem {
-    fn new(rng: &mut Rng, geometry: Geometry, is_depthwise: bool, [channels, columns]: [usize; 2]) -> Self {
+    pub fn new(
+        rng: &mut Rng,
+        geometry: Geometry,
+        is_depthwise: bool,
+        [channels, columns]: [usize; 2],
+    ) -> Self {
         let x = Array::random(rng, &geometry.input_shape(channels));
         let filter = Array::finite(rng, &[&geometry.sizes[..], &[channels, columns]].concat());
         Self { geometry, is_depthwise, x, filter }
@@ -73,7 +76,7 @@ impl Problem {
         });
     }
 
-    fn forward(&self) -> Array {
+    pub fn forward(&self) -> Array {
         let terms = self.filter.values.len() / self.output_shape().last().unwrap();
         let mut y = Array::from_fn(&self.output_shape(), |_| 0.0).within_sum_of(terms);
         self.for_products(|x, weight, out| y.values[out] += self.x.values[x] * self.filter.values[weight]);
@@ -120,7 +123,7 @@ fn first_layers() {
 #[test]
 fn shallow_pointwise_convolutions() {
     for_each_case(40, |cx, rng| {
-        let (geometry, channels) = (square_geometry(rng, 1, 1), [8 * rng.usize(1..=8), pick(rng, &AWKWARD)]);
+        let (geometry, channels) = (square_geometry(rng, 1, 1), [8 * rng.usize(1..=7), pick(rng, &AWKWARD)]);
         let problem = Problem::new(rng, geometry, false, channels);
         convolve(cx, rng, &problem)
     });
@@ -205,73 +208,6 @@ fn convolutions_streamed_into_depthwise_ones() {
         cx.read(&actual).unwrap();
         assert_eq!(cx.scheduler().counters().streamed_layers, 1);
         (actual, expected)
-    });
-}
-
-#[test]
-fn winograd_convolutions() {
-    for_each_case(24, |cx, rng| {
-        let sizes = pick(rng, &[[3, 3], [3, 3], [3, 3], [3, 3], [5, 5], [1, 7], [7, 1]]);
-        let has_small_tiles = sizes == [3, 3] && rng.bool();
-        let batch = if has_small_tiles { 1 } else { rng.usize(1..3) };
-        let width = pick(rng, &[15, 16, 17, 23]);
-        let channels = match sizes {
-            [3, 3] if !has_small_tiles => [pick(rng, &[17, 33]), pick(rng, &[31, 63])],
-            _ => [pick(rng, &[65, 79]), 63],
-        };
-        let is_chosen = |output: &[usize; 2]| {
-            let axis = |at: usize| Axis { output: output[at], size: sizes[at], ..Axis::UNIT };
-            let window = Window { batch, axes: [Axis::UNIT, axis(0), axis(1)] };
-            Winograd::choose(&cx.device().cpu, &window, channels[0], channels[1])
-                .is_some_and(|plan| plan.has_small_tiles() == has_small_tiles)
-        };
-        let outputs: Vec<_> = match has_small_tiles {
-            true => (5..20).flat_map(|height| (5..20).map(move |width| [height, width])).collect(),
-            false => (7..64).map(|height| [height, width + height / 32]).collect(),
-        };
-        let smallest: Vec<_> = outputs.into_iter().filter(is_chosen).take(3).collect();
-        let output = pick(rng, &smallest);
-
-        let padding: Vec<_> = sizes.iter().map(|&size| [rng.usize(..size), rng.usize(..size)]).collect();
-        let input = (0..2).map(|at| output[at] + sizes[at] - 1 - padding[at][0] - padding[at][1]).collect();
-        let ones = || [1, 1][..].into();
-        let sliding =
-            Sliding { strides: ones(), dilations: ones(), padding: Some(padding), rounding: Rounding::Floor };
-        let geometry = Geometry { batch, input, sizes: sizes.to_vec(), sliding };
-        let problem = Problem::new(rng, geometry, false, channels);
-        convolve_transformed(cx, rng, &problem)
-    });
-}
-
-fn convolve_transformed(cx: &dyn Context, rng: &mut Rng, problem: &Problem) -> (Tensor, Array) {
-    let actual =
-        conv(cx, &problem.x.tensor(cx), &problem.filter.tensor(cx), &problem.geometry.sliding).unwrap();
-    // The transforms cost about one decimal digit.
-    let expected = problem.forward();
-    let tolerance = 5.0 * expected.tolerance;
-    with_epilogue(cx, rng, actual, expected.within(tolerance))
-}
-
-#[test]
-fn winograd_convolutions_along_a_line() {
-    for_each_case(24, |cx, rng| {
-        let (size, dilation) = (pick(rng, &[4, 7, 11, 16, 32]), pick(rng, &[1, 1, 2, 3, 5, 16]));
-        let (batch, channels, output) = (rng.usize(1..3), [pick(rng, &[47, 48]), 63], rng.usize(300..340));
-        let line = Axis { output, size, dilation, ..Axis::UNIT };
-        let window = Window { batch, axes: [Axis::UNIT, Axis::UNIT, line] };
-        assert!(Winograd::choose(&cx.device().cpu, &window, channels[0], channels[1]).is_some(), "{line:?}");
-
-        let padding = [rng.usize(..line.span().min(100)), rng.usize(..line.span().min(100))];
-        let input = vec![output + line.span() - 1 - padding[0] - padding[1]];
-        let sliding = Sliding {
-            strides: [1][..].into(),
-            dilations: [dilation][..].into(),
-            padding: Some(vec![padding]),
-            rounding: Rounding::Floor,
-        };
-        let problem =
-            Problem::new(rng, Geometry { batch, input, sizes: vec![size], sliding }, false, channels);
-        convolve_transformed(cx, rng, &problem)
     });
 }
 

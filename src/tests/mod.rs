@@ -9,6 +9,7 @@ mod matrix_unit;
 mod movement;
 mod products;
 mod windows;
+mod winograd;
 
 use fastrand::Rng;
 use fearless_simd::Level;

@@ -3,10 +3,11 @@ use fastrand::Rng;
 use super::{AWKWARD, Array, for_each_case, pick};
 use crate::kernels::math::{Binary, Unary};
 use crate::ops::Context;
+use crate::ops::cast::cast;
 use crate::ops::elementwise::{binary, clamp, unary};
 use crate::ops::matmul::matmul;
 use crate::ops::view::slice;
-use crate::tensor::Tensor;
+use crate::tensor::{DType, Tensor};
 
 /// Follows a producer with some of: a scale, a bias, a clamp, a residual and a swish. None amplifies errors much.
 pub fn with_epilogue(
@@ -75,5 +76,23 @@ fn one_row_gives_the_bits_that_it_does_among_others() {
         };
         let first_row = |x: &Tensor| slice(cx, x, &[0, 0], &[1, x.shape()[1]]).unwrap();
         (layer(&first_row(&rows)), Array::read(cx, &first_row(&layer(&rows))))
+    });
+}
+
+#[test]
+fn a_row_with_zeros_gives_the_bits_that_it_does_among_others() {
+    for_each_case(16, |cx, rng| {
+        let (depth, columns) = pick(rng, &[(700, 400), (2100, 127), (9000, 160)]);
+        let (mut rows, share) = (Array::random(rng, &[2, depth]), pick(rng, &[0.0, 0.1, 0.5, 0.95]));
+        rows.values.iter_mut().filter(|_| rng.f32() >= share).for_each(|value| *value = 0.0);
+        // A weight that is not finite must spoil its column, though it meets a zero.
+        let mut matrix = Array::finite(rng, &[depth, columns]);
+        let at = rng.usize(..depth * columns);
+        matrix.values[at] = pick(rng, &[1.0, 1.0, f64::NAN, f64::INFINITY]);
+        let matrix = cast(cx, &matrix.tensor(cx), pick(rng, &[DType::F32, DType::F16])).unwrap();
+        let product = |x: &Tensor| matmul(cx, x, &matrix, false, false).unwrap();
+        let (rows, first_row) =
+            (rows.tensor(cx), |x: &Tensor| slice(cx, x, &[0, 0], &[1, x.shape()[1]]).unwrap());
+        (product(&first_row(&rows)), Array::read(cx, &first_row(&product(&rows))))
     });
 }

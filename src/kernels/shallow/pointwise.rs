@@ -10,8 +10,8 @@ use crate::kernels::machine::registers;
 use crate::kernels::panels::Packed;
 use crate::kernels::program;
 
-/// Each has its own copy of the loop.
-const DEPTHS: [usize; 7] = [8, 16, 24, 32, 40, 48, 64];
+/// Each has its own copy of the loop. Beyond them, the general kernel's prefetching is worth more.
+const DEPTHS: [usize; 6] = [8, 16, 24, 32, 40, 48];
 
 pub struct Pointwise<'a> {
     pub values: &'a [f32],
@@ -49,8 +49,7 @@ impl Pointwise<'_> {
             24 => self.with_depth::<_, 24>(simd, top, out),
             32 => self.with_depth::<_, 32>(simd, top, out),
             40 => self.with_depth::<_, 40>(simd, top, out),
-            48 => self.with_depth::<_, 48>(simd, top, out),
-            _ => self.with_depth::<_, 64>(simd, top, out),
+            _ => self.with_depth::<_, 48>(simd, top, out),
         });
     }
 
