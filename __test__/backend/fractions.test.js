@@ -78,3 +78,13 @@ for (const call of CALLS) {
 test('an offset of NaN is 0', () => {
   assert.deepEqual(tf.slice([1, 2, 3], [Number.NaN], [2]).arraySync(), [1, 2]);
 });
+
+test('a value to fill or pad with is stored as a scalar of the dtype would be', () => {
+  const values = [Number.NEGATIVE_INFINITY, Number.NaN, 2 ** 31, 2 ** 32 + 5, -1.7, 0.4];
+  const stored = { int32: [0, 0, -(2 ** 31), 5, -1, 0], bool: [1, 1, 1, 1, 1, 0] };
+  for (const [dtype, expected] of Object.entries(stored)) {
+    const filled = values.map((value) => tf.fill([1], value, dtype).dataSync()[0]);
+    const padded = values.map((value) => tf.pad(tf.ones([1], dtype), [[1, 0]], value).dataSync()[0]);
+    assert.deepEqual({ filled, padded }, { filled: expected, padded: expected });
+  }
+});

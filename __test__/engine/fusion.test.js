@@ -114,6 +114,41 @@ for (const resize of ['resizeBilinear', 'resizeNearestNeighbor']) {
   });
 }
 
+const PRODUCERS = {
+  resizeBilinear: (image) => tf.image.resizeBilinear(image, [170, 180]),
+  'a resize that shrinks': (image) => tf.image.resizeNearestNeighbor(image.mul(2), [70, 80]),
+  cropAndResize: (image) => tf.image.cropAndResize(image, [[0.1, 0.1, 0.9, 0.8]], [0], [80, 70]),
+  maxPool: (image) => tf.maxPool(image, 2, 2, 'same'),
+  avgPool: (image) => tf.avgPool(image, 3, 1, 'same'),
+  conv2d: (image, random) => tf.conv2d(image, random([3, 3, image.shape[3], 20]), 1, 'same'),
+  depthwiseConv2d: (image, random) => tf.depthwiseConv2d(image, random([3, 3, image.shape[3], 1]), 1, 'same'),
+  matMul: (image, random) => tf.matMul(image, random([1, 1, image.shape[3], 6])),
+};
+
+for (const [name, produce] of Object.entries(PRODUCERS)) {
+  test(`arithmetic joins ${name} through a reshape`, () => {
+    for (const channels of [1, 3, 16]) {
+      const { epilogueOps } = compare((random) => {
+        const image = random([1, 140, 150, channels]);
+        const [, height, width, depth] = produce(image, random).shape;
+        const shapes = [[height, width, depth], [-1], [1, width, height, depth], [1, depth, height, width]];
+        return shapes.map((shape) => {
+          const reshaped = produce(image, random).reshape(shape);
+          return reshaped.add(random([reshaped.shape.at(-1)])).div(255);
+        });
+      });
+      assert(epilogueOps >= 4, `${epilogueOps} ops joined`);
+    }
+  });
+}
+
+test('a photo without a batch is resized and scaled', () => {
+  const resized = tf.tidy(() => tf.fill([100, 100, 3], 51, 'int32').resizeBilinear([224, 224]).div(255));
+  assert.deepEqual(resized.shape, [224, 224, 3]);
+  assert(resized.dataSync().every((value) => value === Math.fround(0.2)));
+  resized.dispose();
+});
+
 const first = (image) => image.transpose([0, 3, 1, 2]);
 const last = (image) => image.transpose([0, 2, 3, 1]);
 const IMAGE = [2, 21, 23, 12];

@@ -2,7 +2,7 @@ import * as tf from '@tensorflow/tfjs';
 import { invalid } from '../../core/errors';
 import { dtypeNumber, type OpTaking, Optional } from '../../core/frame';
 import type { TenonBackend } from '../backend';
-import { checkArrayLength, family, type Kernel, type Kernels, whole } from './types';
+import { asElement, checkArrayLength, family, type Kernel, type Kernels, whole } from './types';
 
 const unary =
   (op: OpTaking<[tf.TensorInfo]>): Kernel =>
@@ -168,7 +168,7 @@ export const elementwiseKernels: Kernels = {
 
   Fill: (backend, _, { shape, value, dtype }: tf.FillAttrs) => {
     const type = dtype ?? tf.util.inferDtype(value);
-    if (type !== 'string') return fill(backend, shape, type, Number(value));
+    if (type !== 'string') return fill(backend, shape, type, asElement(Number(value), type));
     const size = tf.util.sizeFromShape(shape);
     checkArrayLength(size, 'strings');
     return backend.tensor(new Array(size).fill(tf.util.encodeString(`${value}`)), shape, type);

@@ -3,7 +3,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { dtypeNumber } from '../../core/frame';
 import type { TenonBackend } from '../backend';
-import { axisOf, checkArrayLength, type Kernels, type Margins, whole } from './types';
+import { asElement, axisOf, checkArrayLength, type Kernels, type Margins, whole } from './types';
 
 function split(backend: TenonBackend, x: tf.TensorInfo, axis: number, lengths: number[]): tf.TensorInfo[] {
   const begin = x.shape.map(() => 0);
@@ -92,7 +92,7 @@ export const movementKernels: Kernels = {
   FlipLeftRight: (backend, { image }) => backend.op('Reverse', image, [2]),
   Tile: (backend, { x }, { reps }: tf.TileAttrs) => backend.op('Tile', x, reps),
   PadV2: (backend, { x }, { paddings, constantValue }: tf.PadV2Attrs) =>
-    backend.op('Pad', x, paddings, constantValue ?? 0),
+    backend.op('Pad', x, paddings, asElement(constantValue ?? 0, x.dtype)),
   MirrorPad: (backend, { x }, { paddings, mode }: tf.MirrorPadAttrs) =>
     backend.op('MirrorPad', x, paddings, mode === 'symmetric'),
   DepthToSpace: (backend, { x }, { blockSize, dataFormat }: tf.DepthToSpaceAttrs) =>

@@ -1,4 +1,4 @@
-import { type TensorInfo, util } from '@tensorflow/tfjs';
+import { type DataType, type TensorInfo, util } from '@tensorflow/tfjs';
 import { tenonError } from '../../core/errors';
 import type { Inputs, Kernel } from '../backend';
 
@@ -29,4 +29,10 @@ const MAX_ARRAY_LENGTH = 2 ** 22;
 export function checkArrayLength(length: number, what: string): void {
   if (length <= MAX_ARRAY_LENGTH) return;
   throw tenonError('ERR_TENON_OUT_OF_MEMORY', `${length} ${what} are above the limit of ${MAX_ARRAY_LENGTH}`);
+}
+
+/** A number as `tf.scalar(value, dtype)` would store it. */
+export function asElement(value: number, dtype: DataType): number {
+  if (dtype === 'int32') return value | 0;
+  return dtype === 'bool' ? Number(Math.round(value) !== 0) : value;
 }

@@ -10,7 +10,8 @@ use super::counters::Counters;
 use crate::engine::listing::{Listing, Reference, Shaped};
 use crate::error::Result;
 use crate::ops::chain::{Chain, Link, Map, Origin};
-use crate::ops::{Instruction, Op, Producer, Work};
+use crate::ops::{Instruction, Op, Output, Producer, Work};
+use crate::tensor::Shape;
 
 /// Each op of a chain may need 4 KB of L1 cache for its result.
 const MAX_CHAIN: usize = 16;
@@ -23,6 +24,8 @@ const MAX_CHAIN: usize = 16;
 )]
 pub struct Layer {
     pub head: Arc<dyn Op>,
+    /// Of the producer's output. The epilogue may read that through a reshape.
+    pub shape: Shape,
     /// How many of the inputs are the producer's. The epilogue's follow.
     pub own_inputs: usize,
     pub epilogue: Chain,
@@ -30,7 +33,8 @@ pub struct Layer {
 
 impl PartialEq for Layer {
     fn eq(&self, other: &Self) -> bool {
-        (&self.head, self.own_inputs, &self.epilogue) == (&other.head, other.own_inputs, &other.epilogue)
+        let Self { head, shape, own_inputs, epilogue } = self;
+        (head, shape, own_inputs, epilogue) == (&other.head, &other.shape, &other.own_inputs, &other.epilogue)
     }
 }
 
@@ -43,7 +47,8 @@ impl Layer {
 impl Op for Layer {
     fn run(&self, work: Work) -> Result<()> {
         let (inputs, others) = work.inputs.split_at(self.own_inputs);
-        self.producer().produce(Work { inputs, ..work }, &self.epilogue.steps(others))
+        let out = Output { shape: &self.shape, ..work.out };
+        self.producer().produce(Work { inputs, out, ..work }, &self.epilogue.steps(others))
     }
 }
 
@@ -127,7 +132,8 @@ fn merge(listing: &mut Listing, lines: &[usize], has_producer: bool) -> Instruct
     }
     let (shape, dtype) = (chain.0[chain.0.len() - 1].shape.clone(), listing.lines[lines[0]].dtype);
     let Some(mut head) = head else { return Instruction { op: Arc::new(chain), inputs, shape, dtype } };
-    let op = Arc::new(Layer { head: head.op, own_inputs: head.inputs.len(), epilogue: chain });
+    let op =
+        Arc::new(Layer { head: head.op, shape: head.shape, own_inputs: head.inputs.len(), epilogue: chain });
     head.inputs.extend(inputs);
     Instruction { op, inputs: head.inputs, shape, dtype }
 }

@@ -31,7 +31,7 @@ impl Op for Quantizing {
     fn run(&self, work: Work) -> Result<()> {
         let (quantizer, inputs) = (Quantize::quantizer(work.inputs), &work.inputs[2..]);
         match self {
-            Self::Layer(Layer { head, own_inputs, epilogue }) => {
+            Self::Layer(Layer { head, own_inputs, epilogue, .. }) => {
                 let layer: &FloatLayer = head.downcast().expect("checked by the rewrite");
                 let (inputs, others) = inputs.split_at(*own_inputs);
                 layer.produce_bytes(Work { inputs, ..work }, &epilogue.steps(others), quantizer)

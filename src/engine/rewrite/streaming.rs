@@ -104,10 +104,15 @@ fn streamed_input(listing: &Listing, line: usize) -> Option<usize> {
     (is_same_line && source.channels[1] == reader.channels[0]).then_some(inputs[0].line)
 }
 
-fn stages(Instruction { op, inputs, .. }: &Instruction<Reference>) -> Vec<Stage> {
+fn stages(Instruction { op, inputs, shape, .. }: &Instruction<Reference>) -> Vec<Stage> {
     if let Some(Streamed(stages)) = op.downcast() {
         return stages.clone();
     }
-    let bare = || Layer { head: op.clone(), own_inputs: inputs.len(), epilogue: Chain::default() };
+    let bare = || Layer {
+        head: op.clone(),
+        shape: shape.clone(),
+        own_inputs: inputs.len(),
+        epilogue: Chain::default(),
+    };
     vec![Stage { layer: op.downcast().cloned().unwrap_or_else(bare), inputs: inputs.len() - 1 }]
 }

@@ -42,8 +42,9 @@ fn a_plan_shows_its_fusion_and_its_buffers() {
     let [segment] = &program.segments()[..] else { panic!("the model is one segment") };
     let expected = "\
         %4 = Layer { head: MatMul { rows: 1, panels: Panels { depth: 3, columns: 8, vectors: 2, lanes: 4 }, \
-        unit: Vector, batches: None }, own_inputs: 2, epilogue: Chain([Link { map: Binary(Add), shape: [1, 8], \
-        operands: [Result(0), Input(0)] }]) } of (%0, %1, %3): float32[1, 8], ends %0, ends %1, ends %3\n\
+        unit: Vector, batches: None }, shape: [1, 8], own_inputs: 2, \
+        epilogue: Chain([Link { map: Binary(Add), shape: [1, 8], operands: [Result(0), Input(0)] }]) } \
+        of (%0, %1, %3): float32[1, 8], ends %0, ends %1, ends %3\n\
         %9+0 = Unary(Neg) of (%4+0): float32[1, 4]\n\
         %9+16 = Unary(Sqrt) of (%4+16): float32[1, 4], ends %4\n\
         %9 = Concat { rows: 1 } of (%9+0, %9+16): float32[1, 8]\n\
