@@ -98,7 +98,7 @@ impl Position<'_> {
                             let values = &values[4 * quarter..][..(ROWS - 1) * LINE + 4];
                             let own = &own[4 * quarter * width..][..4 * width];
                             unrolled!(k < 4 => {
-                                if k * width % (2 * LINE) == 0 {
+                                if (k * width).is_multiple_of(2 * LINE) {
                                     prefetch(simd.level(), ahead.wrapping_add(k * pace));
                                 }
                                 add_products(simd, |row| values[row * LINE + k], &own[k * width..], &mut sums);
