@@ -9,18 +9,14 @@ const { Tensor } = require('../../onnx');
 const { engineTest } = require('../support/engine_checks');
 const { FLOAT, ints, model, node, open, scalar } = require('../support/onnx_models');
 
-/** The most bytes of tensors of `length` elements that are read in one turn of the event loop, and the result. */
-async function watchCopies(length, work) {
+/** The most bytes that are read in one turn of the event loop while `work` lasts, and its result. */
+async function watchCopies(work) {
   const { session } = runtime;
   let [inTurn, most] = [0, 0];
-  const copiedBytes = {
-    read: (_handle, out) => out.byteLength,
-    readPart: (_handle, start, end, rest) => (rest.byteLength / (length - start)) * (end - start),
-  };
   for (const method of ['read', 'readPart']) {
     session[method] = (...args) => {
       if (inTurn === 0) setImmediate(() => (inTurn = 0));
-      inTurn += copiedBytes[method](...args);
+      inTurn += args.at(-1).byteLength;
       most = Math.max(most, inTurn);
       Object.getPrototypeOf(session)[method].apply(session, args);
     };
@@ -49,7 +45,7 @@ test('one large output, and many small ones, reach JavaScript a part at a time',
       t,
       model(names.map(range), { outputs: Object.fromEntries(names.map((name) => [name, FLOAT])) }),
     );
-    const { result, most } = await watchCopies(length, () => session.run({ x: scalar('float32', length) }));
+    const { result, most } = await watchCopies(() => session.run({ x: scalar('float32', length) }));
     assert(most > 0 && most <= PART_BYTES, `${most} bytes in one turn`);
     assert(names.every((name) => result[name].size === length && counts(result[name].data)));
   }
@@ -86,7 +82,7 @@ engineTest(
     const png = await tf.node.encodePng(ramp.slice(0, 3e6).reshape([1000, 1000, 3]));
     for (const x of [ramp.clone(), ramp.toInt(), tf.complex(ramp, ramp.neg()), tf.node.decodeImage(png)]) {
       const expected = x.dataSync();
-      const { result, most } = await watchCopies(x.size, () => {
+      const { result, most } = await watchCopies(() => {
         const reading = x.data();
         x.dispose();
         return reading;

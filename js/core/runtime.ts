@@ -61,9 +61,8 @@ export class Runtime {
   readInParts(handle: number, length: number, out: NumericArray, pacer = new Pacer()): Promise<void> {
     // A complex element takes two places.
     const places = out.length / length;
-    // Each part gets all the rest of the array, so that the first can ask for huge pages for the whole of it.
     return pacer.inParts(length, out.byteLength, (start, end) =>
-      this.session.readPart(handle, start, end, out.subarray(start * places)),
+      this.session.readPart(handle, start, end, out.subarray(start * places, end * places)),
     );
   }
 

@@ -44,12 +44,10 @@ pub fn copy_out(threads: &Threads, buffer: &Buffer, part: Range<usize>, out: &mu
     if buffer.dtype() == DType::U8 && out.typed_array_type == TypedArrayType::Int32 {
         let out = elements_mut::<i32>(out)?;
         prefix(out, bytes.len())?;
-        ask_for_huge_pages(bytemuck::cast_slice_mut(out));
         out.iter_mut().zip(bytes).for_each(|(out, &byte)| *out = byte.into());
     } else {
         let out = elements_mut::<u8>(out)?;
         prefix(out, bytes.len())?;
-        ask_for_huge_pages(out);
         copy_in_pieces(threads, bytes, &mut out[..bytes.len()]);
     }
     Ok(())
@@ -66,23 +64,3 @@ fn copy_in_pieces(threads: &Threads, from: &[u8], to: &mut [u8]) {
         to.copy_from_slice(from)
     });
 }
-
-/// A new array fills five times as quickly in pages of 2 MiB, which Linux mostly gives only when asked.
-#[cfg(target_os = "linux")]
-fn ask_for_huge_pages(array: &mut [u8]) {
-    const MIN_BYTES: usize = 4 << 20;
-    if array.len() < MIN_BYTES {
-        return;
-    }
-    let page = rustix::param::page_size();
-    let start = array.as_ptr().addr().wrapping_neg() % page;
-    let len = (array.len() - start) / page * page;
-    // SAFETY: The range lies within a slice that is borrowed exclusively, and this advice changes no byte of it.
-    #[expect(unsafe_code)]
-    let _refusal_is_harmless = unsafe {
-        rustix::mm::madvise(array[start..].as_mut_ptr().cast(), len, rustix::mm::Advice::LinuxHugepage)
-    };
-}
-
-#[cfg(not(target_os = "linux"))]
-fn ask_for_huge_pages(_: &mut [u8]) {}
