@@ -32,8 +32,10 @@ impl Depthwise<'_> {
             (3, 1, _) => self.sliding_rows::<S, 3, 1, 1, 3>(simd, line, out),
             (3, 2, 2..) => self.sliding_rows::<S, 3, 2, 2, 5>(simd, line, out),
             (3, 2, _) => self.sliding_rows::<S, 3, 2, 1, 3>(simd, line, out),
+            (5, 1, 4..) if has_room => self.sliding_rows::<S, 5, 1, 4, 8>(simd, line, out),
             (5, 1, 2..) => self.sliding_rows::<S, 5, 1, 2, 6>(simd, line, out),
             (5, 1, _) => self.sliding_rows::<S, 5, 1, 1, 5>(simd, line, out),
+            (5, 2, 2..) => self.sliding_rows::<S, 5, 2, 2, 7>(simd, line, out),
             (5, 2, _) => self.sliding_rows::<S, 5, 2, 1, 5>(simd, line, out),
             _ => return None,
         })
@@ -75,12 +77,12 @@ impl Depthwise<'_> {
                     // Reading across pixels hides the way ahead from the hardware, so the next stretch is fetched in order.
                     let mut ahead = left.wrapping_add(count * channels * STRIDE);
                     for channel in vector_starts(channels, lanes) {
-                        let (taps, sums, at) =
-                            ([[zero; SIZE]; SIZE], [[zero; SIZE]; ROWS], left.wrapping_add(channel));
-                        let mut slider = Slider { simd, lines, taps, sums, at, channels };
-                        for (tap, weight) in slider.taps.as_flattened_mut().iter_mut().enumerate() {
+                        let mut taps = [[zero; SIZE]; SIZE];
+                        for (tap, weight) in taps.as_flattened_mut().iter_mut().enumerate() {
                             *weight = load(simd, self.weights, tap * channels + channel);
                         }
+                        let (sums, at) = ([[zero; SIZE]; ROWS], left.wrapping_add(channel));
+                        let mut slider = Slider { simd, lines, taps: &taps, sums, at, channels };
                         slider.add_columns::<STRIDE, false>();
                         let (finish, mut at) =
                             (self.epilogue.for_vector(simd, channel), first * channels + channel);
@@ -108,7 +110,8 @@ struct Slider<'a, S: Simd, const SIZE: usize, const ROWS: usize, const LINES: us
     simd: S,
     /// All of one length.
     lines: [&'a [f32]; LINES],
-    taps: [[S::f32s; SIZE]; SIZE],
+    /// Borrowed: 25 of them stay in memory, and as a field they would keep the sums there too.
+    taps: &'a [[S::f32s; SIZE]; SIZE],
     /// For each row, the next output, and those after it that have met an input already.
     sums: [[S::f32s; SIZE]; ROWS],
     /// Where the next column is in each line.
@@ -160,10 +163,7 @@ impl<S: Simd, const SIZE: usize, const ROWS: usize, const LINES: usize> Slider<'
 
 #[inline(always)]
 fn take_first<S: Simd, const SIZE: usize>(zero: S::f32s, sums: &mut [S::f32s; SIZE]) -> S::f32s {
-    let first = sums[0];
-    for output in 1..SIZE {
-        sums[output - 1] = sums[output];
-    }
-    sums[SIZE - 1] = zero;
-    first
+    let old = *sums;
+    *sums = std::array::from_fn(|output| if output + 1 < SIZE { old[output + 1] } else { zero });
+    old[0]
 }
