@@ -107,9 +107,20 @@ fn fold_columns<T: Copy, A: Copy>(
     rows: Range<usize>,
     results: &mut [A],
 ) {
-    dispatch!(level, _simd => for row in rows {
-        for (result, &value) in results.iter_mut().zip(&input[row * row_len..]) {
-            *result = (fold.combine)(*result, (fold.widen)(value));
+    let add = |result, value| (fold.combine)(result, (fold.widen)(value));
+    let len = results.len();
+    let row = |number: usize| &input[number * row_len..][..len];
+    // Four rows at a time load and store the results a quarter as often, in the same order of work.
+    let rest = rows.end - rows.len() % 4;
+    dispatch!(level, _simd => {
+        for first in (rows.start..rest).step_by(4) {
+            let pairs = |first: usize| row(first).iter().zip(row(first + 1));
+            for (result, ((&a, &b), (&c, &d))) in results.iter_mut().zip(pairs(first).zip(pairs(first + 2))) {
+                *result = add(add(add(add(*result, a), b), c), d);
+            }
+        }
+        for number in rest..rows.end {
+            results.iter_mut().zip(row(number)).for_each(|(result, &value)| *result = add(*result, value));
         }
     });
 }

@@ -7,6 +7,7 @@ use ndarray::{ArrayViewMut2, Axis};
 use super::op::{Outline, Producer, Streamable};
 use super::pack::{Order, pack};
 use super::prelude::*;
+use super::thin_conv;
 use super::window::{Sliding, output_shape};
 use crate::kernels::Cpu;
 use crate::kernels::epilogue::Epilogue;
@@ -56,6 +57,9 @@ pub(super) fn convolve(
     columns: usize,
 ) -> Result<Tensor> {
     let channels = x.shape()[x.rank() - 1];
+    if order == Order::RowMajor && thin_conv::suits(&window, channels, columns) {
+        return thin_conv::thin_conv(cx, x, filter, window, [channels, columns]);
+    }
     let shape = output_shape(&window, x.rank(), columns);
     let panels = Panels::new(&cx.device().cpu, window.tap_count() * channels, columns);
     let unit =

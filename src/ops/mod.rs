@@ -41,6 +41,7 @@ pub mod resize;
 pub mod scatter;
 pub mod search;
 mod sparse_row;
+mod thin_conv;
 pub mod view;
 pub mod warp;
 pub mod window;

@@ -130,6 +130,18 @@ fn shallow_pointwise_convolutions() {
 }
 
 #[test]
+fn convolutions_with_few_outputs() {
+    for_each_case(40, |cx, rng| {
+        let (axes, columns) = (pick(rng, &[1, 2, 2, 3]), rng.usize(1..=4));
+        let mut geometry = Geometry::random(rng, axes);
+        geometry.sliding.strides.fill(1);
+        let channels = geometry.sizes.iter().product::<usize>() * columns + rng.usize(..20);
+        let problem = Problem::new(rng, geometry, false, [channels, columns]);
+        convolve(cx, rng, &problem)
+    });
+}
+
+#[test]
 fn depthwise_convolutions_of_several_rows_at_once() {
     for_each_case(40, |cx, rng| {
         let (size, stride) = (pick(rng, &[3, 5]), pick(rng, &[1, 2]));
