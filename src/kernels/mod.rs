@@ -52,6 +52,7 @@ mod scratch;
 mod series;
 pub mod shallow;
 pub mod softmax;
+pub mod sparse;
 pub mod split;
 pub mod standardize;
 pub mod stream;

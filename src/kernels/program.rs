@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::sync::OnceLock;
 
 use fearless_simd::{Level, Simd, dispatch};
+use ndarray::ArrayViewMut2;
 
 use super::Cpu;
 use super::gates::Gate;
@@ -169,6 +170,22 @@ pub fn apply(level: Level, steps: &[Step], start: usize, values: &mut [f32]) {
         scratch.resize(scratch.len().max((1 + slots.unwrap_or_default()) * CHUNK), 0.0);
         dispatch!(level, simd => interpret(simd, steps, start, values, scratch));
     });
+}
+
+/// [`apply`] for a block of a matrix with so many columns.
+pub fn apply_to_block(
+    level: Level,
+    steps: &[Step],
+    start: usize,
+    columns: usize,
+    mut block: ArrayViewMut2<f32>,
+) {
+    if let Some(whole_rows) = block.as_slice_mut() {
+        return apply(level, steps, start, whole_rows);
+    }
+    for (row, values) in block.outer_iter_mut().filter_map(|row| row.into_slice()).enumerate() {
+        apply(level, steps, start + row * columns, values);
+    }
 }
 
 #[inline(always)]

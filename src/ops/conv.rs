@@ -17,6 +17,7 @@ use crate::kernels::panels::Packed;
 use crate::kernels::patches::Patches;
 use crate::kernels::program::{self, Step};
 use crate::kernels::shallow::{FirstLayer, Pointwise};
+use crate::kernels::sparse::{SparseProduct, Weights};
 use crate::kernels::split::Unit;
 use crate::kernels::stream::{Fill, Lines};
 use crate::kernels::window::Window;
@@ -160,7 +161,7 @@ impl Conv {
         } else {
             &Patches::new(image.from(0), window, channels, zeros).starting_at(first)
         };
-        unit.run(&Product { rows, panels, packed: packed.as_packed(0), epilogue, start }, cpu, out);
+        unit.run(&Product { rows, panels, packed: packed.as_packed(0), epilogue, start }, cpu, channels, out);
     }
 }
 
@@ -177,7 +178,9 @@ impl Producer for TransformedConv {
         let (Conv { window, panels, .. }, out) = (&self.direct, out.of());
         let epilogue = Epilogue::new(steps, panels.columns);
         let arrays = [0, 1, 2, 3].map(|at| inputs.get(at).map_or(&[][..], Input::of));
-        if self.plan.run(cpu, window, arrays, &epilogue, out) {
+        if self.run_if_sparse(cpu, arrays, &epilogue, out)
+            || self.plan.run(cpu, window, arrays, &epilogue, out)
+        {
             return Ok(());
         }
         if self.plan.has_small_tiles() {
@@ -200,6 +203,27 @@ impl Producer for TransformedConv {
 
     fn with_window(&self, change: &dyn Fn(Window) -> Window) -> Option<Arc<dyn Op>> {
         Some(Arc::new(Self { direct: self.direct.changed(change), ..*self }))
+    }
+}
+
+impl TransformedConv {
+    /// The transforms fill in an image's zeros. Where those are many, it is quicker to leave them out.
+    fn run_if_sparse(
+        &self,
+        cpu: &Cpu,
+        [image, packed, filter, _]: [&[f32]; 4],
+        epilogue: &Epilogue,
+        out: &mut [f32],
+    ) -> bool {
+        let Conv { window, channels, panels, .. } = self.direct;
+        let (values, width) =
+            if self.plan.has_small_tiles() { (packed, panels.width()) } else { (filter, panels.columns) };
+        let weights = Weights { values, depth: panels.depth, columns: panels.columns, width };
+        let zeros = self.direct.zeros();
+        let rows = &Patches::new(image, window, channels, &zeros);
+        let product = SparseProduct { rows, channels, weights, epilogue, start: 0 };
+        // Beside its own estimate, Winograd's way takes a quarter longer than the others do.
+        product.run_if_quicker(cpu, self.plan.cost(&window, cpu.lanes()) / 4 * 5, out)
     }
 }
 

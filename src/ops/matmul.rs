@@ -176,7 +176,7 @@ impl Producer for MatMul {
         let multiply = |cpu, [left, right]: [usize; 2], start, out: &mut [f32]| {
             let rows = &Dense { values: &inputs[0].of()[left * rows * panels.depth..], depth: panels.depth };
             let packed = inputs[1].as_packed(right * panels.packed_len());
-            unit.run(&Product { rows, panels, packed, epilogue, start }, cpu, out);
+            unit.run(&Product { rows, panels, packed, epilogue, start }, cpu, panels.depth, out);
         };
         let Some(batches) = &self.batches else {
             multiply(cpu, [0, 0], 0, out);

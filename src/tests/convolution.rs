@@ -94,7 +94,7 @@ fn convolutions() {
     }
 }
 
-fn convolve(cx: &dyn Context, rng: &mut Rng, problem: &Problem) -> (Tensor, Array) {
+pub fn convolve(cx: &dyn Context, rng: &mut Rng, problem: &Problem) -> (Tensor, Array) {
     let op = if problem.is_depthwise { depthwise } else { conv };
     let actual =
         op(cx, &problem.x.tensor(cx), &problem.filter.tensor(cx), &problem.geometry.sliding).unwrap();

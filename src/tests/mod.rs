@@ -8,6 +8,7 @@ mod integers;
 mod matrix_unit;
 mod movement;
 mod products;
+mod sparse;
 mod windows;
 mod winograd;
 

@@ -14,7 +14,7 @@ use crate::ops::window::{Rounding, Sliding};
 use crate::tensor::Tensor;
 
 /// One of the smallest images that get such tiles.
-fn transformed_problem(
+pub fn transformed_problem(
     cx: &dyn Context,
     rng: &mut Rng,
     batch: usize,

@@ -50,9 +50,10 @@ impl Unit {
         if is_possible { time_beside_vectors(rows, panels).min(1.0) } else { 1.0 }
     }
 
-    pub fn run(self, product: &Product, cpu: &Cpu, out: &mut [f32]) {
+    /// Each run of the rows is a multiple of `channels` long.
+    pub fn run(self, product: &Product, cpu: &Cpu, channels: usize, out: &mut [f32]) {
         if self == Self::Vector {
-            return product.run(cpu, out);
+            return product.run_without_zeros(cpu, channels, out);
         }
         let shape = (out.len() / product.panels.columns, product.panels.columns);
         self.run_rows(product, cpu, 0, ArrayViewMut2::from_shape(shape, out).expect("whole rows"));

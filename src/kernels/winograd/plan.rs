@@ -119,7 +119,7 @@ impl Winograd {
         [height.output.div_ceil(self.step[0]), groups * self.dilation]
     }
 
-    pub(super) fn cost(&self, window: &Window, lanes: usize) -> usize {
+    pub fn cost(&self, window: &Window, lanes: usize) -> usize {
         let columns = self.columns.next_multiple_of(self.width);
         let per_position = ((self.depth() + 8) * columns / 2 + 4 * (self.depth() + columns)) / lanes;
         self.tile_count(window).saturating_mul(self.positions() * per_position)

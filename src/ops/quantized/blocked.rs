@@ -184,7 +184,7 @@ impl Producer for BlockedProduct {
         } else {
             let (rows, panels) = (&Dense { values, depth }, Panels::wide(cpu, depth, columns));
             let product = Product { rows, panels, packed: Packed::Compact(weights), epilogue, start: 0 };
-            Unit::for_product(cpu, values.len() / depth, panels).run(&product, cpu, out.of());
+            Unit::for_product(cpu, values.len() / depth, panels).run(&product, cpu, depth, out.of());
         }
         Ok(())
     }
