@@ -34,7 +34,7 @@ impl<T: Pod + Send + Sync> Transposition<'_, T> {
         }
         let (len, height) = (self.row_len, out.len() / self.row_len);
         if len < BAND {
-            return cpu.threads.for_rows(out, len, len, |top, out| self.interleave(top, out));
+            return cpu.threads.for_rows(out, len, len, |top, out| self.interleave(cpu.level, top, out));
         }
         let tasks = cpu.threads.task_count(out.len());
         let team = if tasks > 1 { &cpu.threads } else { &Threads::SERIAL };
@@ -61,10 +61,15 @@ impl<T: Pod + Send + Sync> Transposition<'_, T> {
         })
     }
 
-    fn interleave(&self, top: usize, mut out: &mut [T]) {
+    fn interleave(&self, level: Level, top: usize, mut out: &mut [T]) {
         let len = self.row_len;
         for (corner, height) in self.bands(top, out.len() / len, NARROW_BAND) {
             let band = out.split_off_mut(..height * len).expect("room for every band");
+            if len == 3 && size_of::<T>() == 4 {
+                let planes = [0, 1, 2].map(|x| cast_slice(&self.source[corner + x * self.step..][..height]));
+                join_colours(level, planes, cast_slice_mut(band));
+                continue;
+            }
             for x in 0..len {
                 let column = &self.source[corner + x * self.step..][..height];
                 band.chunks_exact_mut(len).zip(column).for_each(|(out, &value)| out[x] = value);
@@ -79,6 +84,14 @@ impl<T: Pod + Send + Sync> Transposition<'_, T> {
             fill_band(level, &self.source[corner + left * self.step..], self.step, band);
         }
     }
+}
+
+/// With the number of planes known, the compiler makes shuffles of this.
+fn join_colours(level: Level, [red, green, blue]: [&[u32]; 3], out: &mut [u32]) {
+    let colours = red.iter().zip(green).zip(blue);
+    dispatch!(level, _ => for (pixel, ((&red, &green), &blue)) in out.as_chunks_mut().0.iter_mut().zip(colours) {
+        *pixel = [red, green, blue];
+    });
 }
 
 /// Fills rows that start at neighbouring elements of the source, and have their own `step` apart.
