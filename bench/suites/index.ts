@@ -7,7 +7,7 @@ import { contended } from './contention';
 import { graphs } from './graphs';
 import { layers } from './layers';
 import { memory } from './memory';
-import { onnxCnns, onnxMobile, onnxSpeech, onnxText } from './onnx';
+import { onnxCnns, onnxMobile, onnxSpeech, onnxText, onnxTrained } from './onnx';
 import { photos } from './photos';
 import { programs } from './programs';
 import { quantized } from './quantized';
@@ -32,6 +32,7 @@ export const SUITES: Suite[] = [
   savedModels,
   onnxCnns,
   onnxMobile,
+  onnxTrained,
   onnxText,
   textLengths,
   onnxSpeech,

@@ -1,6 +1,8 @@
 import path from 'node:path';
 import type { InferenceSession } from 'onnxruntime-common';
+import type * as ClassifierInput from '../../examples/classify/photo';
 import type { OnnxEngine } from '../onnx_engine';
+import { PHOTO } from '../photo';
 import { largestAt } from '../statistics';
 import { MILLISECONDS, type OnnxWorkload, type Suite } from '../suite';
 
@@ -10,13 +12,13 @@ export const onnxFile = (modelsFolder: string, name: string): string =>
 export function onnxModel(
   name: string,
   file: string,
-  feedsFor: (engine: OnnxEngine) => InferenceSession.FeedsType,
+  feedsFor: (engine: OnnxEngine) => InferenceSession.FeedsType | Promise<InferenceSession.FeedsType>,
 ): OnnxWorkload {
   return {
     name,
     async prepareOnnx(engine, modelsFolder) {
       const session = await engine.open(onnxFile(modelsFolder, file));
-      const feeds = feedsFor(engine);
+      const feeds = await feedsFor(engine);
       return async () => {
         const start = performance.now();
         const outputs = await session.run(feeds);
@@ -86,6 +88,20 @@ export const onnxMobile: Suite = {
     cnn('ssdlite', 320), // a detector, with hard swish
     cnn('efficientnet_b0'), // SiLU, and squeeze and excitation
     cnn('regnet_y_400mf'), // groups of eight channels
+  ],
+};
+
+/** The other CNNs have random weights. A trained one's layers get more zeros, which Tenon leaves out. */
+export const onnxTrained: Suite = {
+  ...AGAINST_ONNXRUNTIME,
+  name: 'onnx-trained',
+  title: "timm's trained ResNet-50 as ONNX, on a photo",
+  workloads: [
+    onnxModel('trained-resnet50', 'timm_resnet50', async ({ Tensor }) => {
+      // It loads sharp, which would count in the memory of other workloads.
+      const { loadPlanes, SHAPE }: typeof ClassifierInput = require('../../examples/classify/photo');
+      return { image: new Tensor('float32', await loadPlanes(PHOTO), SHAPE) };
+    }),
   ],
 };
 

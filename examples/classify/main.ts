@@ -3,38 +3,16 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
-import sharp from 'sharp';
 import { InferenceSession, Tensor } from 'tfjs-tenon/onnx';
 import { runCommand } from '../command';
 import { generatedModels } from '../files';
 import { resolveUserPath } from '../user_path';
+import { loadPlanes, SHAPE } from './photo';
 
 const USAGE = `Usage: npm run classify -- [--models DIR] photos...
 
 Prints the three most probable ImageNet classes of each photo, by timm/resnet50.a1_in1k.
 DIR is a folder that scripts/models/onnx_models.py wrote; by default, the one that .ci/models made.`;
-
-// How the model was evaluated: the middle 95% of the photo, at 224 pixels.
-const [SCALED, SIDE] = [235, 224];
-const MEAN = [0.485, 0.456, 0.406];
-const DEVIATION = [0.229, 0.224, 0.225];
-
-async function loadPhoto(file: string): Promise<Tensor> {
-  const margin = Math.round((SCALED - SIDE) / 2);
-  const pixels = await sharp(file, { autoOrient: true })
-    .resize(SCALED, SCALED, { kernel: 'cubic' })
-    .extract({ left: margin, top: margin, width: SIDE, height: SIDE })
-    .removeAlpha()
-    .raw()
-    .toBuffer();
-  const planes = new Float32Array(3 * SIDE * SIDE);
-  for (const [index, value] of pixels.entries()) {
-    const channel = index % 3;
-    planes[channel * SIDE * SIDE + (index - channel) / 3] =
-      (value / 255 - MEAN[channel]) / DEVIATION[channel];
-  }
-  return new Tensor('float32', planes, [1, 3, SIDE, SIDE]);
-}
 
 function softmax(logits: Float32Array): Float32Array {
   const largest = Math.max(...logits);
@@ -55,7 +33,8 @@ async function main(): Promise<void> {
   const labels: string[] = JSON.parse(await fs.readFile(path.join(folder, 'imagenet_labels.json'), 'utf8'));
 
   for (const file of positionals.map(resolveUserPath)) {
-    const { logits } = await session.run({ image: await loadPhoto(file) });
+    const image = new Tensor('float32', await loadPlanes(file), SHAPE);
+    const { logits } = await session.run({ image });
     const probabilities = softmax(logits.data as Float32Array);
     const best = [...labels.keys()].sort((a, b) => probabilities[b] - probabilities[a]).slice(0, 3);
     const described = best.map((index) => `${labels[index]} ${(100 * probabilities[index]).toFixed(1)}%`);
