@@ -207,7 +207,7 @@ impl Producer for TransformedConv {
 }
 
 impl TransformedConv {
-    /// The transforms fill in an image's zeros. Where those are many, it is quicker to leave them out.
+    /// The transforms mix an image's zeros with its other values. Where they are many, leaving them out is quicker.
     fn run_if_sparse(
         &self,
         cpu: &Cpu,
@@ -222,7 +222,7 @@ impl TransformedConv {
         let zeros = self.direct.zeros();
         let rows = &Patches::new(image, window, channels, &zeros);
         let product = SparseProduct { rows, channels, weights, epilogue, start: 0 };
-        // Beside its own estimate, Winograd's way takes a quarter longer than the others do.
+        // Winograd's estimate runs a quarter low.
         product.run_if_quicker(cpu, self.plan.cost(&window, cpu.lanes()) / 4 * 5, out)
     }
 }

@@ -38,8 +38,13 @@ fn leaving_out_zeros_changes_no_bit() {
             let mut left = Array::random(rng, &[rows, depth]);
             let share = pick(rng, &[0.0, 0.02, 0.4, 1.0]);
             thin_out(rng, &mut left, share);
-            // A weight that is not finite must spoil its column, though it meets only zeros.
-            let (left, right) = (floats(&left), floats(&Array::random(rng, &[depth, columns])));
+            // Some weights are not finite, and must spoil their columns though they meet only zeros.
+            let mut right = Array::random(rng, &[depth, columns]);
+            // These products underflow, to zeros of either sign.
+            if seed % 5 == 0 {
+                left.values.iter_mut().chain(&mut right.values).for_each(|value| *value *= 1e-30);
+            }
+            let (left, right) = (floats(&left), floats(&right));
             let panels = Panels::new(cpu, depth, columns);
             let mut packed = vec![0.0; panels.packed_len()];
             panels.pack(cpu, &right, |_, k| k * columns, 1, &mut packed);

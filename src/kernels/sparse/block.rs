@@ -8,7 +8,7 @@ use crate::kernels::gemm::add_products;
 use crate::kernels::machine::registers;
 use crate::kernels::{load, prefetch, prefetch_near, store, store_all};
 
-/// The width of a strip.
+/// The fewest and the most vectors across a strip.
 pub const MIN_VECTORS: usize = 3;
 pub const MAX_VECTORS: usize = 8;
 /// How many pairs of rows ahead the values are fetched.
@@ -26,6 +26,7 @@ pub struct Block<'a> {
     pub left: usize,
     /// What it multiplies of each pair of rows.
     pub pairs: &'a [Terms<'a>],
+    pub keeps_zeros: bool,
 }
 
 impl Block<'_> {
@@ -58,7 +59,7 @@ impl Block<'_> {
                 let sources = self.sources::<VECTORS>(lanes);
                 // Zero times a NaN or an infinity is a NaN, so such a block keeps all its terms.
                 let is_finite = self.copy(simd, sources, &mut room[..depth * VECTORS * lanes]);
-                let forced = if is_finite { 0 } else { u64::MAX >> (MAX_DEPTH - depth) };
+                let forced = if is_finite && !self.keeps_zeros { 0 } else { u64::MAX >> (MAX_DEPTH - depth) };
 
                 let (step, mut next_block) = (self.weights.width, depth..2 * depth);
                 let fetches_per_pair = depth.div_ceil(self.pairs.len());

@@ -4,8 +4,7 @@
 //! load a weight for every two multiply-adds. Only the L1 cache is quick enough for that: a block of weights is
 //! copied there, and all rows pass over it.
 //!
-//! The terms are added in the dense product's order. So the bits are its own, but for the sign of a sum that
-//! underflows to zero.
+//! The terms are added in the dense product's order, and so give its bits.
 
 mod block;
 mod terms;
@@ -27,9 +26,9 @@ const MIN_ROWS: usize = 9;
 const MIN_CHANNELS: usize = 48;
 /// The sums of so many rows take an eighth of a megabyte.
 const MAX_BAND: usize = 256;
-/// The rows for each copy of the weights, in the estimate, which may not depend on the number of threads.
+/// The rows for each copy of the weights, in the estimate, which must not depend on the number of threads.
 const USUAL_BAND: usize = 128;
-/// A product that would not gain even then is not worth a look at its values.
+/// A product that would not gain even at this density is not worth a look at its values.
 const LOW_DENSITY: f32 = 0.25;
 
 /// The right side, as panels of `[depth, width]`. A row-major matrix is one panel.
@@ -74,7 +73,7 @@ impl SparseProduct<'_> {
     #[must_use]
     pub fn run_if_quicker(&self, cpu: &Cpu, rival: usize, out: &mut [f32]) -> bool {
         let (lanes, rows) = (cpu.lanes(), out.len() / self.weights.columns);
-        // The estimate is rough, and a close call goes to the way that is the same on any data.
+        // The estimate is rough, and a close call goes to the rival, whose time does not depend on the data.
         let rival = rival / 10 * 9;
         if !self.is_possible(lanes, rows) || self.cost(lanes, rows, LOW_DENSITY) >= rival {
             return false;
@@ -158,23 +157,30 @@ impl SparseProduct<'_> {
     }
 
     #[inline(always)]
-    fn run_strip<S: Simd>(&self, simd: S, terms: &[Terms], corner: [usize; 2], out: ArrayViewMut2<f32>) {
+    fn run_strip<S: Simd>(&self, simd: S, terms: &[Terms], corner: [usize; 2], mut out: ArrayViewMut2<f32>) {
         if const { S::f32s::LEN < 8 } {
             unreachable!("refused by is_possible");
         }
         let (pairs, width) = (out.nrows().div_ceil(2), out.ncols().next_multiple_of(S::f32s::LEN));
         let mut sums = Scratch::new(2 * pairs * width);
-        sums.fill(0.0);
         let mut room = Scratch::new(MAX_DEPTH * width);
-        let mut top = 0;
-        for pairs in terms.chunks_exact(pairs) {
-            let block = Block { weights: self.weights, top, left: corner[1], pairs };
-            block.add_to(simd, &mut room, &mut sums);
-            top += block.depth();
+        // Adding a zero changes only one sum: a negative zero, which an underflow gives.
+        for keeps_zeros in [false, true] {
+            sums.fill(0.0);
+            let mut top = 0;
+            for pairs in terms.chunks_exact(pairs) {
+                let block = Block { weights: self.weights, top, left: corner[1], pairs, keeps_zeros };
+                block.add_to(simd, &mut room, &mut sums);
+                top += block.depth();
+            }
+            let has_negative_zero = self.write(simd, &mut sums, corner, out.view_mut());
+            if !has_negative_zero {
+                break;
+            }
         }
-        self.write(simd, &mut sums, corner, out);
     }
 
+    /// Returns whether any sum is a negative zero.
     #[inline(always)]
     fn write<S: Simd>(
         &self,
@@ -182,7 +188,7 @@ impl SparseProduct<'_> {
         sums: &mut [f32],
         [top, left]: [usize; 2],
         mut out: ArrayViewMut2<f32>,
-    ) {
+    ) -> bool {
         const ROWS_AHEAD: usize = 6;
         let (lanes, len, columns) = (S::f32s::LEN, out.ncols(), self.weights.columns);
         let finishes: [_; MAX_VECTORS] = std::array::from_fn(
@@ -190,6 +196,8 @@ impl SparseProduct<'_> {
             |vector| self.epilogue.for_vector(simd, left + (vector * lanes).min(len - 1)),
         );
         let residual = self.epilogue.split_residual().0;
+        // Its bits are the lowest signed integer.
+        let mut lowest = S::i32s::splat(simd, 0);
         let rows = out.outer_iter_mut().filter_map(|row| row.into_slice());
         for ((row, out), sums) in (top..).zip(rows).zip(sums.chunks_exact_mut(len.next_multiple_of(lanes))) {
             let residual = residual.map(|all| all.from(self.start + row * columns + left));
@@ -198,7 +206,9 @@ impl SparseProduct<'_> {
                 if let Some(Residual { values, .. }) = residual {
                     prefetch(simd.level(), values.as_ptr().wrapping_add(ROWS_AHEAD * columns + at));
                 }
-                let vector = finish.apply(load(simd, sums, at));
+                let sum = load(simd, sums, at);
+                lowest = lowest.min(sum.to_bits().cast_signed());
+                let vector = finish.apply(sum);
                 if at + lanes <= len {
                     store::<S>(vector, out, at);
                 } else {
@@ -210,5 +220,6 @@ impl SparseProduct<'_> {
                 residual.add_to(0, out);
             }
         }
+        lowest.simd_eq(i32::MIN).any_true()
     }
 }

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
-use crate::kernels::gemm::{MAX_TILE_ROWS, Rows};
+use crate::kernels::gemm::{MAX_TILE_ROWS, Rows, Stretch};
 use crate::kernels::{load, prefetch, vector_starts};
 
 /// The terms in a block are the bits of one word.
 pub const MAX_DEPTH: usize = u64::BITS as usize;
-/// A sample is as large as two rows.
-const MAX_SAMPLES: usize = 6;
+/// The density is judged by one tile in so many rows, up to a few.
 const ROWS_PER_SAMPLE: usize = 24;
+const MAX_SAMPLES: usize = 6;
 
 /// A stretch of two rows, with a bit for each place at which either is not zero.
 #[derive(Clone, Copy, Default)]
@@ -70,34 +70,33 @@ impl<'a> Blocks<'a> {
         self.taps * self.per_tap
     }
 
-    /// Blocks are of even depths, so that none is shorter than a vector.
-    fn edges(&self) -> Vec<usize> {
-        (0..=self.per_tap).map(|block| self.channels * block / self.per_tap).collect()
+    /// Each block of a tile, as a run and a stretch of it.
+    fn of_tile<'r>(&self, runs: &'r [Stretch<'a>]) -> impl Iterator<Item = (&'r Stretch<'a>, Range<usize>)> {
+        let &Self { channels, per_tap, .. } = self;
+        // Blocks are of nearly equal depths, so that none is shorter than a vector.
+        let (depth, deeper) = (channels / per_tap, channels % per_tap);
+        let edge = move |block: usize| block * depth + block.min(deeper);
+        let taps =
+            runs.iter().flat_map(move |run| (0..run[0].len()).step_by(channels).map(move |tap| (run, tap)));
+        taps.flat_map(move |(run, tap)| {
+            (0..per_tap).map(move |block| (run, tap + edge(block)..tap + edge(block + 1)))
+        })
     }
 
-    /// The terms of each pair of rows in the first block, then in the second, and so on. An odd row counts twice.
+    /// The terms of each pair of rows in the first block, then in the second, and so on.
+    /// A last row without a partner is paired with itself.
     pub fn terms(&self, level: Level, rows: Range<usize>) -> Vec<Terms<'a>> {
-        let (edges, pairs) = (self.edges(), rows.len().div_ceil(2));
+        let pairs = rows.len().div_ceil(2);
         let mut terms = vec![Terms::default(); self.count() * pairs];
         let mut runs = Vec::new();
         for first in (0..rows.len()).step_by(MAX_TILE_ROWS) {
             let count = MAX_TILE_ROWS.min(rows.len() - first);
             runs.clear();
             self.source.runs(rows.start + first, count, &mut runs);
-            let mut blocks = terms.chunks_exact_mut(pairs);
-            dispatch!(level, simd => for run in &runs {
-                            // The next tile's rows most likely follow these at the same spacing.
-                            let spacing = run[1].as_ptr().addr().wrapping_sub(run[0].as_ptr().addr());
-            let to_next_tile = spacing.wrapping_mul(MAX_TILE_ROWS);
-                            for tap in (0..run[0].len()).step_by(self.channels) {
-                                for (edges, block) in edges.windows(2).zip(&mut blocks) {
-                                    for (terms, pair) in block[first / 2..].iter_mut().zip(run[..count].chunks(2)) {
-                                        *terms = Terms::of(simd, [pair[0], pair[pair.len() - 1]], tap + edges[0]..tap + edges[1]);
-                                        terms.lines().for_each(|line| prefetch(simd.level(), line.wrapping_byte_add(to_next_tile)));
-                                    }
-                                }
-                            }
-                        });
+            let blocks = self.of_tile(&runs).zip(terms.chunks_exact_mut(pairs));
+            dispatch!(level, simd => for ((run, stretch), block) in blocks {
+                find_terms(simd, &run[..count], stretch, &mut block[first / 2..]);
+            });
         }
         terms
     }
@@ -108,15 +107,24 @@ impl<'a> Blocks<'a> {
         for tile in 0..tiles {
             self.source.runs((rows - MAX_TILE_ROWS) * (2 * tile + 1) / (2 * tiles), MAX_TILE_ROWS, &mut runs);
         }
-        let (edges, mut row, mut terms) = (self.edges(), 0, 0);
-        dispatch!(level, simd => for run in &runs {
-            for tap in (0..run[0].len()).step_by(self.channels) {
-                for edges in edges.windows(2) {
-                    row = (row + 2) % MAX_TILE_ROWS;
-                    terms += Terms::of(simd, [run[row], run[row + 1]], tap + edges[0]..tap + edges[1]).bits.count_ones();
-                }
-            }
+        let mut terms = 0;
+        dispatch!(level, simd => for (number, (run, stretch)) in self.of_tile(&runs).enumerate() {
+            let row = 2 * number % MAX_TILE_ROWS;
+            terms += Terms::of(simd, [run[row], run[row + 1]], stretch).bits.count_ones();
         });
         terms as f32 / (tiles * self.taps * self.channels) as f32
+    }
+}
+
+/// For each pair of a tile's rows.
+#[inline(always)]
+fn find_terms<'a, S: Simd>(simd: S, rows: &[&'a [f32]], stretch: Range<usize>, out: &mut [Terms<'a>]) {
+    // The next tile's rows most likely follow these at the same spacing.
+    let spacing =
+        rows.get(1).map_or(0, |second| second.as_ptr().addr().wrapping_sub(rows[0].as_ptr().addr()));
+    let to_next_tile = spacing.wrapping_mul(MAX_TILE_ROWS);
+    for (terms, pair) in out.iter_mut().zip(rows.chunks(2)) {
+        *terms = Terms::of(simd, [pair[0], pair[pair.len() - 1]], stretch.clone());
+        terms.lines().for_each(|line| prefetch(simd.level(), line.wrapping_byte_add(to_next_tile)));
     }
 }
