@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::convolution::{Problem, convolve};
 use super::windows::Geometry;
 use super::winograd::transformed_problem;
-use super::{Array, for_each_case, pick};
+use super::{Array, cpus_with, for_each_case, for_each_case_on, pick};
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{Dense, Panels, Product};
 use crate::kernels::panels::Packed;
@@ -85,6 +85,12 @@ fn convolutions_of_few_values() {
     });
 }
 
+/// Each level without a matrix unit, which could take these sizes from Winograd's algorithm.
+fn vector_cpus() -> impl Iterator<Item = (String, Cpu)> {
+    let on_vectors = |level| cpus_with(level).find(|(_, cpu)| !cpu.dots.traits().has_matrix_unit);
+    simd_levels().into_iter().map(move |level| on_vectors(level).expect("every level has vectors"))
+}
+
 fn problem_for_winograd(cx: &dyn Context, rng: &mut Rng) -> Problem {
     let (sizes, has_small_tiles) = pick(rng, &[([3, 3], true), ([1, 7], false), ([7, 1], false)]);
     let mut problem = transformed_problem(cx, rng, 1, sizes, [128, 96], has_small_tiles);
@@ -95,7 +101,7 @@ fn problem_for_winograd(cx: &dyn Context, rng: &mut Rng) -> Problem {
 /// Sums of numbers with few bits are exact in any order, but not through the transforms of seven taps.
 #[test]
 fn an_image_of_few_values_takes_the_direct_way() {
-    for_each_case(6, |cx, rng| {
+    for_each_case_on(vector_cpus(), 6, |cx, rng| {
         let mut problem = problem_for_winograd(cx, rng);
         thin_out(rng, &mut problem.x, 0.03);
         for value in problem.x.values.iter_mut().chain(&mut problem.filter.values) {
@@ -111,7 +117,7 @@ fn an_image_of_few_values_takes_the_direct_way() {
 /// The planner folds padding into the window, and that may not change which way is taken.
 #[test]
 fn stored_padding_gives_the_bits_of_a_padded_window() {
-    for_each_case(40, |cx, rng| {
+    for_each_case_on(vector_cpus(), 40, |cx, rng| {
         let Problem { geometry, mut x, filter, .. } = problem_for_winograd(cx, rng);
         let share = 0.1 + 0.3 * rng.f32();
         thin_out(rng, &mut x, share);
