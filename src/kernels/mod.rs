@@ -70,6 +70,9 @@ pub const MAX_RUNNING_DEPTH: usize = 8192;
 /// Longer sums are made in blocks of this many terms, which are added as doubles.
 pub const DEPTH_BLOCK: usize = 2048;
 
+/// The floats in a cache line.
+const LINE: usize = 16;
+
 /// Adding this to a small float rounds it to an integer, and leaves that in the low bits.
 const ROUNDER: f32 = (3 << 22) as f32;
 
@@ -145,6 +148,21 @@ fn store<S: Simd>(vector: S::f32s, values: &mut [f32], at: usize) {
 fn store_all<S: Simd, const VECTORS: usize>(vectors: [S::f32s; VECTORS], out: &mut [f32]) {
     for (index, &vector) in vectors.iter().enumerate() {
         store::<S>(vector, out, index * S::f32s::LEN);
+    }
+}
+
+/// Stores as much of the vector as the row has room for from `at` on.
+#[inline(always)]
+fn store_clipped<S: Simd>(vector: S::f32s, row: &mut [f32], at: usize) {
+    #[cold]
+    #[inline(never)]
+    fn copy(from: &[f32], to: &mut [f32]) {
+        to.copy_from_slice(&from[..to.len()]);
+    }
+    match row.get_mut(at..) {
+        Some(rest) if rest.len() >= S::f32s::LEN => store::<S>(vector, rest, 0),
+        Some(rest) => copy(vector.as_slice(), rest),
+        None => {}
     }
 }
 

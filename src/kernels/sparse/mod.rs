@@ -17,7 +17,8 @@ use super::gemm::{Product, Rows};
 use super::machine::l1_bytes;
 use super::panels::Packed;
 use super::scratch::Scratch;
-use super::{Cpu, MAX_RUNNING_DEPTH, load, pieces, prefetch, program, store};
+use super::{Cpu, MAX_RUNNING_DEPTH, load, pieces, prefetch, program, store_clipped};
+use crate::parallel::Threads;
 use block::{Block, MAX_VECTORS, MIN_VECTORS, widest_strip};
 use terms::{Blocks, MAX_DEPTH, Terms};
 
@@ -139,7 +140,7 @@ impl SparseProduct<'_> {
         let (columns, lanes) = (self.weights.columns, cpu.lanes());
         let threads = cpu.threads.count().min(cpu.threads.task_count(cost));
         let tasks = self.tasks(lanes, threads, out);
-        let team = if threads > 1 { &cpu.threads } else { &cpu.serial().threads };
+        let team = if threads > 1 { &cpu.threads } else { &Threads::SERIAL };
         team.for_each_with(tasks.into_iter(), |kept: &mut Option<(usize, Vec<_>)>, (top, left, mut out)| {
             kept.take_if(|(kept, _)| *kept != top);
             let (_, terms) = kept
@@ -173,7 +174,7 @@ impl SparseProduct<'_> {
                 block.add_to(simd, &mut room, &mut sums);
                 top += block.depth();
             }
-            let has_negative_zero = self.write(simd, &mut sums, corner, out.view_mut());
+            let has_negative_zero = self.write(simd, &sums, corner, out.view_mut());
             if !has_negative_zero {
                 break;
             }
@@ -185,7 +186,7 @@ impl SparseProduct<'_> {
     fn write<S: Simd>(
         &self,
         simd: S,
-        sums: &mut [f32],
+        sums: &[f32],
         [top, left]: [usize; 2],
         mut out: ArrayViewMut2<f32>,
     ) -> bool {
@@ -196,10 +197,10 @@ impl SparseProduct<'_> {
             |vector| self.epilogue.for_vector(simd, left + (vector * lanes).min(len - 1)),
         );
         let residual = self.epilogue.split_residual().0;
-        // Its bits are the lowest signed integer.
+        // The bits of a negative zero are the lowest signed integer.
         let mut lowest = S::i32s::splat(simd, 0);
         let rows = out.outer_iter_mut().filter_map(|row| row.into_slice());
-        for ((row, out), sums) in (top..).zip(rows).zip(sums.chunks_exact_mut(len.next_multiple_of(lanes))) {
+        for ((row, out), sums) in (top..).zip(rows).zip(sums.chunks_exact(len.next_multiple_of(lanes))) {
             let residual = residual.map(|all| all.from(self.start + row * columns + left));
             for (at, finish) in (0..len).step_by(lanes).zip(&finishes) {
                 prefetch(simd.level(), out.as_ptr().wrapping_add(ROWS_AHEAD * columns + at));
@@ -208,13 +209,7 @@ impl SparseProduct<'_> {
                 }
                 let sum = load(simd, sums, at);
                 lowest = lowest.min(sum.to_bits().cast_signed());
-                let vector = finish.apply(sum);
-                if at + lanes <= len {
-                    store::<S>(vector, out, at);
-                } else {
-                    store::<S>(vector, sums, at);
-                    out[at..].copy_from_slice(&sums[at..len]);
-                }
+                store_clipped::<S>(finish.apply(sum), out, at);
             }
             if let Some(residual) = residual {
                 residual.add_to(0, out);

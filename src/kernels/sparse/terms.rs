@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::{Level, dispatch, prelude::*};
 
 use crate::kernels::gemm::{MAX_TILE_ROWS, Rows, Stretch};
-use crate::kernels::{load, prefetch, vector_starts};
+use crate::kernels::{LINE, load, prefetch, vector_starts};
 
 /// The terms in a block are the bits of one word.
 pub const MAX_DEPTH: usize = u64::BITS as usize;
@@ -41,7 +41,6 @@ impl<'a> Terms<'a> {
     /// An address in each cache line of a whole block.
     #[inline(always)]
     pub fn lines(&self) -> impl Iterator<Item = *const f32> {
-        const LINE: usize = 16;
         let rows = self.values.map(<[f32]>::as_ptr);
         (0..2 * MAX_DEPTH / LINE).map(move |line| rows[line % 2].wrapping_add(line / 2 * LINE))
     }

@@ -24,14 +24,11 @@ use fearless_simd::{dispatch, prelude::*};
 use super::epilogue::Epilogue;
 use super::scratch::Scratch;
 use super::window::{Axis, Window};
-use super::{Cpu, program};
+use super::{Cpu, LINE, program};
 use inputs::Block;
 pub use outliers::channel_weights;
 pub use plan::Winograd;
 use tiles::{Span, Task};
-
-/// The floats in a cache line.
-const LINE: usize = 16;
 
 struct Convolution<'a> {
     plan: &'a Winograd,

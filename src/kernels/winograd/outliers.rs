@@ -8,11 +8,10 @@
 use fearless_simd::prelude::*;
 
 use super::Convolution;
-use super::outputs::store_clipped;
 use super::plan::{MAX_TILE_PIXELS, SEGMENT_TAPS};
 use super::tiles::Tile;
 use crate::kernels::window::Axis;
-use crate::kernels::{load, vector_starts};
+use crate::kernels::{load, store_clipped, vector_starts};
 
 /// An ordinary tile has up to 4 times the energy of a window. At this limit, errors are 32 to 64 times the ordinary.
 const MAX_ENERGY_RATIO: f32 = 4096.0;

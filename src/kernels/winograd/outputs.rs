@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use super::plan::VECTORS;
 use super::tiles::Tile;
 use super::{Convolution, transforms};
-use crate::kernels::{load, prefetch, store};
+use crate::kernels::{load, prefetch, store_clipped};
 
 impl Convolution<'_> {
     /// `columns` are the first of the tiles' outputs and the first of the panel. Returns whether all sums were finite.
@@ -75,20 +75,5 @@ impl Convolution<'_> {
                 probe.reduce_sum() == 0.0
             },
         )
-    }
-}
-
-/// Stores as much of the vector as the row has room for from `at` on.
-#[inline(always)]
-pub(super) fn store_clipped<S: Simd>(vector: S::f32s, row: &mut [f32], at: usize) {
-    #[cold]
-    #[inline(never)]
-    fn copy(from: &[f32], to: &mut [f32]) {
-        to.copy_from_slice(&from[..to.len()]);
-    }
-    match row.get_mut(at..) {
-        Some(rest) if rest.len() >= S::f32s::LEN => store::<S>(vector, rest, 0),
-        Some(rest) => copy(vector.as_slice(), rest),
-        None => {}
     }
 }
