@@ -8,8 +8,14 @@ use super::listing::Reference;
 use super::plan::{Pass, Plan};
 use super::profile;
 use crate::error::{Error, Result, bail, guard};
+use crate::kernels::Cpu;
+use crate::kernels::ahead::NextWeights;
 use crate::ops::{Device, Input, Instruction, Output, Work};
 use crate::tensor::{Buffer, Value};
+
+/// A layer prefetches for the next across a norm, a pool or attention.
+const PASSES_AHEAD: usize = 3;
+const MIN_PREFETCHED_BYTES: usize = 32 << 10;
 
 /// Runs one op, whose inputs are ready, without a plan.
 pub fn run_alone(Device { cpu, pool }: &Device, instruction: &Instruction) -> Result<Buffer> {
@@ -124,8 +130,22 @@ impl<'a> Execution<'a> {
         }
         let out =
             Output { shape, dtype: *dtype, bytes: &mut buffer.of_mut()[slot.place.offset..][..slot.bytes()] };
-        profile::run(op, Work { cpu: &self.device.cpu, pool: &self.device.pool, inputs: &inputs, out })?;
+        let Device { cpu, pool } = self.device;
+        let informed = self.next_weights().map(|next_weights| Cpu { next_weights, ..cpu.clone() });
+        profile::run(op, Work { cpu: informed.as_ref().unwrap_or(cpu), pool, inputs: &inputs, out })?;
         Ok(buffer)
+    }
+
+    /// A layer's weights are its second input, and are given.
+    fn next_weights(&self) -> Option<NextWeights> {
+        let slots = &self.plan.slots;
+        self.passes.clone().take(PASSES_AHEAD).find_map(|pass| {
+            let [input, weights, ..] = &pass.instruction.inputs[..] else { return None };
+            let slot = Some(&slots[weights.line]).filter(|slot| slot.bytes() >= MIN_PREFETCHED_BYTES)?;
+            let Storage::Shared(value) = &self.buffers[slot.place.buffer] else { return None };
+            let bytes = &value.buffer().ok()?.of()[slot.place.offset..][..slot.bytes()];
+            Some(NextWeights::new(bytes, slots[input.line].bytes() + slots[pass.line].bytes()))
+        })
     }
 }
 

@@ -9,8 +9,9 @@ use fearless_simd::{Level, dispatch, prelude::*};
 use ndarray::{ArrayViewMut2, ArrayViewMut4, Axis};
 use smallvec::{SmallVec, smallvec};
 
+use super::ahead::Ahead;
 use super::epilogue::Epilogue;
-use super::gemm::{MAX_TILE_ROWS, Panels, Product, Rows, Stretch, block_bytes, multiply};
+use super::gemm::{MAX_TILE_ROWS, Panels, Product, Reader, Rows, Stretch, block_bytes, zeros};
 use super::layout::Layout;
 use super::panels::Packed;
 use super::series::Series;
@@ -296,7 +297,7 @@ fn multiply_by_strips(
 ) {
     let panel_bytes = panels.depth * panels.width() * size_of::<f32>();
     let strip_width = match unit {
-        Unit::Vector => (block_bytes() / 2 / panel_bytes).max(1) * panels.width(),
+        Unit::Vector => (block_bytes() / 4 / panel_bytes).max(1) * 2 * panels.width(),
         // It cuts its own.
         Unit::Matrix => panels.columns,
     };
@@ -329,7 +330,9 @@ fn score_keys<S: Simd>(
             for first in (0..count).step_by(MAX_TILE_ROWS) {
                 let height = MAX_TILE_ROWS.min(count - first);
                 let ahead = keys.values.as_ptr().wrapping_add((first + 2 * MAX_TILE_ROWS) * keys.step);
-                let sums = multiply::<S, MAX_TILE_ROWS, 1>(simd, &[keys.tile(first, height)], panel, ahead);
+                let mut reader = Reader::<1>::new(panel, 0, Ahead::rows(ahead, MAX_TILE_ROWS, keys.step));
+                let sums =
+                    reader.multiply::<S, MAX_TILE_ROWS, 1>(simd, &[keys.tile(first, height)], zeros(simd));
                 let mut staged = [[0.0; MAX_LANES]; MAX_TILE_ROWS];
                 for (out, &sums) in staged.iter_mut().zip(&sums) {
                     store_all::<S, 1>(sums, out);

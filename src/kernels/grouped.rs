@@ -4,8 +4,9 @@
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
+use super::ahead::Ahead;
 use super::epilogue::Epilogue;
-use super::gemm::{MAX_TILE_ROWS, MAX_WIDTH, Rows, Stretch, add_run};
+use super::gemm::{MAX_TILE_ROWS, MAX_WIDTH, Reader, Rows, Shape, Stretch};
 use super::machine::registers;
 use super::panels::Panels;
 use super::patches::Patches;
@@ -30,7 +31,8 @@ pub struct Grouped<'a> {
 impl Grouped<'_> {
     /// Fills whole pixels from number `first` on, on this thread.
     pub fn run(&self, level: Level, first: usize, out: &mut [f32]) {
-        let (tile_rows, row_len) = (self.panels.tile_rows(), self.groups * self.panels.columns);
+        let tile_rows = Shape::new(self.panels, self.panels.width()).rows;
+        let row_len = self.groups * self.panels.columns;
         let mut runs = Vec::new();
         for (top, out) in (first..).step_by(tile_rows).zip(out.chunks_mut(tile_rows * row_len)) {
             runs.clear();
@@ -57,10 +59,11 @@ impl Grouped<'_> {
     ) {
         let &Self { groups, used, panels: Panels { columns, .. }, .. } = self;
         let (row_len, channels) = (groups * columns, groups * used);
-        let mut weights = self.packed;
         simd.vectorize(
             #[inline(always)]
             || {
+                let ahead = Ahead::nothing(self.packed);
+                let mut reader = Reader::<VECTORS>::new(self.packed, 0, ahead);
                 for group in 0..groups {
                     for left in (0..columns).step_by(VECTORS * S::f32s::LEN) {
                         let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
@@ -72,8 +75,7 @@ impl Grouped<'_> {
                                 for (part, whole) in part[..ROWS].iter_mut().zip(run) {
                                     *part = &whole[start..start + used];
                                 }
-                                let mut ahead = weights.as_ptr();
-                                add_run(simd, &part, &mut weights, &mut ahead, &mut sums);
+                                reader.add_run(simd, &part, &mut sums);
                                 start += channels;
                             }
                         }

@@ -3,9 +3,16 @@
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
+use fearless_simd::prelude::*;
+
 /// How many vector registers a level has, whose vectors hold so many floats.
 pub const fn registers(lanes: usize) -> usize {
     if lanes == 16 || cfg!(target_arch = "aarch64") { 32 } else { 16 }
+}
+
+/// Whether the level has 32 of them.
+pub const fn has_room<S: Simd>() -> bool {
+    registers(S::f32s::LEN) == 32
 }
 
 /// The size of one core's L1 cache for data.

@@ -22,6 +22,7 @@ macro_rules! unrolled {
     )*};
 }
 
+pub mod ahead;
 #[cfg(target_arch = "x86_64")]
 mod amx;
 pub mod attention;
@@ -65,6 +66,7 @@ use fearless_simd::{Level, prelude::*};
 use ndarray::{ArrayViewMut2, Axis};
 
 use crate::parallel::Threads;
+use ahead::NextWeights;
 
 /// A running sum of this many like terms is off by up to one part in 10,000, and the error grows with them.
 pub const MAX_RUNNING_DEPTH: usize = 8192;
@@ -85,6 +87,7 @@ pub struct Cpu {
     /// Whether additions of vectors go on at full speed beside multiply-adds.
     pub has_spare_adders: bool,
     pub threads: Threads,
+    pub next_weights: NextWeights,
 }
 
 impl Cpu {
@@ -94,11 +97,13 @@ impl Cpu {
             dots: integer::Dots::best(level),
             has_spare_adders: machine::has_spare_adders(),
             threads,
+            next_weights: NextWeights::NONE,
         }
     }
 
+    /// For a part of an op's work.
     pub fn serial(&self) -> Self {
-        Self { threads: Threads::SERIAL, ..*self }
+        Self { threads: Threads::SERIAL, next_weights: NextWeights::NONE, ..*self }
     }
 
     /// The level for runs of `len` floats. AVX2 stands in for AVX-512 where they would not fill its vectors.

@@ -6,7 +6,7 @@ use half::f16;
 use smallvec::SmallVec;
 
 use super::Cpu;
-use super::gemm::{MAX_TILE_ROWS, SHORT_TILE_ROWS};
+use super::gemm::SHORT_TILE_ROWS;
 use super::half::widen;
 use super::machine::registers;
 use super::scratch::Scratch;
@@ -62,15 +62,19 @@ pub struct Panels {
     pub depth: usize,
     pub columns: usize,
     pub(super) vectors: usize,
-    lanes: usize,
+    pub(super) lanes: usize,
 }
 
 impl Panels {
     pub fn new(cpu: &Cpu, depth: usize, columns: usize) -> Self {
         let lanes = cpu.lanes();
-        // A tile one vector wide runs at seven eighths of the speed, but may have fewer padded columns.
-        let vectors =
-            if columns.next_multiple_of(lanes) * 8 < columns.next_multiple_of(2 * lanes) * 7 { 1 } else { 2 };
+        let is_narrow = match registers(lanes) {
+            // A tile takes a last half panel along with the one before.
+            32 => columns <= lanes,
+            // A tile one vector wide runs at seven eighths of the speed, but may have fewer padded columns.
+            _ => columns.next_multiple_of(lanes) * 8 < columns.next_multiple_of(2 * lanes) * 7,
+        };
+        let vectors = if is_narrow { 1 } else { 2 };
         Self { depth, columns, vectors, lanes }
     }
 
@@ -89,12 +93,6 @@ impl Panels {
 
     pub fn packed_len(&self) -> usize {
         self.shape().iter().product()
-    }
-
-    /// The sums take three quarters of the registers, and their operands the rest. Beyond eight rows, their
-    /// pointers would not fit the general registers.
-    pub(super) fn tile_rows(&self) -> usize {
-        (registers(self.lanes) * 3 / 4 / self.vectors).min(MAX_TILE_ROWS)
     }
 
     /// About how many cycles a product with this many rows takes.

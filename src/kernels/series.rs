@@ -6,10 +6,12 @@
 use fearless_simd::prelude::*;
 use smallvec::SmallVec;
 
+use super::ahead::Ahead;
 use super::epilogue::{Epilogue, Residual};
-use super::gemm::{MAX_TILE_ROWS, add_half_run, add_run, is_half_empty};
+use super::gemm::{MAX_TILE_ROWS, Reader, Shape};
+use super::machine::has_room;
 use super::panels::Panels;
-use super::{prefetch, store_all};
+use super::{LINE, prefetch, store_all};
 
 /// Beyond this, the time that a series saves is not worth measuring.
 pub const MAX_DEPTH: usize = 256;
@@ -27,6 +29,7 @@ pub struct Series<'a> {
 pub struct SeriesProduct<'a> {
     pub series: &'a Series<'a>,
     pub panels: Panels,
+    pub shape: Shape,
     pub packed: &'a [f32],
     pub epilogue: &'a Epilogue<'a>,
     /// The channel of the first column, for the epilogue.
@@ -35,57 +38,105 @@ pub struct SeriesProduct<'a> {
 }
 
 impl SeriesProduct<'_> {
-    /// Fills `tiles` whole tiles. A last panel that is not full spills into what follows, so `out` must go on for
-    /// that much.
+    /// Fills `tiles` rows of whole tiles. A last vector that is not full spills into what follows, so `out` must go
+    /// on for that much.
+    #[inline(always)]
+    pub fn run<S: Simd>(&self, simd: S, tiles: usize, next_weights: &mut Option<Ahead>, out: &mut [f32]) {
+        match (self.panels.vectors, self.shape.rows) {
+            (1, _) => self.run_rows::<S, 8, 1>(simd, tiles, next_weights, out),
+            (_, 8) if const { has_room::<S>() } => self.run_rows::<S, 8, 2>(simd, tiles, next_weights, out),
+            _ => self.run_rows::<S, 6, 2>(simd, tiles, next_weights, out),
+        }
+    }
+
     #[inline(never)]
-    pub fn run<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    fn run_rows<S: Simd, const ROWS: usize, const PANEL: usize>(
         &self,
         simd: S,
         tiles: usize,
+        next_weights: &mut Option<Ahead>,
         out: &mut [f32],
     ) {
-        let Panels { depth, columns, .. } = self.panels;
-        let &Series { values, ref starts, run_len, step, .. } = self.series;
+        let (mut spans, mut left) = (SmallVec::<[_; 16]>::new(), 0);
+        while left < self.panels.columns {
+            let vectors = self.shape.next_width((self.panels.columns - left).div_ceil(S::f32s::LEN));
+            spans.push((left, vectors));
+            left += vectors * S::f32s::LEN;
+        }
         simd.vectorize(
             #[inline(always)]
             || {
-                let width = VECTORS * S::f32s::LEN;
-                for tile in 0..tiles {
-                    let (values, out) = (&values[tile * ROWS * step..], &mut out[tile * ROWS * columns..]);
-                    let ahead = values.as_ptr().wrapping_add(starts[starts.len() - 1] + ROWS * step);
-                    // The last panel comes first, so that the others write over what it spills.
-                    for left in (0..columns.div_ceil(width)).rev().map(|panel| panel * width) {
-                        let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
-                        let mut panel = &self.packed[left * depth..];
-                        for &start in starts {
-                            let mut run = [&values[start..][..run_len]; MAX_TILE_ROWS];
-                            for (row, run) in run[..ROWS].iter_mut().enumerate().skip(1) {
-                                *run = &values[start + row * step..][..run_len];
+                for top in (0..tiles).map(|tile| tile * ROWS) {
+                    // The last tile comes first, so that the others write over what it spills.
+                    for (number, &(left, vectors)) in spans.iter().rev().enumerate() {
+                        let ahead = match next_weights {
+                            _ if number == 0 => self.rows_from(top + ROWS, ROWS),
+                            Some(next) => next.take(self.panels.depth),
+                            None => Ahead::nothing(self.packed),
+                        };
+                        match vectors {
+                            4 if const { has_room::<S>() && ROWS == 6 } => {
+                                self.tile::<S, ROWS, 4, PANEL>(simd, [top, left], ahead, out)
                             }
-                            match is_half_empty::<S, VECTORS>(columns - left) {
-                                true => add_half_run(simd, &run, &mut panel, &mut { ahead }, &mut sums),
-                                false => add_run(simd, &run, &mut panel, &mut { ahead }, &mut sums),
+                            3 if const { has_room::<S>() && ROWS == 6 } => {
+                                self.tile::<S, ROWS, 3, PANEL>(simd, [top, left], ahead, out)
                             }
-                        }
-                        self.epilogue.in_registers(simd, self.channel + left, &mut sums);
-                        if let Some(residual) = self.residual {
-                            for (row, sums) in sums.iter_mut().enumerate() {
-                                let at = (tile * ROWS + row) * columns + left;
-                                prefetch(
-                                    simd.level(),
-                                    residual.values.as_ptr().wrapping_add(at + ROWS * columns),
-                                );
-                                residual.add_to_vectors(simd, at, sums);
+                            1 if const { PANEL == 2 } => {
+                                self.tile::<S, ROWS, 1, PANEL>(simd, [top, left], ahead, out)
                             }
-                        }
-                        for (row, &sums) in sums.iter().enumerate() {
-                            let out = &mut out[row * columns + left..][..width];
-                            prefetch(simd.level(), out.as_ptr().wrapping_add(ROWS * columns));
-                            store_all::<S, VECTORS>(sums, out);
+                            _ => self.tile::<S, ROWS, PANEL, PANEL>(simd, [top, left], ahead, out),
                         }
                     }
                 }
             },
         );
+    }
+
+    /// Their last runs, which the rows before have not read.
+    #[inline(always)]
+    fn rows_from(&self, first: usize, count: usize) -> Ahead {
+        let &Series { values, ref starts, step, .. } = self.series;
+        Ahead::rows(values.as_ptr().wrapping_add(starts[starts.len() - 1] + first * step), count, step)
+    }
+
+    #[inline(always)]
+    fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const PANEL: usize>(
+        &self,
+        simd: S,
+        [top, left]: [usize; 2],
+        ahead: Ahead,
+        out: &mut [f32],
+    ) {
+        let Panels { depth, columns, .. } = self.panels;
+        let &Series { values, ref starts, run_len, step, .. } = self.series;
+        let (values, width) = (&values[top * step..], VECTORS * S::f32s::LEN);
+        let mut reader =
+            Reader::<PANEL>::new(&self.packed[left * depth..], PANEL * S::f32s::LEN * depth, ahead);
+        let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
+        for &start in starts {
+            let mut run = [&values[start..][..run_len]; MAX_TILE_ROWS];
+            for (row, run) in run[..ROWS].iter_mut().enumerate().skip(1) {
+                *run = &values[start + row * step..][..run_len];
+            }
+            reader.add_run(simd, &run, &mut sums);
+        }
+        self.epilogue.in_registers(simd, self.channel + left, &mut sums);
+        let prefetch_below = |row: &[f32]| {
+            for line in (0..width).step_by(LINE) {
+                prefetch(simd.level(), row.as_ptr().wrapping_add(ROWS * columns + line));
+            }
+        };
+        if let Some(residual) = self.residual {
+            for (row, sums) in sums.iter_mut().enumerate() {
+                let residual = residual.from((top + row) * columns + left);
+                prefetch_below(residual.values);
+                residual.add_to_vectors(simd, 0, sums);
+            }
+        }
+        for (row, &sums) in sums.iter().enumerate() {
+            let out = &mut out[(top + row) * columns + left..][..width];
+            prefetch_below(out);
+            store_all::<S, VECTORS>(sums, out);
+        }
     }
 }

@@ -10,6 +10,7 @@ mod movement;
 mod paired;
 mod products;
 mod sparse;
+mod tiles;
 mod windows;
 mod winograd;
 

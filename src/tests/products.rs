@@ -67,7 +67,7 @@ fn matrix_products() {
 #[test]
 fn one_row_gives_the_bits_that_it_does_among_others() {
     for_each_case(24, |cx, rng| {
-        let (depth, columns) = (pick(rng, &[1, 33, 700, 8193, 9000]), pick(rng, &[127, 128, 160, 250]));
+        let (depth, columns) = (pick(rng, &[1, 33, 700, 8000, 8193, 9000]), pick(rng, &[127, 128, 160, 250]));
         let [rows, matrix, bias] = [&[2, depth][..], &[depth, columns], &[columns]]
             .map(|shape| Array::finite(rng, shape).tensor(cx));
         let layer = |x: &Tensor| {

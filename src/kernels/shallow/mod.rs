@@ -9,7 +9,7 @@ mod pointwise;
 use fearless_simd::prelude::*;
 
 use super::epilogue::{Epilogue, Residual};
-use super::gemm::{MAX_WIDTH, Panels, is_half_empty};
+use super::gemm::{MAX_WIDTH, Panels};
 use super::machine::registers;
 use super::{load, store_all};
 pub use first_layer::FirstLayer;
@@ -48,7 +48,8 @@ impl Tile<'_> {
             for (&start, weights) in starts.iter().zip(self.packed[left * depth..].chunks_exact(RUN * width))
             {
                 let values = &values[start..];
-                match is_half_empty::<S, VECTORS>(columns - left) {
+                // The second vector of a last panel may be all padding.
+                match VECTORS == 2 && columns - left <= S::f32s::LEN {
                     true => add_run::<S, STEP, RUN, ROWS, VECTORS, 1>(simd, values, weights, &mut sums),
                     false => {
                         add_run::<S, STEP, RUN, ROWS, VECTORS, VECTORS>(simd, values, weights, &mut sums)

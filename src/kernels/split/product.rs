@@ -5,6 +5,7 @@ use ndarray::{ArrayViewMut2, Axis};
 
 use super::parts::{CHUNK, PART_WORDS, PanelSplitter, Part, Parts, split_rows};
 use super::{Cut, MAX_SHARE_COLUMNS};
+use crate::kernels::ahead::Ahead;
 use crate::kernels::amx::{Amx, BLOCK, TILE_LINES, Tiles};
 use crate::kernels::gemm::{self, MAX_TILE_ROWS, Product, block_bytes};
 use crate::kernels::panels::Packed;
@@ -169,9 +170,10 @@ impl Share<'_> {
         for (top, sums) in tiles.filter(|(_, sums)| sums.iter().any(|sum| !sum.is_finite())) {
             let mut runs = Vec::new();
             self.product.rows.runs(top, sums.len() / BLOCK, &mut runs);
+            let mut reader = gemm::Reader::<2>::new(panel, 0, Ahead::nothing(panel));
             let tile = simd.vectorize(
                 #[inline(always)]
-                || gemm::multiply::<_, MAX_TILE_ROWS, 2>(simd, &runs, panel, panel.as_ptr()),
+                || reader.multiply::<_, MAX_TILE_ROWS, 2>(simd, &runs, gemm::zeros(simd)),
             );
             let values = tile.as_flattened().iter().flat_map(|vector| vector.as_slice());
             for (sum, &value) in sums.iter_mut().zip(values).filter(|(sum, _)| !sum.is_finite()) {

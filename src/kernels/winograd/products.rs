@@ -5,17 +5,18 @@ use fearless_simd::prelude::*;
 use super::inputs::Block;
 use super::plan::{VECTORS, Winograd};
 use super::{LINE, transforms};
+use crate::kernels::ahead::{Ahead, Region};
 use crate::kernels::gemm::add_products;
-use crate::kernels::machine::registers;
+use crate::kernels::machine::has_room;
 use crate::kernels::scratch::Scratch;
-use crate::kernels::{load, prefetch, prefetch_near, store, store_all};
+use crate::kernels::{load, prefetch_near, store, store_all};
 
 /// Writes `[tile][position][column of the panel]`.
 #[inline(always)]
 pub fn multiply<S: Simd>(simd: S, plan: &Winograd, block: &Block, panel: &[f32], out: &mut [f32]) {
     let (len, positions) = (plan.depth() * plan.width, plan.positions());
     let mut transformed = plan.has_small_tiles().then(|| Scratch::new(4 * (len + LINE)));
-    // Each position pace its share of what comes later. Small tiles need a whole panel at their start.
+    // Each position fetches its share of what comes later. Small tiles need a whole panel at their start.
     let lead = if transformed.is_some() { panel.len() } else { 2 * len };
     let share = panel.len() / positions;
     for (position, inputs) in block.values.chunks_exact(block.values.len() / positions).enumerate() {
@@ -32,10 +33,18 @@ pub fn multiply<S: Simd>(simd: S, plan: &Winograd, block: &Block, panel: &[f32],
                 &transformed[position % 4 * (len + LINE)..]
             }
         };
-        let ahead = panel.as_ptr().wrapping_add(lead + position * share);
-        Position { plan, tiles: block.tiles, inputs, weights, ahead, ahead_len: share }
+        let next = Region::at(panel.as_ptr().wrapping_add(lead + position * share), share);
+        let steps = groups::<S>(block.tiles) * plan.depth();
+        let ahead = Ahead::over(next, steps).unwrap_or(Ahead::nothing(panel));
+        Position { plan, tiles: block.tiles, inputs, weights, ahead }
             .run(simd, &mut out[position * plan.width..]);
     }
+}
+
+/// A tile's inputs lie at fixed distances and need no pointers, so a group can fill the registers with sums.
+#[inline(always)]
+fn groups<S: Simd>(tiles: usize) -> usize {
+    tiles.div_ceil(if has_room::<S>() { 14 } else { 6 })
 }
 
 struct Position<'a> {
@@ -43,42 +52,35 @@ struct Position<'a> {
     tiles: usize,
     inputs: &'a [f32],
     weights: &'a [f32],
-    /// What is to be prefetched meanwhile.
-    ahead: *const f32,
-    ahead_len: usize,
+    ahead: Ahead,
 }
 
 impl Position<'_> {
     /// Takes the tiles in groups of nearly equal size.
     #[inline(always)]
     fn run<S: Simd>(mut self, simd: S, out: &mut [f32]) {
-        let has_room = const { registers(S::f32s::LEN) == 32 };
-        let (groups, mut top) = (self.tiles.div_ceil(if has_room { 8 } else { 6 }), 0);
-        let pace = self.ahead_len.div_ceil(groups * self.plan.depth()).min(self.plan.width / 2);
-        for remaining in (1..=groups).rev() {
+        let mut top = 0;
+        for remaining in (1..=groups::<S>(self.tiles)).rev() {
             top += match (self.tiles - top).div_ceil(2 * remaining) {
-                4 if has_room => self.group::<S, 8>(simd, top, pace, out),
-                3 => self.group::<S, 6>(simd, top, pace, out),
-                2 => self.group::<S, 4>(simd, top, pace, out),
-                _ => self.group::<S, 2>(simd, top, pace, out),
+                7 if const { has_room::<S>() } => self.group::<S, 14>(simd, top, out),
+                6 if const { has_room::<S>() } => self.group::<S, 12>(simd, top, out),
+                5 if const { has_room::<S>() } => self.group::<S, 10>(simd, top, out),
+                4 if const { has_room::<S>() } => self.group::<S, 8>(simd, top, out),
+                3 => self.group::<S, 6>(simd, top, out),
+                2 => self.group::<S, 4>(simd, top, out),
+                _ => self.group::<S, 2>(simd, top, out),
             };
         }
     }
 
-    /// For each channel, the prefetching moves on by `pace` floats. Gives `ROWS`.
+    /// Gives `ROWS`.
     #[inline(never)]
-    fn group<S: Simd, const ROWS: usize>(
-        &mut self,
-        simd: S,
-        top: usize,
-        pace: usize,
-        out: &mut [f32],
-    ) -> usize {
+    fn group<S: Simd, const ROWS: usize>(&mut self, simd: S, top: usize, out: &mut [f32]) -> usize {
         simd.vectorize(
             #[inline(always)]
             move || {
-                let Self { plan, tiles, inputs, weights, mut ahead, .. } = *self;
- let width = VECTORS * S::f32s::LEN;
+                let Self { plan, tiles, inputs, weights, mut ahead } = *self;
+                let width = VECTORS * S::f32s::LEN;
                 let (mut weights, step) = (&weights[..plan.depth() * width], plan.tile_products());
                 let (mut at, mut channels_left) = (top * LINE, plan.channels);
                 let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
@@ -90,20 +92,17 @@ impl Position<'_> {
                         prefetch_near(simd.level(), inputs.as_ptr().wrapping_add(next + row * LINE));
                     }
                     let count = channels_left.min(LINE);
- let own;
+                    let own;
                     (own, weights) = weights.split_at(count * width);
                     if count == LINE {
                         for quarter in 0..LINE / 4 {
                             // A bounds check among the products would make the compiler move their operands to memory.
                             let values = &values[4 * quarter..][..(ROWS - 1) * LINE + 4];
                             let own = &own[4 * quarter * width..][..4 * width];
+                            ahead.fetch(simd, 4);
                             unrolled!(k < 4 => {
-                                if (k * width).is_multiple_of(2 * LINE) {
-                                    prefetch(simd.level(), ahead.wrapping_add(k * pace));
-                                }
                                 add_products(simd, |row| values[row * LINE + k], &own[k * width..], &mut sums);
                             });
-                            ahead = ahead.wrapping_add(4 * pace);
                         }
                     } else {
                         for k in 0..count {

@@ -10,6 +10,8 @@ use crate::kernels::window::Window;
 
 /// The fewest tiles that repay streaming the filter past them, and the most that it helps to take.
 const BLOCK_TILES: (usize, usize) = (18, 64);
+/// The most of those that are one pixel thick, and so have few positions.
+const MAX_LINE_TILES: usize = 96;
 /// The most that a block's transformed inputs take, unless it has the fewest tiles.
 const MAX_BLOCK_BYTES: usize = 1280 << 10;
 const MAX_TILE_OUTPUTS: usize = 16;
@@ -67,7 +69,8 @@ impl Winograd {
     pub(super) fn cut(&self, window: &Window, threads: usize) -> [usize; 2] {
         // The larger the filter, the more it is worth to pass over it less often.
         let room = (2 * self.shape().iter().product::<usize>()).min(MAX_BLOCK_BYTES).max(l2_bytes() / 2);
-        let fitting = (room / (4 * self.positions() * self.depth())).clamp(BLOCK_TILES.0, BLOCK_TILES.1);
+        let most = if self.tile.contains(&1) { MAX_LINE_TILES } else { BLOCK_TILES.1 };
+        let fitting = (room / (4 * self.positions() * self.depth())).clamp(BLOCK_TILES.0, most);
         let (tiles, panels) = (self.tile_count(window), self.columns.div_ceil(self.width));
         let blocks = tiles.div_ceil(fitting);
         // Threads that share a block each transform its inputs, but read only their own part of the filter.

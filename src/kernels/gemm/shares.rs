@@ -1,0 +1,104 @@
+//! Cuts a product's output into tasks: bands of rows, for strips of columns whose weights fit the cache.
+
+use std::ops::Range;
+
+use ndarray::{ArrayViewMut2, Axis};
+
+use super::{Product, SHORT_TILE_ROWS, Shape, block_bytes};
+use crate::kernels::ahead::{NextWeights, Region};
+use crate::kernels::panels::{Packed, Panels};
+
+/// The part of the output that one task fills.
+pub struct Share<'a> {
+    pub top: usize,
+    pub left: usize,
+    /// The channel of the output that is the product's first column.
+    pub first_channel: usize,
+    /// The weights that the same thread will probably read next.
+    pub next: Region,
+    pub out: ArrayViewMut2<'a, f32>,
+}
+
+impl Product<'_> {
+    /// Threads divide the rows, as the ops before and after do, unless the weights dwarf the rest.
+    pub(super) fn is_cut_by_columns(&self, rows: usize) -> bool {
+        let Panels { depth, columns, .. } = self.panels;
+        // Weights that must be expanded count for more, since every band of rows does that again.
+        let weights = depth * columns * if matches!(self.packed, Packed::Floats(_)) { 1 } else { 8 };
+        weights / 2 > rows * (depth + columns) || rows < 2 * Shape::new(self.panels, columns).rows
+    }
+
+    /// About so many tasks, in the order in which the threads divide them.
+    pub(super) fn shares<'o>(
+        &self,
+        [tasks, threads]: [usize; 2],
+        next_weights: NextWeights,
+        out: &'o mut [f32],
+    ) -> Vec<Share<'o>> {
+        let (columns, width) = (self.panels.columns, self.panels.width());
+        let (rows, tile_rows) = (out.len() / columns, Shape::new(self.panels, columns).rows);
+        let by_columns = self.is_cut_by_columns(rows);
+        let strips = if by_columns { self.strips(threads, tasks / 2) } else { self.strips(1, 1) };
+        let bands = match tasks.div_ceil(strips.len()) {
+            bands if by_columns => bands / 2,
+            bands => bands.next_multiple_of(threads),
+        };
+        let (tiles, bands) = (rows.div_ceil(tile_rows), bands.clamp(1, (rows / tile_rows).max(1)));
+        // A sliver at the end stays with the tile before it, so that the two can share their rows evenly.
+        let whole_tiles = if (1..SHORT_TILE_ROWS).contains(&(rows % tile_rows)) { tiles - 1 } else { tiles };
+        let band_end =
+            |band: usize| if band == bands { rows } else { whole_tiles * band / bands * tile_rows };
+
+        let mut matrix = ArrayViewMut2::from_shape((rows, columns), out).expect("whole rows");
+        let mut shares = Vec::with_capacity(strips.len() * bands);
+        for panels in strips {
+            let (left, mut strip);
+            left = panels.start * width;
+            (strip, matrix) = matrix.split_at(Axis(1), columns.min(panels.end * width) - left);
+            for band in 0..bands {
+                let top = band_end(band);
+                let out;
+                (out, strip) = strip.split_at(Axis(0), band_end(band + 1) - top);
+                shares.push(Share { top, left, first_channel: 0, next: Region::NONE, out });
+            }
+        }
+        if !by_columns {
+            shares.sort_by_key(|share| share.top);
+        }
+        self.link(&mut shares, threads, next_weights);
+        shares
+    }
+
+    /// The panels of each strip. Each of the `parts` has its own, and together they have about `fewest` or more.
+    fn strips(&self, parts: usize, fewest: usize) -> Vec<Range<usize>> {
+        let [panels, depth, width] = self.panels.shape();
+        let panel_bytes = (depth * width * size_of::<f32>()).max(1);
+        let tile_panels = Shape::new(self.panels, self.panels.columns).vectors / self.panels.vectors;
+        // Weights that must be expanded are so in their whole depth.
+        let has_room = matches!(self.packed, Packed::Floats(_)) || tile_panels * panel_bytes <= block_bytes();
+        let unit = if has_room { tile_panels } else { 1 };
+        let fitting = (block_bytes() / (unit * panel_bytes)).max(1);
+        let (parts, mut strips) = (parts.min(panels), Vec::new());
+        for part in 0..parts {
+            let (start, end) = (panels * part / parts, panels * (part + 1) / parts);
+            let units = (end - start).div_ceil(unit);
+            let len = units.div_ceil(units.div_ceil(fitting).max(fewest.div_ceil(parts))) * unit;
+            strips.extend((start..end).step_by(len).map(|first| first..end.min(first + len)));
+        }
+        strips
+    }
+
+    /// Tells each share what its thread reads after it.
+    fn link(&self, shares: &mut [Share], threads: usize, next_weights: NextWeights) {
+        for at in 1..shares.len() {
+            let Share { left, ref out, .. } = shares[at];
+            if left != shares[at - 1].left {
+                shares[at - 1].next = self.weights_of(left, out.ncols(), self.slab(0));
+            }
+        }
+        for thread in 0..threads {
+            let last = (shares.len() * (thread + 1) / threads).saturating_sub(1);
+            shares[last].next = next_weights.first_read_by(thread, threads);
+        }
+    }
+}
