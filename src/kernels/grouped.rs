@@ -81,9 +81,11 @@ impl Grouped<'_> {
                         }
                         let channel = group * columns + left;
                         self.epilogue.in_registers(simd, channel, &mut sums);
-                        for (row, &sums) in out.chunks_exact_mut(row_len).zip(&sums) {
-                            store_some::<S, VECTORS>(sums, &mut row[channel..]);
-                        }
+                        unrolled!(row < ROWS => {
+                            if let Some(out) = out.get_mut(row * row_len + channel..(row + 1) * row_len) {
+                                store_some::<S, VECTORS>(sums[row], out);
+                            }
+                        });
                     }
                 }
             },

@@ -115,6 +115,11 @@ impl Cpu {
         }
     }
 
+    /// For a product of so many columns. Where half a vector holds them, a CPU may load more of those in a cycle.
+    pub fn for_columns(&self, columns: usize) -> Self {
+        Self { level: self.level_for(2 * columns.saturating_sub(1)), ..self.serial() }
+    }
+
     /// How many floats a vector holds.
     pub fn lanes(&self) -> usize {
         fn of<S: Simd>(_: S) -> usize {

@@ -33,8 +33,17 @@ pub fn suits(panels: Panels) -> bool {
 /// Where the row is not zero, if leaving out the rest saves time.
 pub fn sparse_terms(row: &[f32]) -> Option<Vec<u32>> {
     let count = row.iter().filter(|&&value| value != 0.0).count();
-    (count <= row.len() / 8 * 7)
-        .then(|| (0..).zip(row).filter(|(_, value)| **value != 0.0).map(|(at, _)| at).collect())
+    if count > row.len() / 8 * 7 {
+        return None;
+    }
+    // No branch could foresee the zeros, so each place is written, and kept only if it counts.
+    let (mut terms, mut len) = (vec![0; count + 1], 0);
+    for (at, &value) in (0..).zip(row) {
+        terms[len] = at;
+        len += usize::from(value != 0.0);
+    }
+    terms.truncate(count);
+    Some(terms)
 }
 
 type Sums<S> = [[<S as Simd>::f32s; VECTORS]; PANELS];

@@ -3,6 +3,8 @@
 //! With a depth of a few dozen, finding a tile's rows takes as long as multiplying them. Rows that are evenly
 //! spaced need to be found only once.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 use smallvec::SmallVec;
 
@@ -15,6 +17,8 @@ use super::{LINE, prefetch, store_all};
 
 /// Beyond this, the time that a series saves is not worth measuring.
 pub const MAX_DEPTH: usize = 256;
+/// So many tiles pass over the same weights, before the next columns have their turn.
+const BAND_TILES: usize = 4;
 
 /// Rows of the left side that lie `step` apart, and are each made of some runs of `run_len` values.
 pub struct Series<'a> {
@@ -37,56 +41,64 @@ pub struct SeriesProduct<'a> {
     pub residual: Option<Residual<'a>>,
 }
 
+/// Some tiles, one below the other.
+struct Stack<'a> {
+    tiles: Range<usize>,
+    left: usize,
+    /// Whether they prefetch the rows below them, and not the next weights.
+    fetches_rows: bool,
+    next_weights: &'a mut Option<Ahead>,
+    out: &'a mut [f32],
+}
+
 impl SeriesProduct<'_> {
     /// Fills `tiles` rows of whole tiles. A last vector that is not full spills into what follows, so `out` must go
     /// on for that much.
     #[inline(always)]
     pub fn run<S: Simd>(&self, simd: S, tiles: usize, next_weights: &mut Option<Ahead>, out: &mut [f32]) {
-        match (self.panels.vectors, self.shape.rows) {
-            (1, _) => self.run_rows::<S, 8, 1>(simd, tiles, next_weights, out),
-            (_, 8) if const { has_room::<S>() } => self.run_rows::<S, 8, 2>(simd, tiles, next_weights, out),
-            _ => self.run_rows::<S, 6, 2>(simd, tiles, next_weights, out),
-        }
-    }
-
-    #[inline(never)]
-    fn run_rows<S: Simd, const ROWS: usize, const PANEL: usize>(
-        &self,
-        simd: S,
-        tiles: usize,
-        next_weights: &mut Option<Ahead>,
-        out: &mut [f32],
-    ) {
         let (mut spans, mut left) = (SmallVec::<[_; 16]>::new(), 0);
         while left < self.panels.columns {
             let vectors = self.shape.next_width((self.panels.columns - left).div_ceil(S::f32s::LEN));
             spans.push((left, vectors));
             left += vectors * S::f32s::LEN;
         }
+        let band = if spans.len() == 1 { tiles } else { BAND_TILES };
+        for first in (0..tiles).step_by(band) {
+            // The last tiles come first, so that the others write over what they spill.
+            for (number, &(left, vectors)) in spans.iter().rev().enumerate() {
+                let (tiles, fetches_rows) = (first..tiles.min(first + band), number == 0);
+                let stack = Stack { tiles, left, fetches_rows, next_weights, out };
+                match (self.panels.vectors, vectors, self.shape.rows) {
+                    (1, ..) => self.fill::<S, 8, 1, 1>(simd, stack),
+                    (_, 1, 8) if const { has_room::<S>() } => self.fill::<S, 8, 1, 2>(simd, stack),
+                    (_, _, 8) if const { has_room::<S>() } => self.fill::<S, 8, 2, 2>(simd, stack),
+                    (_, 4, _) if const { has_room::<S>() } => self.fill::<S, 6, 4, 2>(simd, stack),
+                    (_, 3, _) if const { has_room::<S>() } => self.fill::<S, 6, 3, 2>(simd, stack),
+                    (_, 1, _) => self.fill::<S, 6, 1, 2>(simd, stack),
+                    _ => self.fill::<S, 6, 2, 2>(simd, stack),
+                }
+            }
+        }
+    }
+
+    /// A function of its own for each shape. Together, the compiler would keep some of their sums in memory.
+    #[inline(never)]
+    fn fill<S: Simd, const ROWS: usize, const VECTORS: usize, const PANEL: usize>(
+        &self,
+        simd: S,
+        stack: Stack,
+    ) {
+        let Stack { tiles, left, fetches_rows, next_weights, out } = stack;
         simd.vectorize(
             #[inline(always)]
-            || {
-                for top in (0..tiles).map(|tile| tile * ROWS) {
-                    // The last tile comes first, so that the others write over what it spills.
-                    for (number, &(left, vectors)) in spans.iter().rev().enumerate() {
-                        let ahead = match next_weights {
-                            _ if number == 0 => self.rows_from(top + ROWS, ROWS),
-                            Some(next) => next.take(self.panels.depth),
-                            None => Ahead::nothing(self.packed),
-                        };
-                        match vectors {
-                            4 if const { has_room::<S>() && ROWS == 6 } => {
-                                self.tile::<S, ROWS, 4, PANEL>(simd, [top, left], ahead, out)
-                            }
-                            3 if const { has_room::<S>() && ROWS == 6 } => {
-                                self.tile::<S, ROWS, 3, PANEL>(simd, [top, left], ahead, out)
-                            }
-                            1 if const { PANEL == 2 } => {
-                                self.tile::<S, ROWS, 1, PANEL>(simd, [top, left], ahead, out)
-                            }
-                            _ => self.tile::<S, ROWS, PANEL, PANEL>(simd, [top, left], ahead, out),
-                        }
-                    }
+            move || {
+                for top in tiles.map(|tile| tile * ROWS) {
+                    let ahead = match next_weights {
+                        _ if fetches_rows => self.rows_from(top + ROWS, ROWS),
+                        Some(next) => next.take(self.panels.depth),
+                        None => Ahead::nothing(self.packed),
+                    };
+                    self.tile::<S, ROWS, VECTORS, PANEL>(simd, [top, left], ahead, out);
                 }
             },
         );

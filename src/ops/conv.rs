@@ -8,6 +8,7 @@ use super::op::{Outline, Producer, Streamable};
 use super::pack::{Order, pack};
 use super::paired;
 use super::prelude::*;
+use super::sparse_row::SparseRow;
 use super::thin_conv;
 use super::window::{Sliding, output_shape};
 use crate::kernels::Cpu;
@@ -64,6 +65,10 @@ pub(super) fn convolve(
     }
     let shape = output_shape(&window, x.rank(), columns);
     let panels = Panels::new(&cx.device().cpu, window.tap_count() * channels, columns);
+    if window.batch.saturating_mul(window.output_pixels()) == 1 && SparseRow::suits(panels) {
+        let op = SparseRow { panels, patch: Some((window, channels)) };
+        return op.apply(cx, x, &pack(cx, filter, panels, 1, order)?, &shape);
+    }
     let unit =
         Unit::for_product(&cx.device().cpu, window.batch.saturating_mul(window.output_pixels()), panels);
     let direct = Conv { window, channels, panels, unit };
@@ -301,7 +306,7 @@ pub(super) fn convolve_groups(
     window: Window,
     [groups, used, columns]: [usize; 3],
 ) -> Result<Tensor> {
-    let panels = Panels::new(&cx.device().cpu, window.tap_count() * used, columns);
+    let panels = Panels::new(&cx.device().cpu.for_columns(columns), window.tap_count() * used, columns);
     let packed = pack(cx, filter, panels, groups, Order::Interleaved)?;
     let op = GroupedConv { groups, each: Conv { window, channels: used, panels, unit: Unit::Vector } };
     let shape = output_shape(&window, x.rank(), groups * columns);
@@ -323,15 +328,19 @@ impl Producer for GroupedConv {
         let patches = Patches::new(inputs[0].of(), window, groups * channels, &zeros);
         let mut epilogue = Epilogue::new(steps, row_len);
         let rest = std::mem::take(&mut epilogue.rest);
+        let narrow = &cpu.for_columns(panels.columns);
         cpu.threads.for_rows(out.of::<f32>(), BAND * row_len, groups * panels.cost(BAND), |first, out| {
             for (top, band) in (first * BAND..).step_by(BAND).zip(out.chunks_mut(BAND * row_len)) {
                 match inputs[1].as_packed(0) {
                     Packed::Floats(packed) if panels.depth <= grouped::MAX_DEPTH => {
                         let (patches, epilogue) = (&patches, &epilogue);
-                        Grouped { patches, groups, used: channels, panels, packed, epilogue }
-                            .run(cpu.level, top, band);
+                        Grouped { patches, groups, used: channels, panels, packed, epilogue }.run(
+                            narrow.level,
+                            top,
+                            band,
+                        );
                     }
-                    _ => self.multiply_each(cpu, &patches, inputs[1], &epilogue, top, band),
+                    _ => self.multiply_each(narrow, &patches, inputs[1], &epilogue, top, band),
                 }
                 program::apply(cpu.level, rest, top * row_len, band);
             }

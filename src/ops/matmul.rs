@@ -75,7 +75,7 @@ pub fn matmul(
     let order = if transpose_b { Order::Transposed } else { Order::RowMajor };
     let packed = pack(cx, b, panels, count, order)?;
     if b.rank() == 2 && left.len() == depth && SparseRow::suits(panels) {
-        return SparseRow(panels).apply(cx, &left, &packed, &shape);
+        return SparseRow { panels, patch: None }.apply(cx, &left, &packed, &shape);
     }
     // A product for each head is too narrow to gain from the matrix unit.
     let matrices: usize = batch.iter().product();

@@ -1,21 +1,29 @@
 //! The product of one row and a large matrix, which leaves out the weights of the row's zeros.
 
+use std::borrow::Cow;
+
 use half::f16;
 
 use super::op::Producer;
 use super::prelude::*;
 use crate::kernels::epilogue::Epilogue;
-use crate::kernels::gemm::Panels;
+use crate::kernels::gemm::{Panels, Rows};
 use crate::kernels::one_row::{self, RowProduct};
+use crate::kernels::patches::Patches;
 use crate::kernels::program::Step;
+use crate::kernels::window::Window;
 use crate::tensor::with_type;
 
-/// A smaller matrix may still be in the L2 cache.
-const MIN_WEIGHTS: usize = 1 << 18;
+/// With fewer, finding the zeros takes as long as it saves.
+const MIN_WEIGHTS: usize = 1 << 14;
 const WEIGHTS_PER_FLAG: usize = 1 << 18;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct SparseRow(pub Panels);
+pub struct SparseRow {
+    pub panels: Panels,
+    /// For a convolution with one output pixel, its window and the channels of its input.
+    pub patch: Option<(Window, usize)>,
+}
 
 impl SparseRow {
     pub fn suits(panels: Panels) -> bool {
@@ -26,11 +34,19 @@ impl SparseRow {
         let flags = cx.derive(AreFinite, packed, &[packed.len().div_ceil(WEIGHTS_PER_FLAG)], DType::U8)?;
         cx.apply(self, &[row, packed, &flags], shape, DType::F32)
     }
+
+    fn row<'a>(&self, input: &'a [f32]) -> Cow<'a, [f32]> {
+        let Some((window, channels)) = self.patch.filter(|(window, _)| !window.is_pointwise()) else {
+            return input.into();
+        };
+        let zeros = vec![0.0; window.axes[2].size * channels];
+        Patches::new(input, window, channels, &zeros).first_row().into_owned().into()
+    }
 }
 
 impl Producer for SparseRow {
     fn produce(&self, Work { cpu, inputs, out, .. }: Work, steps: &[Step]) -> Result<()> {
-        let (row, epilogue) = (inputs[0].of(), &Epilogue::new(steps, self.0.columns));
+        let (row, epilogue) = (&*self.row(inputs[0].of()), &Epilogue::new(steps, self.panels.columns));
         let terms = one_row::sparse_terms(row).filter(|_| !inputs[2].of::<u8>().contains(&0));
         with_type!(inputs[1].dtype, { DType::F16 => f16, _ => f32 }, T => {
             let packed = inputs[1].of::<T>();

@@ -63,6 +63,15 @@ pub trait Rows: Sync {
     fn series(&self, _first: usize) -> Option<Series<'_>> {
         None
     }
+
+    fn first_row(&self) -> Cow<'_, [f32]> {
+        let mut runs = Vec::new();
+        self.runs(0, 1, &mut runs);
+        match &runs[..] {
+            [whole] => Cow::Borrowed(whole[0]),
+            parts => parts.iter().map(|part| part[0]).collect::<Vec<_>>().concat().into(),
+        }
+    }
 }
 
 /// A row-major matrix.
@@ -117,12 +126,7 @@ impl Product<'_> {
     }
 
     fn run_one_row(&self, cpu: &Cpu, packed: &[impl half::Weight], out: &mut [f32]) {
-        let mut runs = Vec::new();
-        self.rows.runs(0, 1, &mut runs);
-        let row = match &runs[..] {
-            [whole] => Cow::Borrowed(whole[0]),
-            parts => parts.iter().map(|part| part[0]).collect::<Vec<_>>().concat().into(),
-        };
+        let row = self.rows.first_row();
         RowProduct { row: &row, terms: None, packed, epilogue: self.epilogue, start: self.start }
             .run(cpu, out);
     }

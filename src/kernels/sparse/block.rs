@@ -4,7 +4,6 @@ use fearless_simd::prelude::*;
 
 use super::Weights;
 use super::terms::{MAX_DEPTH, Terms};
-use crate::kernels::gemm::add_products;
 use crate::kernels::machine::registers;
 use crate::kernels::{load, prefetch, prefetch_near, store, store_all};
 
@@ -132,8 +131,14 @@ fn add_terms<S: Simd, const VECTORS: usize>(simd: S, terms: Terms, weights: &[f3
     }
     while bits != 0 {
         let k = bits.trailing_zeros() as usize;
-        let values = [rows[0][k], rows[1][k]];
-        add_products(simd, |row| values[row], &weights[k * width..], &mut sums);
+        let values = [S::f32s::splat(simd, rows[0][k]), S::f32s::splat(simd, rows[1][k])];
+        let weights = &weights[k * width..][..width];
+        // Row by row, all the weights would need a register at once.
+        unrolled!(vector < VECTORS => {
+            let weights = load(simd, weights, vector * S::f32s::LEN);
+            sums[0][vector] = values[0].mul_add(weights, sums[0][vector]);
+            sums[1][vector] = values[1].mul_add(weights, sums[1][vector]);
+        });
         bits &= bits - 1;
     }
     store_all::<S, VECTORS>(sums[0], stored);
