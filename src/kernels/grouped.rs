@@ -7,7 +7,7 @@ use fearless_simd::{Level, dispatch, prelude::*};
 use super::ahead::Ahead;
 use super::epilogue::Epilogue;
 use super::gemm::{MAX_TILE_ROWS, MAX_WIDTH, Reader, Rows, Shape, Stretch};
-use super::machine::registers;
+use super::machine::has_32_registers;
 use super::panels::Panels;
 use super::patches::Patches;
 use super::store_all;
@@ -45,7 +45,7 @@ impl Grouped<'_> {
     fn any_tile<S: Simd>(&self, simd: S, runs: &[Stretch], out: &mut [f32]) {
         match self.panels.vectors {
             1 => self.tile::<S, 8, 1>(simd, runs, out),
-            _ if const { registers(S::f32s::LEN) == 32 } => self.tile::<S, 8, 2>(simd, runs, out),
+            _ if const { has_32_registers::<S>() } => self.tile::<S, 8, 2>(simd, runs, out),
             _ => self.tile::<S, 6, 2>(simd, runs, out),
         }
     }

@@ -10,8 +10,7 @@ pub const fn registers(lanes: usize) -> usize {
     if lanes == 16 || cfg!(target_arch = "aarch64") { 32 } else { 16 }
 }
 
-/// Whether the level has 32 of them.
-pub const fn has_room<S: Simd>() -> bool {
+pub const fn has_32_registers<S: Simd>() -> bool {
     registers(S::f32s::LEN) == 32
 }
 

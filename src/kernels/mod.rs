@@ -115,9 +115,10 @@ impl Cpu {
         }
     }
 
-    /// For a product of so many columns. Where half a vector holds them, a CPU may load more of those in a cycle.
+    /// One thread, for a product of so many columns. Intel's cores load more of AVX2's vectors than of wider ones.
     pub fn for_columns(&self, columns: usize) -> Self {
-        Self { level: self.level_for(2 * columns.saturating_sub(1)), ..self.serial() }
+        let level = if columns <= 8 { self.level_for(columns) } else { self.level };
+        Self { level, ..self.serial() }
     }
 
     /// How many floats a vector holds.

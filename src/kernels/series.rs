@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::ahead::Ahead;
 use super::epilogue::{Epilogue, Residual};
 use super::gemm::{MAX_TILE_ROWS, Reader, Shape};
-use super::machine::has_room;
+use super::machine::has_32_registers;
 use super::panels::Panels;
 use super::{LINE, prefetch, store_all};
 
@@ -70,10 +70,10 @@ impl SeriesProduct<'_> {
                 let stack = Stack { tiles, left, fetches_rows, next_weights, out };
                 match (self.panels.vectors, vectors, self.shape.rows) {
                     (1, ..) => self.fill::<S, 8, 1, 1>(simd, stack),
-                    (_, 1, 8) if const { has_room::<S>() } => self.fill::<S, 8, 1, 2>(simd, stack),
-                    (_, _, 8) if const { has_room::<S>() } => self.fill::<S, 8, 2, 2>(simd, stack),
-                    (_, 4, _) if const { has_room::<S>() } => self.fill::<S, 6, 4, 2>(simd, stack),
-                    (_, 3, _) if const { has_room::<S>() } => self.fill::<S, 6, 3, 2>(simd, stack),
+                    (_, 1, 8) if const { has_32_registers::<S>() } => self.fill::<S, 8, 1, 2>(simd, stack),
+                    (_, _, 8) if const { has_32_registers::<S>() } => self.fill::<S, 8, 2, 2>(simd, stack),
+                    (_, 4, _) if const { has_32_registers::<S>() } => self.fill::<S, 6, 4, 2>(simd, stack),
+                    (_, 3, _) if const { has_32_registers::<S>() } => self.fill::<S, 6, 3, 2>(simd, stack),
                     (_, 1, _) => self.fill::<S, 6, 1, 2>(simd, stack),
                     _ => self.fill::<S, 6, 2, 2>(simd, stack),
                 }

@@ -111,6 +111,21 @@ fn square_geometry(rng: &mut Rng, size: usize, stride: usize) -> Geometry {
 }
 
 #[test]
+fn convolutions_with_one_output_pixel() {
+    for_each_case(30, |cx, rng| {
+        let (size, stride) = (pick(rng, &[1, 2, 3]), pick(rng, &[1, 2, 3]));
+        let mut geometry = square_geometry(rng, size, stride);
+        // Most of the window may be padding, and the rest zeros, which are both left out.
+        (geometry.batch, geometry.input, geometry.sliding.padding) =
+            (1, vec![rng.usize(1..=stride); 2], None);
+        let sizes = [pick(rng, &[129, 160]), pick(rng, &[128, 200])];
+        let mut problem = Problem::new(rng, geometry, false, sizes);
+        problem.x.values.iter_mut().filter(|_| rng.bool()).for_each(|value| *value = 0.0);
+        convolve(cx, rng, &problem)
+    });
+}
+
+#[test]
 fn first_layers() {
     for_each_case(30, |cx, rng| {
         let (size, stride) = (pick(rng, &[2, 3, 3, 5, 7]), pick(rng, &[1, 2, 2, 4]));

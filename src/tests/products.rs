@@ -82,7 +82,7 @@ fn one_row_gives_the_bits_that_it_does_among_others() {
 #[test]
 fn a_row_with_zeros_gives_the_bits_that_it_does_among_others() {
     for_each_case(16, |cx, rng| {
-        let (depth, columns) = pick(rng, &[(700, 400), (2100, 127), (9000, 160)]);
+        let (depth, columns) = pick(rng, &[(128, 128), (700, 400), (2100, 127), (9000, 160)]);
         let (mut rows, share) = (Array::random(rng, &[2, depth]), pick(rng, &[0.0, 0.1, 0.5, 0.95]));
         rows.values.iter_mut().filter(|_| rng.f32() >= share).for_each(|value| *value = 0.0);
         // A weight that is not finite must spoil its column, though it meets a zero.

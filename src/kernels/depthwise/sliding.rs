@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::Depthwise;
-use crate::kernels::machine::registers;
+use crate::kernels::machine::has_32_registers;
 use crate::kernels::{load, prefetch, store, vector_starts};
 
 /// Each vector of channels passes over this many floats of a row, so that the next finds them in L1.
@@ -25,14 +25,17 @@ impl Depthwise<'_> {
         }
         let shares_lines = height.stride == width.stride && height.dilation == 1;
         let rows = if shares_lines { out.len() / (width.output * self.channels) } else { 1 };
-        let has_room = const { registers(S::f32s::LEN) == 32 };
         Some(match (width.size, width.stride, rows) {
-            (3, 1, 4..) if has_room => self.sliding_rows::<S, 3, 1, 4, 6>(simd, line, out),
+            (3, 1, 4..) if const { has_32_registers::<S>() } => {
+                self.sliding_rows::<S, 3, 1, 4, 6>(simd, line, out)
+            }
             (3, 1, 2..) => self.sliding_rows::<S, 3, 1, 2, 4>(simd, line, out),
             (3, 1, _) => self.sliding_rows::<S, 3, 1, 1, 3>(simd, line, out),
             (3, 2, 2..) => self.sliding_rows::<S, 3, 2, 2, 5>(simd, line, out),
             (3, 2, _) => self.sliding_rows::<S, 3, 2, 1, 3>(simd, line, out),
-            (5, 1, 4..) if has_room => self.sliding_rows::<S, 5, 1, 4, 8>(simd, line, out),
+            (5, 1, 4..) if const { has_32_registers::<S>() } => {
+                self.sliding_rows::<S, 5, 1, 4, 8>(simd, line, out)
+            }
             (5, 1, 2..) => self.sliding_rows::<S, 5, 1, 2, 6>(simd, line, out),
             (5, 1, _) => self.sliding_rows::<S, 5, 1, 1, 5>(simd, line, out),
             (5, 2, 2..) => self.sliding_rows::<S, 5, 2, 2, 7>(simd, line, out),

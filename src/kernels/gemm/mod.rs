@@ -1,8 +1,8 @@
 //! The matrix product under every dense layer and convolution.
 //!
 //! The right side is packed once into panels a few vectors wide. The left side is never copied: a [`Rows`]
-//! hands out slices of it. A tile of sums stays in registers for the whole depth, or for fixed blocks of a great
-//! one, so each output is summed in the same order however the work is cut.
+//! hands out slices of it. Each output is one running sum down the whole depth, or down fixed blocks of a great
+//! one, so its bits are the same however the work is cut.
 
 mod shape;
 mod shares;
@@ -40,10 +40,10 @@ pub(super) const EPILOGUE_SPAN: usize = 2048;
 
 /// With more rows, waiting for a strip of weights takes little time beside multiplying by it.
 const FEW_ROWS: usize = 64;
-/// What a tile can prefetch for each of its vectors without being held up.
+/// What a tile can prefetch in a step in depth, for each of its vectors, without being held up.
 const SPARE_BYTES_PER_STEP: usize = 5;
 
-/// Two vectors of 16 lanes.
+/// Of a panel: two vectors of 16 lanes.
 pub(super) const MAX_WIDTH: usize = 32;
 
 /// The panels that all rows pass over take this much of the L2 cache. The rows and outputs need the rest.

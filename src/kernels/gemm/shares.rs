@@ -52,8 +52,8 @@ impl Product<'_> {
         let mut matrix = ArrayViewMut2::from_shape((rows, columns), out).expect("whole rows");
         let mut shares = Vec::with_capacity(strips.len() * bands);
         for panels in strips {
-            let (left, mut strip);
-            left = panels.start * width;
+            let left = panels.start * width;
+            let mut strip;
             (strip, matrix) = matrix.split_at(Axis(1), columns.min(panels.end * width) - left);
             for band in 0..bands {
                 let top = band_end(band);

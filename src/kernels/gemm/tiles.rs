@@ -9,7 +9,7 @@ use super::sums::{Reader, zeros};
 use super::{MAX_TILE_ROWS, Product, SHORT_TILE_ROWS, Stretch};
 use crate::kernels::ahead::Ahead;
 use crate::kernels::epilogue::Residual;
-use crate::kernels::machine::has_room;
+use crate::kernels::machine::has_32_registers;
 use crate::kernels::panels::Panels;
 use crate::kernels::{LINE, MAX_RUNNING_DEPTH, load, prefetch, store_all};
 
@@ -39,17 +39,21 @@ impl Tiles<'_> {
                 (1, _, ..=SHORT_TILE_ROWS) => self.run_narrow::<S, 4, 1, 1>(simd, left),
                 (1, _, _) => self.run_narrow::<S, 8, 1, 1>(simd, left),
                 (_, 1, ..=6) => self.run_narrow::<S, 6, 1, 2>(simd, left),
-                (_, 1, _) if const { has_room::<S>() } => self.run_narrow::<S, 8, 1, 2>(simd, left),
-                (_, 3, ..=SHORT_TILE_ROWS) if const { has_room::<S>() } => {
+                (_, 1, _) if const { has_32_registers::<S>() } => self.run_narrow::<S, 8, 1, 2>(simd, left),
+                (_, 3, ..=SHORT_TILE_ROWS) if const { has_32_registers::<S>() } => {
                     self.run_columns::<S, 4, 3, 2, false>(simd, left)
                 }
-                (_, 3, _) if const { has_room::<S>() } => self.run_columns::<S, 6, 3, 2, false>(simd, left),
-                (_, 4, ..=SHORT_TILE_ROWS) if const { has_room::<S>() } => {
+                (_, 3, _) if const { has_32_registers::<S>() } => {
+                    self.run_columns::<S, 6, 3, 2, false>(simd, left)
+                }
+                (_, 4, ..=SHORT_TILE_ROWS) if const { has_32_registers::<S>() } => {
                     self.run_columns::<S, 4, 4, 2, false>(simd, left)
                 }
-                (_, 4, _) if const { has_room::<S>() } => self.run_columns::<S, 6, 4, 2, false>(simd, left),
+                (_, 4, _) if const { has_32_registers::<S>() } => {
+                    self.run_columns::<S, 6, 4, 2, false>(simd, left)
+                }
                 (_, _, ..=SHORT_TILE_ROWS) => self.run_narrow::<S, 4, 2, 2>(simd, left),
-                (_, _, 7..) if const { has_room::<S>() } => self.run_narrow::<S, 8, 2, 2>(simd, left),
+                (_, _, 7..) if const { has_32_registers::<S>() } => self.run_narrow::<S, 8, 2, 2>(simd, left),
                 _ => self.run_narrow::<S, 6, 2, 2>(simd, left),
             };
         }

@@ -5,7 +5,7 @@ use fearless_simd::{Level, dispatch, prelude::*};
 use super::{SHORT, TALL, Tile};
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::Panels;
-use crate::kernels::machine::registers;
+use crate::kernels::machine::has_32_registers;
 use crate::kernels::scratch::Scratch;
 use crate::kernels::window::{Axis, Window};
 use crate::kernels::{Cpu, program, vector_starts};
@@ -81,9 +81,7 @@ impl FirstLayer<'_> {
     fn fill_row<S: Simd, const STEP: usize>(&self, simd: S, lines: &[f32], taps: &[usize], out: &mut [f32]) {
         match self.panels.vectors {
             1 => self.tiles::<S, STEP, TALL, 1>(simd, lines, taps, out),
-            _ if const { registers(S::f32s::LEN) == 32 } => {
-                self.tiles::<S, STEP, TALL, 2>(simd, lines, taps, out)
-            }
+            _ if const { has_32_registers::<S>() } => self.tiles::<S, STEP, TALL, 2>(simd, lines, taps, out),
             _ => self.tiles::<S, STEP, SHORT, 2>(simd, lines, taps, out),
         }
     }

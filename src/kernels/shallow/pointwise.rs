@@ -6,7 +6,7 @@ use super::{SHORT, TALL, Tile, tile_rows};
 use crate::kernels::Cpu;
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::{Dense, EPILOGUE_SPAN, Panels, Product, block_bytes};
-use crate::kernels::machine::registers;
+use crate::kernels::machine::has_32_registers;
 use crate::kernels::panels::Packed;
 use crate::kernels::program;
 
@@ -57,7 +57,7 @@ impl Pointwise<'_> {
     fn with_depth<S: Simd, const DEPTH: usize>(&self, simd: S, top: usize, out: &mut [f32]) {
         match self.panels.vectors {
             1 => self.tiles::<S, DEPTH, TALL, 1>(simd, top, out),
-            _ if const { registers(S::f32s::LEN) == 32 } => self.tiles::<S, DEPTH, TALL, 2>(simd, top, out),
+            _ if const { has_32_registers::<S>() } => self.tiles::<S, DEPTH, TALL, 2>(simd, top, out),
             _ => self.tiles::<S, DEPTH, SHORT, 2>(simd, top, out),
         }
     }

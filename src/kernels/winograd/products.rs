@@ -7,7 +7,7 @@ use super::plan::{VECTORS, Winograd};
 use super::{LINE, transforms};
 use crate::kernels::ahead::{Ahead, Region};
 use crate::kernels::gemm::add_products;
-use crate::kernels::machine::has_room;
+use crate::kernels::machine::has_32_registers;
 use crate::kernels::scratch::Scratch;
 use crate::kernels::{load, prefetch_near, store, store_all};
 
@@ -44,7 +44,7 @@ pub fn multiply<S: Simd>(simd: S, plan: &Winograd, block: &Block, panel: &[f32],
 /// A tile's inputs lie at fixed distances and need no pointers, so a group can fill the registers with sums.
 #[inline(always)]
 fn groups<S: Simd>(tiles: usize) -> usize {
-    tiles.div_ceil(if has_room::<S>() { 14 } else { 6 })
+    tiles.div_ceil(if has_32_registers::<S>() { 14 } else { 6 })
 }
 
 struct Position<'a> {
@@ -62,10 +62,10 @@ impl Position<'_> {
         let mut top = 0;
         for remaining in (1..=groups::<S>(self.tiles)).rev() {
             top += match (self.tiles - top).div_ceil(2 * remaining) {
-                7 if const { has_room::<S>() } => self.group::<S, 14>(simd, top, out),
-                6 if const { has_room::<S>() } => self.group::<S, 12>(simd, top, out),
-                5 if const { has_room::<S>() } => self.group::<S, 10>(simd, top, out),
-                4 if const { has_room::<S>() } => self.group::<S, 8>(simd, top, out),
+                7 if const { has_32_registers::<S>() } => self.group::<S, 14>(simd, top, out),
+                6 if const { has_32_registers::<S>() } => self.group::<S, 12>(simd, top, out),
+                5 if const { has_32_registers::<S>() } => self.group::<S, 10>(simd, top, out),
+                4 if const { has_32_registers::<S>() } => self.group::<S, 8>(simd, top, out),
                 3 => self.group::<S, 6>(simd, top, out),
                 2 => self.group::<S, 4>(simd, top, out),
                 _ => self.group::<S, 2>(simd, top, out),
