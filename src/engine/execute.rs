@@ -136,7 +136,7 @@ impl<'a> Execution<'a> {
         Ok(buffer)
     }
 
-    /// A layer's weights are its second input, and are given.
+    /// Takes a large second input that exists already for weights. A wrong guess costs only a prefetch.
     fn next_weights(&self) -> Option<NextWeights> {
         let slots = &self.plan.slots;
         self.passes.clone().take(PASSES_AHEAD).find_map(|pass| {

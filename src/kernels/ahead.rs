@@ -62,7 +62,7 @@ impl NextWeights {
     }
 }
 
-/// The way of a tile's prefetches through a [`Region`].
+/// The path of a tile's prefetches through a [`Region`].
 #[derive(Clone, Copy)]
 pub struct Ahead {
     address: usize,

@@ -115,7 +115,7 @@ impl Cpu {
         }
     }
 
-    /// One thread, for a product of so many columns. Intel's cores load more of AVX2's vectors than of wider ones.
+    /// One thread, and AVX2 if its vectors hold so many columns. Intel's cores load those quicker than wider ones.
     pub fn for_columns(&self, columns: usize) -> Self {
         let level = if columns <= 8 { self.level_for(columns) } else { self.level };
         Self { level, ..self.serial() }

@@ -64,14 +64,21 @@ impl<W: Weight> RowProduct<'_, W> {
         // Fetching four weights takes about a cycle.
         cpu.threads.for_rows(out, group, self.row.len() * group / 4, |first, out| {
             for (left, out) in (first * group..).step_by(group).zip(out.chunks_mut(group)) {
-                dispatch!(cpu.level, simd => self.fill_group(simd, left, out));
+                // Adding a zero changes only one sum: a negative zero, which an underflow gives.
+                for product in [self, &Self { terms: None, ..*self }] {
+                    let has_negative_zero = dispatch!(cpu.level, simd => product.fill_group(simd, left, out));
+                    if !has_negative_zero || product.terms.is_none() {
+                        break;
+                    }
+                }
             }
             program::apply(cpu.level, self.epilogue.rest, self.start + first * group, out);
         });
     }
 
+    /// Returns whether any sum is a negative zero.
     #[inline(always)]
-    fn fill_group<S: Simd>(&self, simd: S, left: usize, out: &mut [f32]) {
+    fn fill_group<S: Simd>(&self, simd: S, left: usize, out: &mut [f32]) -> bool {
         let (depth, width) = (self.row.len(), VECTORS * S::f32s::LEN);
         // The last group may lack panels, and reads its last one again in their place.
         let last = (out.len() - 1) / width;
@@ -88,6 +95,11 @@ impl<W: Weight> RowProduct<'_, W> {
             store_all::<S, VECTORS>(tile[0], &mut staged[panel * width..]);
         }
         out.copy_from_slice(&staged[..out.len()]);
+        let mut has_negative_zero = false;
+        for sum in sums.as_flattened() {
+            has_negative_zero |= sum.to_bits().simd_eq((-0f32).to_bits()).any_true();
+        }
+        has_negative_zero
     }
 
     #[inline(always)]

@@ -68,12 +68,8 @@ pub struct Panels {
 impl Panels {
     pub fn new(cpu: &Cpu, depth: usize, columns: usize) -> Self {
         let lanes = cpu.lanes();
-        let is_narrow = match registers(lanes) {
-            // A tile takes a last half panel along with the one before.
-            32 => columns <= lanes,
-            // A tile one vector wide runs at seven eighths of the speed, but may have fewer padded columns.
-            _ => columns.next_multiple_of(lanes) * 8 < columns.next_multiple_of(2 * lanes) * 7,
-        };
+        // With 32 registers, a tile can take a last half panel along with the one before.
+        let is_narrow = if registers(lanes) == 32 { columns <= lanes } else { is_ragged(columns, lanes) };
         let vectors = if is_narrow { 1 } else { 2 };
         Self { depth, columns, vectors, lanes }
     }
@@ -93,6 +89,12 @@ impl Panels {
 
     pub fn packed_len(&self) -> usize {
         self.shape().iter().product()
+    }
+
+    /// [`Self::packed_len`], less a last half panel of padding where that is a good part of it.
+    pub fn tight_len(&self) -> usize {
+        let unit = if is_ragged(self.columns, self.lanes) { self.lanes } else { self.width() };
+        self.depth * self.columns.next_multiple_of(unit)
     }
 
     /// About how many cycles a product with this many rows takes.
@@ -136,6 +138,11 @@ impl Panels {
             }
         });
     }
+}
+
+/// Whether panels of one vector would be over an eighth smaller than those of two, which repays their slower tiles.
+fn is_ragged(columns: usize, lanes: usize) -> bool {
+    columns.next_multiple_of(lanes) * 8 < columns.next_multiple_of(2 * lanes) * 7
 }
 
 /// Weights in a form of their own.

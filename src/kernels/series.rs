@@ -130,7 +130,9 @@ impl SeriesProduct<'_> {
             for (row, run) in run[..ROWS].iter_mut().enumerate().skip(1) {
                 *run = &values[start + row * step..][..run_len];
             }
-            reader.add_run(simd, &run, &mut sums);
+            // If it sees that the rows are evenly spaced, the compiler loads more of them at once than 16 registers hold.
+            let is_tight = const { VECTORS == 1 && !has_32_registers::<S>() };
+            reader.add_run(simd, if is_tight { std::hint::black_box(&run) } else { &run }, &mut sums);
         }
         self.epilogue.in_registers(simd, self.channel + left, &mut sums);
         let prefetch_below = |row: &[f32]| {

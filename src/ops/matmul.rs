@@ -135,7 +135,7 @@ fn is_mostly_padding(panels: Panels, count: usize, others: usize) -> bool {
     const HARMLESS: usize = 1 << 18;
 
     let values = panels.depth * panels.columns;
-    let zeros = (panels.packed_len() - values).saturating_mul(count);
+    let zeros = (panels.tight_len() - values).saturating_mul(count);
     zeros > HARMLESS.max(others + count * values / 4)
 }
 

@@ -1,4 +1,4 @@
-//! The product of one row and a large matrix, which leaves out the weights of the row's zeros.
+//! A product with one row, or a convolution with one output pixel, which leaves out the weights of the row's zeros.
 
 use std::borrow::Cow;
 

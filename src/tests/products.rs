@@ -80,6 +80,28 @@ fn one_row_gives_the_bits_that_it_does_among_others() {
 }
 
 #[test]
+fn a_zero_that_is_left_out_still_clears_the_sign_of_an_underflow() {
+    for_each_case(1, |cx, _| {
+        let row = Array::from_fn(&[1, 128], |at| if at[1] == 0 { 1e-30 } else { 0.0 });
+        let matrix = Array::from_fn(&[128, 128], |at| if at[0] == 0 { -1e-30 } else { 1.0 });
+        let sums = matmul(cx, &row.tensor(cx), &matrix.tensor(cx), false, false).unwrap();
+        (unary(cx, Unary::Reciprocal, &sums).unwrap(), Array::from_fn(&[1, 128], |_| f64::INFINITY))
+    });
+}
+
+#[test]
+fn a_half_panel_of_padding_leaves_a_batch_the_bits_of_its_members() {
+    for_each_case(2, |cx, rng| {
+        let columns = cx.device().cpu.lanes() * 5 / 2;
+        let [left, right] =
+            [[512, 2, 128], [512, 128, columns]].map(|shape| Array::finite(rng, &shape).tensor(cx));
+        let first = |x: &Tensor| slice(cx, x, &[0; 3], &[1, x.shape()[1], x.shape()[2]]).unwrap();
+        let product = |left: &Tensor, right: &Tensor| matmul(cx, left, right, false, false).unwrap();
+        (first(&product(&left, &right)), Array::read(cx, &product(&first(&left), &first(&right))))
+    });
+}
+
+#[test]
 fn a_row_with_zeros_gives_the_bits_that_it_does_among_others() {
     for_each_case(16, |cx, rng| {
         let (depth, columns) = pick(rng, &[(128, 128), (700, 400), (2100, 127), (9000, 160)]);

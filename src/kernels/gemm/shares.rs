@@ -69,12 +69,12 @@ impl Product<'_> {
         shares
     }
 
-    /// The panels of each strip. Each of the `parts` has its own, and together they have about `fewest` or more.
+    /// The panels of each strip. The panels are dealt to `parts` first, and make about `fewest` strips or more.
     fn strips(&self, parts: usize, fewest: usize) -> Vec<Range<usize>> {
         let [panels, depth, width] = self.panels.shape();
         let panel_bytes = (depth * width * size_of::<f32>()).max(1);
         let tile_panels = Shape::new(self.panels, self.panels.columns).vectors / self.panels.vectors;
-        // Weights that must be expanded are so in their whole depth.
+        // Weights that are not floats are expanded for their whole depth at once, so slabs do not make them fit.
         let has_room = matches!(self.packed, Packed::Floats(_)) || tile_panels * panel_bytes <= block_bytes();
         let unit = if has_room { tile_panels } else { 1 };
         let fitting = (block_bytes() / (unit * panel_bytes)).max(1);

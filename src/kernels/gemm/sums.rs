@@ -56,11 +56,11 @@ impl<'a, const PANEL: usize> Reader<'a, PANEL> {
         for (group, (first, second)) in (0..len / UNROLL).zip(groups) {
             let values: [_; ROWS] = std::array::from_fn(|row| &rows[row].0[group]);
             unrolled!(k < UNROLL => {
-                            if k.is_multiple_of(steps_per_fetch) {
-            ahead.fetch(simd, steps_per_fetch);
-                            }
-                            Self::add_step(simd, |row| values[row][k], [first, second], k * width, sums);
-                        });
+                if k.is_multiple_of(steps_per_fetch) {
+                    ahead.fetch(simd, steps_per_fetch);
+                }
+                Self::add_step(simd, |row| values[row][k], [first, second], k * width, sums);
+            });
         }
         self.ahead = ahead;
         for k in 0..len % UNROLL {

@@ -10,7 +10,7 @@ use crate::kernels::window::Window;
 
 /// The fewest tiles that repay streaming the filter past them, and the most that it helps to take.
 const BLOCK_TILES: (usize, usize) = (18, 64);
-/// The most of those that are one pixel thick, and so have few positions.
+/// The most tiles in a block when they are one pixel thick, and so have few positions.
 const MAX_LINE_TILES: usize = 96;
 /// The most that a block's transformed inputs take, unless it has the fewest tiles.
 const MAX_BLOCK_BYTES: usize = 1280 << 10;
