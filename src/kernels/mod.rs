@@ -221,7 +221,7 @@ fn vector_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
 
 /// Asks for a cache line ahead of its use. Any address will do: a prefetch never faults.
 #[inline(always)]
-fn prefetch<T>(level: Level, address: *const T) {
+pub fn prefetch<T>(level: Level, address: *const T) {
     fetch(level, address.cast(), false);
 }
 

@@ -67,9 +67,9 @@ pub fn decode(file: &[u8], width: usize, cpu: &Cpu, abort: &Abort, out: &mut [Rg
         let [above, below] =
             [&upper.lines[1], &lower.lines[0]].map(|line| line.each_ref().map(Vec::as_slice));
         let (first, second) = out[lower.strip * strip_len - width..].split_at_mut(width);
-        dispatch!(cpu.level, _ => {
-            painter.paint(above, below, false, first);
-            painter.paint(below, above, true, &mut second[..width]);
+        dispatch!(cpu.level, simd => {
+            painter.paint(simd, above, below, false, first);
+            painter.paint(simd, below, above, true, &mut second[..width]);
         });
     }
     Some(())
@@ -98,7 +98,8 @@ fn take_turns<S: fearless_simd::Simd>(
         let is_halved = layout.scan.finest[1] == 2;
         for (y, out) in out.chunks_exact_mut(layout.width).enumerate() {
             let neighbour = if y % 2 == 0 { y.saturating_sub(1) } else { (y + 1).min(rows - 1) };
-            painter.paint(strip.line(y), strip.line(if is_halved { neighbour } else { y }), y % 2 == 0, out);
+            let far = strip.line(if is_halved { neighbour } else { y });
+            painter.paint(simd, strip.line(y), far, y % 2 == 0, out);
         }
         if is_halved {
             let copy = |line: Line| line.map(<[u8]>::to_vec);

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::colours::Line;
+use super::colours::{Line, RUN};
 use super::transform::{Coefficients, HIGH_PLACES, PLACES, flat_sample, transform};
 use crate::image::jpeg::scan::{Cursor, Scan};
 
@@ -142,7 +142,7 @@ impl<'a> Strip<'a> {
     #[inline(always)]
     pub fn line(&self, y: usize) -> Line<'_> {
         let layout = self.layout;
-        let (width, start) = (layout.width.next_multiple_of(2), layout.place(1, y, 0));
+        let (width, start) = (layout.width.next_multiple_of(RUN), layout.place(1, y, 0));
         let (chroma, len) = (&self.samples[start..], width >> (layout.scan.finest[0] - 1));
         [
             &self.samples[y * layout.stride..][..width],
