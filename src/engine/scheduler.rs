@@ -62,16 +62,13 @@ enum Background {
     RunAll,
 }
 
-/// How long it waits for the program to submit more, before it concludes that the program is done.
-const PATIENCE: Duration = Duration::from_micros(300);
-
 impl State {
     fn set_background(&mut self, task: Background) {
         self.background = task;
         self.programs_core = (task == Background::RunAhead).then(cores::occupy);
     }
 
-    /// The program has stopped to wait, so all cores are free, and it takes over.
+    /// Frees the program's core too. A program that stops to wait takes over.
     fn stop_running_ahead(&mut self) {
         if self.background == Background::RunAhead {
             self.set_background(Background::Stop);
@@ -217,6 +214,16 @@ impl Scheduler {
         }
     }
 
+    /// What the background thread would do at this moment, on this one. Gives how many ops it has run.
+    #[cfg(test)]
+    pub fn run_first_layer(&self) -> usize {
+        let mut state = self.take_over();
+        let layer = state.queue.take_first_layer();
+        let ops = layer.len();
+        self.drain(&mut state, layer);
+        ops
+    }
+
     /// Returns whether there is a thread for the task.
     fn assign(self: &Arc<Self>, state: &mut State, task: Background) -> bool {
         if !state.has_background_thread {
@@ -243,12 +250,9 @@ impl Scheduler {
                     state.queue.take_all()
                 }
             };
-            if batch.is_empty() && state.background == Background::RunAhead {
-                let last_ticket = state.queue.last_ticket();
-                MutexGuard::unlocked(&mut state, || std::thread::sleep(PATIENCE));
-                if state.queue.last_ticket() == last_ticket {
-                    state.stop_running_ahead();
-                }
+            if batch.is_empty() {
+                // The program's next layer starts it again.
+                state.stop_running_ahead();
             }
             self.drain(&mut state, batch);
         }

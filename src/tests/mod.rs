@@ -1,6 +1,7 @@
 //! Seeded property tests: each fast kernel against a naive loop, on every SIMD level that the machine has.
 //! They go through the ops, whose output buffers are filled with NaN beforehand in test builds.
 
+mod ahead;
 mod blocked;
 mod convolution;
 mod elementwise;

@@ -6,12 +6,17 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::{LAYERS_HELD_BACK, Queue, Queued};
+use super::{Queue, Queued};
 use crate::engine::rewrite::takes_stream;
 use crate::ops::chain::Map;
+use crate::ops::normalize::Softmax;
 use crate::ops::pad::Padding;
 use crate::tensor::{Tensor, Value};
 
+/// What the program holds of so many layers may yet be read by a skip connection, and so is not copied.
+const NEWEST_LAYERS: usize = 4;
+/// With fewer layers than those, the queued ops must make this much to be worth a thread.
+const MIN_OUTPUT_BYTES: usize = 1 << 20;
 /// The checks of a layer take time with the square of this.
 const MAX_LAYER_OPS: usize = 128;
 /// A program that reads an original, as training does, has paid for it twice. It gets no copies for so many ops.
@@ -41,15 +46,23 @@ impl Queue {
     /// The ops that lead up to the oldest waiting producer whose input is stored in any case. There are none if
     /// running them now would cost a fusion.
     pub fn take_first_layer(&mut self) -> Vec<Queued> {
-        let Some(last) = self.first_stored_input() else { return Vec::new() };
+        let Some((place, last)) = self.first_stored_input() else {
+            self.may_have_layer = false;
+            return Vec::new();
+        };
         let layer = self.ancestors([last.ticket()]);
         if layer.len() > MAX_LAYER_OPS {
+            return Vec::new();
+        }
+        let copied = self.held_intermediates(&layer);
+        let is_new = self.producers - place <= NEWEST_LAYERS;
+        // What prepares a model's input has no skip connections to wait for.
+        if is_new && !copied.is_empty() && layer.iter().any(|entry| entry.is_producer()) {
             return Vec::new();
         }
         if self.last_ticket < self.copies_resume_at {
             return if is_settled(&layer) { self.take_ancestors(&last) } else { Vec::new() };
         }
-        let copied = self.held_intermediates(&layer);
         let outputs: Vec<_> = layer.iter().map(|entry| entry.output.clone()).collect();
         let mut copies = BTreeMap::<u64, Arc<Value>>::new();
         let taken = outputs.iter().filter_map(|output| {
@@ -69,18 +82,39 @@ impl Queue {
         taken.collect()
     }
 
-    fn first_stored_input(&self) -> Option<Arc<Value>> {
-        let source = |input: &Tensor| self.entries.get(&input.value().ticket());
+    /// It comes with the number of producers before its reader.
+    fn first_stored_input(&self) -> Option<(usize, Arc<Value>)> {
         let producers = self.entries.values().filter(|entry| entry.is_producer());
-        let mut inputs =
-            producers.take(self.producers.saturating_sub(LAYERS_HELD_BACK)).filter_map(|producer| {
-                let mut input = source(&producer.instruction.inputs[0])?;
-                if input.op().is::<Padding>() {
-                    input = source(&input.instruction.inputs[0])?;
-                }
-                (input.readers > 1 || !takes_stream(producer.op())).then_some(input)
-            });
-        inputs.next().map(|entry| entry.output.clone())
+        producers
+            .enumerate()
+            .find_map(|(place, producer)| Some((place, self.stored_input(producer)?.output.clone())))
+    }
+
+    /// The op that gives a producer its input, unless that may be streamed, or be attention's weights.
+    fn stored_input(&self, producer: &Queued) -> Option<&Queued> {
+        let mut input = self.source(&producer.instruction.inputs[0])?;
+        if input.op().is::<Padding>() {
+            input = self.source(&input.instruction.inputs[0])?;
+        }
+        let may_fuse = takes_stream(producer.op()) || input.op().is::<Softmax>();
+        (input.readers > 1 || !may_fuse).then_some(input)
+    }
+
+    /// Call it with each entry that is about to be queued. Returns whether that is a time to look for layers.
+    pub(super) fn note_layer(&mut self, entry: &Queued) -> bool {
+        let mut sources = entry.instruction.inputs.iter().filter_map(|input| self.source(input));
+        self.may_have_layer = self.may_have_layer
+            || sources.any(|source| source.readers > 0)
+            || (entry.is_producer() && self.stored_input(entry).is_some());
+        self.may_have_layer && entry.is_producer()
+    }
+
+    pub(super) fn is_worth_a_thread(&self) -> bool {
+        self.producers > NEWEST_LAYERS || self.output_bytes >= MIN_OUTPUT_BYTES
+    }
+
+    fn source(&self, input: &Tensor) -> Option<&Queued> {
+        self.entries.get(&input.value().ticket())
     }
 
     /// The tickets of the ops that could fuse, if only the program did not hold them or what is made from them.

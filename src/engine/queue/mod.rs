@@ -17,8 +17,6 @@ use crate::tensor::{Tensor, Value};
 /// More than a large model submits in one run, so that its fusion is not cut in two.
 const OPS_TO_START: usize = 2048;
 const OPS_TO_BLOCK: usize = 8192;
-/// The intermediates of the newest layers may have handles still, and a short program is not worth a thread.
-const LAYERS_HELD_BACK: usize = 4;
 const MAX_COPIED_STAGES: usize = 16;
 const PINNED_BYTES_TO_START: usize = 64 << 20;
 const PINNED_BYTES_TO_BLOCK: usize = 192 << 20;
@@ -100,6 +98,8 @@ pub struct Queue {
     largest_pinned: usize,
     /// Whether [`Self::take_settled`] could find more than it last did.
     has_released: bool,
+    /// Whether [`Self::take_first_layer`] could find one.
+    may_have_layer: bool,
     /// A ticket.
     copies_resume_at: u64,
 }
@@ -111,10 +111,6 @@ impl Queue {
 
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
-    }
-
-    pub fn last_ticket(&self) -> u64 {
-        self.last_ticket
     }
 
     pub fn output_bytes(&self) -> usize {
@@ -153,11 +149,12 @@ impl Queue {
         // Before copies take their place.
         self.consume(&entry.instruction.inputs);
         self.copy_stages(&mut entry.instruction);
+        let is_layer = self.note_layer(&entry);
         self.append(entry);
         match (self.len(), self.excess_pinned_bytes()) {
             (OPS_TO_BLOCK.., _) | (_, PINNED_BYTES_TO_BLOCK..) => Pressure::Full,
             (OPS_TO_START.., _) | (_, PINNED_BYTES_TO_START..) => Pressure::High,
-            _ if self.producers > LAYERS_HELD_BACK => Pressure::Layers,
+            _ if is_layer && self.is_worth_a_thread() => Pressure::Layers,
             _ => Pressure::Low,
         }
     }
