@@ -67,15 +67,56 @@ fn pixels<S: Simd, const MAX: bool>(
         let count = window.inner_stretch(pixel).clamp(1, total - done);
         taps.clear();
         window.for_taps(pixel, |_, at| taps.push(input.from(at * channels)));
-        for (number, out) in out[done * channels..].chunks_exact_mut(channels).take(count).enumerate() {
+        let out = &mut out[done * channels..][..count * channels];
+        done += count;
+        if let (&[a, b, c, d], true) = (&taps[..], channels.is_multiple_of(S::f32s::LEN)) {
+            squares::<S, MAX>(simd, [a, b, c, d], [channels, step], out);
+            continue;
+        }
+        for (number, out) in out.chunks_exact_mut(channels).enumerate() {
             match channels / S::f32s::LEN {
                 4.. => vectors::<S, MAX, 4>(simd, &taps, number * step, out),
                 1.. => vectors::<S, MAX, 1>(simd, &taps, number * step, out),
                 0 => scalars::<MAX>(&taps, number * step, out),
             }
         }
-        done += count;
     }
+}
+
+/// Windows of four taps, `step` apart. A loop over so few would take longer than they do.
+#[inline(always)]
+fn squares<S: Simd, const MAX: bool>(
+    simd: S,
+    taps: [&[f32]; 4],
+    [channels, step]: [usize; 2],
+    out: &mut [f32],
+) {
+    let len = (out.len() / channels - 1) * step + channels;
+    let [a, b, c, d] = taps;
+    // One bounds check then serves all.
+    let taps = [&a[..len], &b[..len], &c[..len], &d[..len]];
+    let (mut start, mut channel) = (0, 0);
+    for out in out.chunks_exact_mut(S::f32s::LEN) {
+        let mut result = identity::<S, MAX>(simd);
+        for tap in taps {
+            result = combine::<S, MAX>(result, load(simd, tap, start + channel));
+        }
+        store::<S>(if MAX { result } else { result / 4.0 }, out, 0);
+        channel += S::f32s::LEN;
+        if channel == channels {
+            (start, channel) = (start + step, 0);
+        }
+    }
+}
+
+#[inline(always)]
+fn identity<S: Simd, const MAX: bool>(simd: S) -> S::f32s {
+    S::f32s::splat(simd, if MAX { f32::NEG_INFINITY } else { 0.0 })
+}
+
+#[inline(always)]
+fn combine<S: Simd, const MAX: bool>(result: S::f32s, value: S::f32s) -> S::f32s {
+    if MAX { value.simd_gt(result).select(value, result) } else { result + value }
 }
 
 #[inline(always)]
@@ -98,12 +139,11 @@ fn vectors<S: Simd, const MAX: bool, const N: usize>(
 ) {
     let lanes = S::f32s::LEN;
     for channel in vector_starts(out.len(), N * lanes) {
-        let mut results = [S::f32s::splat(simd, if MAX { f32::NEG_INFINITY } else { 0.0 }); N];
+        let mut results = [identity::<S, MAX>(simd); N];
         for tap in taps {
             let values = &tap[start + channel..][..N * lanes];
             for (vector, result) in results.iter_mut().enumerate() {
-                let value = load(simd, values, vector * lanes);
-                *result = if MAX { value.simd_gt(*result).select(value, *result) } else { *result + value };
+                *result = combine::<S, MAX>(*result, load(simd, values, vector * lanes));
             }
         }
         for (vector, &result) in results.iter().enumerate() {

@@ -102,7 +102,7 @@ pub fn convolve(cx: &dyn Context, rng: &mut Rng, problem: &Problem) -> (Tensor, 
 }
 
 /// A square window with one stride, on an image of many rows and tiles.
-fn square_geometry(rng: &mut Rng, size: usize, stride: usize) -> Geometry {
+pub fn square_geometry(rng: &mut Rng, size: usize, stride: usize) -> Geometry {
     let padding = rng.bool().then(|| vec![[rng.usize(..size), rng.usize(..size)]; 2]);
     let (strides, dilations) = ([stride; 2][..].into(), [1; 2][..].into());
     let sliding = Sliding { strides, dilations, padding, rounding: Rounding::Floor };
@@ -130,6 +130,16 @@ fn first_layers() {
     for_each_case(30, |cx, rng| {
         let (size, stride) = (pick(rng, &[2, 3, 3, 5, 7]), pick(rng, &[1, 2, 2, 4]));
         let (geometry, columns) = (square_geometry(rng, size, stride), pick(rng, &AWKWARD));
+        let problem = Problem::new(rng, geometry, false, [3, columns]);
+        convolve(cx, rng, &problem)
+    });
+}
+
+#[test]
+fn narrow_first_layers_whose_rows_share_their_loads() {
+    for_each_case(12, |cx, rng| {
+        let (stride, columns) = (rng.usize(1..=2), pick(rng, &[5, 8, 13, 16]));
+        let geometry = square_geometry(rng, 3, stride);
         let problem = Problem::new(rng, geometry, false, [3, columns]);
         convolve(cx, rng, &problem)
     });

@@ -2,10 +2,13 @@
 
 use fastrand::Rng;
 
+use super::convolution::square_geometry;
 use super::{AWKWARD, Array, for_coordinates, for_each_case, pick};
 use crate::kernels::pool::Pooling;
+use crate::ops::Context;
 use crate::ops::pool::{pool, pool_grad};
 use crate::ops::window::{Rounding, Sliding};
+use crate::tensor::Tensor;
 
 pub struct Geometry {
     pub batch: usize,
@@ -78,20 +81,35 @@ impl Geometry {
     }
 }
 
+fn pool_of(cx: &dyn Context, rng: &mut Rng, geometry: &Geometry, channels: usize) -> (Tensor, Array) {
+    let kind = pick(rng, &[Pooling::Max, Pooling::Average]);
+    let x = Array::random(rng, &geometry.input_shape(channels));
+    let expected = Array::from_fn(&geometry.output_shape(channels), |out| {
+        let values: Vec<_> = geometry.members(out).iter().map(|at| x.at(at)).collect();
+        match kind {
+            Pooling::Max => values.into_iter().fold(f64::NEG_INFINITY, f64::max),
+            Pooling::Average => values.iter().sum::<f64>() / values.len().max(1) as f64,
+        }
+    });
+    (pool(cx, kind, &x.tensor(cx), &geometry.sizes, &geometry.sliding).unwrap(), expected)
+}
+
 #[test]
 fn pools() {
     for_each_case(60, |cx, rng| {
         let (axes, channels) = (pick(rng, &[2, 2, 3]), pick(rng, &AWKWARD));
-        let (geometry, kind) = (Geometry::random(rng, axes), pick(rng, &[Pooling::Max, Pooling::Average]));
-        let x = Array::random(rng, &geometry.input_shape(channels));
-        let expected = Array::from_fn(&geometry.output_shape(channels), |out| {
-            let values: Vec<_> = geometry.members(out).iter().map(|at| x.at(at)).collect();
-            match kind {
-                Pooling::Max => values.into_iter().fold(f64::NEG_INFINITY, f64::max),
-                Pooling::Average => values.iter().sum::<f64>() / values.len().max(1) as f64,
-            }
-        });
-        (pool(cx, kind, &x.tensor(cx), &geometry.sizes, &geometry.sliding).unwrap(), expected)
+        let geometry = Geometry::random(rng, axes);
+        pool_of(cx, rng, &geometry, channels)
+    });
+}
+
+/// A window of 3 by 3 has four taps in a padded corner.
+#[test]
+fn pools_of_four_taps() {
+    for_each_case(24, |cx, rng| {
+        let (size, stride, channels) = (pick(rng, &[2, 2, 3]), rng.usize(1..=3), pick(rng, &[8, 16, 48]));
+        let geometry = square_geometry(rng, size, stride);
+        pool_of(cx, rng, &geometry, channels)
     });
 }
 

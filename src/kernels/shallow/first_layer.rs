@@ -1,6 +1,7 @@
 //! A convolution of an image with three channels, as a model's first layer is.
 
 use fearless_simd::{Level, dispatch, prelude::*};
+use smallvec::SmallVec;
 
 use super::{SHORT, TALL, Tile};
 use crate::kernels::epilogue::Epilogue;
@@ -79,15 +80,21 @@ impl FirstLayer<'_> {
 
     #[inline(always)]
     fn fill_row<S: Simd, const STEP: usize>(&self, simd: S, lines: &[f32], taps: &[usize], out: &mut [f32]) {
-        match self.panels.vectors {
-            1 => self.tiles::<S, STEP, TALL, 1>(simd, lines, taps, out),
-            _ if const { has_32_registers::<S>() } => self.tiles::<S, STEP, TALL, 2>(simd, lines, taps, out),
-            _ => self.tiles::<S, STEP, SHORT, 2>(simd, lines, taps, out),
+        match (self.panels.vectors, self.window.axes[2].size) {
+            (1, 3) if const { has_32_registers::<S>() && STEP < 3 * CHANNELS } => {
+                let rows: SmallVec<[_; MAX_SIZE]> = taps.iter().copied().step_by(3).collect();
+                self.tiles::<S, STEP, { 3 * CHANNELS }, TALL, 1>(simd, lines, &rows, out);
+            }
+            (1, _) => self.tiles::<S, STEP, CHANNELS, TALL, 1>(simd, lines, taps, out),
+            _ if const { has_32_registers::<S>() } => {
+                self.tiles::<S, STEP, CHANNELS, TALL, 2>(simd, lines, taps, out)
+            }
+            _ => self.tiles::<S, STEP, CHANNELS, SHORT, 2>(simd, lines, taps, out),
         }
     }
 
     #[inline(never)]
-    fn tiles<S: Simd, const STEP: usize, const PIXELS: usize, const VECTORS: usize>(
+    fn tiles<S: Simd, const STEP: usize, const RUN: usize, const PIXELS: usize, const VECTORS: usize>(
         &self,
         simd: S,
         lines: &[f32],
@@ -100,7 +107,7 @@ impl FirstLayer<'_> {
             || {
                 for first in vector_starts(self.window.axes[2].output, PIXELS) {
                     let (values, out) = (&lines[first * STEP..], &mut out[first * tile.panels.columns..]);
-                    tile.fill::<S, STEP, CHANNELS, PIXELS, VECTORS>(simd, values, taps, None, out);
+                    tile.fill::<S, STEP, RUN, PIXELS, VECTORS>(simd, values, taps, None, out);
                 }
             },
         );

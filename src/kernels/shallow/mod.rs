@@ -48,6 +48,10 @@ impl Tile<'_> {
             for (&start, weights) in starts.iter().zip(self.packed[left * depth..].chunks_exact(RUN * width))
             {
                 let values = &values[start..];
+                if const { RUN > STEP } {
+                    add_overlapping_runs::<S, STEP, RUN, ROWS, VECTORS>(simd, values, weights, &mut sums);
+                    continue;
+                }
                 // The second vector of a last panel may be all padding.
                 match VECTORS == 2 && columns - left <= S::f32s::LEN {
                     true => add_run::<S, STEP, RUN, ROWS, VECTORS, 1>(simd, values, weights, &mut sums),
@@ -106,6 +110,40 @@ fn add_run<
             }
         }
     }
+}
+
+/// For a tile of one vector, which waits for its loads. It walks along the values, and gives each to all the rows that
+/// have it. It does so in both halves of the tile at once, or each sum would wait for itself.
+#[inline(always)]
+fn add_overlapping_runs<
+    S: Simd,
+    const STEP: usize,
+    const RUN: usize,
+    const ROWS: usize,
+    const VECTORS: usize,
+>(
+    simd: S,
+    values: &[f32],
+    weights: &[f32],
+    sums: &mut [[S::f32s; VECTORS]; ROWS],
+) {
+    let values = &values[..(ROWS - 1) * STEP + RUN];
+    let weights: [_; RUN] = std::array::from_fn(
+        #[inline(always)]
+        |k| load(simd, weights, k * S::f32s::LEN),
+    );
+    const { assert!(RUN <= STEP || (ROWS / 2 - 1) * STEP + RUN <= 6 * 8) };
+    unrolled!(high < 6 => {
+        unrolled!(low < 8 => {
+            for row in 0..ROWS {
+                let k = (8 * high + low).wrapping_sub(row % (ROWS / 2) * STEP);
+                if k < RUN {
+                    let value = S::f32s::splat(simd, values[row * STEP + k]);
+                    sums[row][0] = value.mul_add(weights[k], sums[row][0]);
+                }
+            }
+        });
+    });
 }
 
 /// Stores the first `len` values of each row.
