@@ -11,11 +11,11 @@ use smallvec::{SmallVec, smallvec};
 
 use super::ahead::Ahead;
 use super::epilogue::Epilogue;
-use super::gemm::{MAX_TILE_ROWS, Panels, Product, Reader, Rows, Stretch, block_bytes, zeros};
+use super::gemm::{MAX_TILE_ROWS, Panels, Product, Reader, Rows, Shape, Stretch, block_bytes, zeros};
 use super::layout::Layout;
 use super::panels::Packed;
 use super::series::Series;
-use super::softmax::{divide, exponentiate, largest};
+use super::softmax::{GROUP_ROWS, divide, exponentiate, group_rows, largest};
 use super::split::Unit;
 use super::{Cpu, DEPTH_BLOCK, MAX_RUNNING_DEPTH, load, store_all};
 
@@ -218,11 +218,20 @@ impl Attention<'_> {
             let blocks = out.axis_chunks_iter_mut(Axis(0), self.block_rows());
             for (top, mut out) in (top..).step_by(self.block_rows()).zip(blocks) {
                 let rows = out.nrows();
-                let (scores, reach) = (&mut scores[..rows * keys], self.visible(head, top + rows - 1).end);
-                let block = ArrayViewMut2::from_shape((rows, keys), &mut *scores).expect("whole rows");
-                let seen = block.split_at(Axis(1), reach).0;
-                multiply_by_strips(cpu, self.units[0], &queries, top, key_panels, packed_keys, seen);
-                self.weigh(cpu.level, head, top, scores);
+                let reach = self.visible(head, top + rows - 1).end;
+                let find_weights = |scores: &mut [f32]| {
+                    let block = ArrayViewMut2::from_shape((rows, keys), &mut *scores).expect("whole rows");
+                    let seen = block.split_at(Axis(1), reach).0;
+                    multiply_by_strips(cpu, self.units[0], &queries, top, key_panels, packed_keys, seen);
+                    self.weigh(cpu.level, head, top, scores);
+                };
+                // The product fetches its outputs ahead, where a copy would wait for them.
+                if let (None, Some(weights)) = (self.values, out.as_slice_mut()) {
+                    find_weights(weights);
+                    continue;
+                }
+                let scores = &mut scores[..rows * keys];
+                find_weights(scores);
                 if self.values.is_some() {
                     let weights = Spaced { values: scores, step: keys, len: reach };
                     multiply_by_strips(cpu, self.units[1], &weights, 0, value_panels, packed_values, out);
@@ -272,15 +281,20 @@ impl Attention<'_> {
         if self.sight.is_none() {
             (self.before_softmax)(start, scores);
         }
-        dispatch!(level, simd => for (index, row) in scores.chunks_exact_mut(keys).enumerate() {
-            let visible = self.visible(head, top + index);
-            if self.sight.is_some() {
-                row[..visible.start].fill(0.0);
-                row[visible.end..].fill(0.0);
-                (self.before_softmax)(start + index * keys + visible.start, &mut row[visible.clone()]);
+        let group_rows = group_rows(keys);
+        for (first, group) in (0..).step_by(group_rows).zip(scores.chunks_mut(group_rows * keys)) {
+            let mut rows = SmallVec::<[_; GROUP_ROWS]>::new();
+            for (index, row) in (first..).zip(group.chunks_exact_mut(keys)) {
+                let visible = self.visible(head, top + index);
+                if self.sight.is_some() {
+                    row[..visible.start].fill(0.0);
+                    row[visible.end..].fill(0.0);
+                    (self.before_softmax)(start + index * keys + visible.start, &mut row[visible.clone()]);
+                }
+                rows.push(&mut row[visible]);
             }
-            softmax(simd, &mut row[visible], sink, self.spares_blind_queries);
-        });
+            dispatch!(level, simd => softmax(simd, &mut rows, sink, self.spares_blind_queries));
+        }
         (self.after_softmax)(start, scores);
     }
 }
@@ -295,9 +309,10 @@ fn multiply_by_strips(
     packed: &[f32],
     mut out: ArrayViewMut2<f32>,
 ) {
-    let panel_bytes = panels.depth * panels.width() * size_of::<f32>();
+    let tile_width = Shape::new(panels, panels.columns).vectors * panels.lanes;
+    let tile_bytes = panels.depth * tile_width * size_of::<f32>();
     let strip_width = match unit {
-        Unit::Vector => (block_bytes() / 4 / panel_bytes).max(1) * 2 * panels.width(),
+        Unit::Vector => (block_bytes() / 2 / tile_bytes).max(1) * tile_width,
         // It cuts its own.
         Unit::Matrix => panels.columns,
     };
@@ -405,12 +420,21 @@ fn weighted_sums<S: Simd, const VECTORS: usize>(
     sums
 }
 
+/// The rows take each step together, as in the kernel of that name.
 #[inline(always)]
-fn softmax<S: Simd>(simd: S, row: &mut [f32], sink: Option<f32>, spares_blind: bool) {
-    let largest = largest(simd, row).max(sink.unwrap_or(f32::NEG_INFINITY));
-    if largest == f32::NEG_INFINITY && spares_blind && !row.iter().any(|score| score.is_nan()) {
-        return row.fill(0.0);
+fn softmax<S: Simd>(simd: S, rows: &mut [&mut [f32]], sink: Option<f32>, spares_blind: bool) {
+    let (mut peaks, mut sums) = ([0.0; GROUP_ROWS], [0.0; GROUP_ROWS]);
+    for (peak, row) in peaks.iter_mut().zip(&*rows) {
+        *peak = largest(simd, row).max(sink.unwrap_or(f32::NEG_INFINITY));
     }
-    let sum = exponentiate(simd, row, largest) + sink.map_or(0.0, |sink| f64::from(sink - largest).exp());
-    divide(row, sum);
+    for ((sum, row), &peak) in sums.iter_mut().zip(&mut *rows).zip(&peaks) {
+        if peak == f32::NEG_INFINITY && spares_blind && !row.iter().any(|score| score.is_nan()) {
+            std::mem::take(row).fill(0.0);
+            continue;
+        }
+        *sum = exponentiate(simd, row, peak) + sink.map_or(0.0, |sink| f64::from(sink - peak).exp());
+    }
+    for (row, &sum) in rows.iter_mut().zip(&sums) {
+        divide(row, sum);
+    }
 }

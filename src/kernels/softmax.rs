@@ -6,7 +6,12 @@ use super::{Cpu, DEPTH_BLOCK, load, store};
 
 /// A group of rows stays in L1.
 const GROUP_VALUES: usize = 2048;
-const GROUP_ROWS: usize = 16;
+pub(super) const GROUP_ROWS: usize = 16;
+
+/// Each step of a short row would wait for the one before. So a group of rows takes each step together.
+pub(super) fn group_rows(len: usize) -> usize {
+    (GROUP_VALUES / len).clamp(1, GROUP_ROWS)
+}
 
 /// The softmax of each row of `len` values.
 pub fn softmax(cpu: &Cpu, len: usize, input: &[f32], out: &mut [f32]) {
@@ -18,8 +23,7 @@ pub fn softmax(cpu: &Cpu, len: usize, input: &[f32], out: &mut [f32]) {
 #[inline(always)]
 fn rows<S: Simd>(simd: S, len: usize, input: &[f32], out: &mut [f32]) {
     if len >= S::f32s::LEN {
-        // Each step of a short row would wait for the one before. So a group of rows takes each step together.
-        let group_len = len * (GROUP_VALUES / len).clamp(1, GROUP_ROWS);
+        let group_len = len * group_rows(len);
         for (input, out) in input.chunks(group_len).zip(out.chunks_mut(group_len)) {
             out.copy_from_slice(&input[..out.len()]);
             let (mut peaks, mut sums) = ([0.0; GROUP_ROWS], [0.0; GROUP_ROWS]);
