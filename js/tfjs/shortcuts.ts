@@ -11,19 +11,33 @@ function nest(tensor: tf.Tensor, values: tf.TypedArray): unknown {
   if (shape.length < 2 || size === 0 || size !== values.length) {
     return tf.util.toNestedArray(shape, values, dtype === 'complex64');
   }
-  const last = shape.length - 1;
-  let next = 0;
-  function row(): unknown[] {
-    const items = new Array(shape[last]);
-    for (let at = 0; at < items.length; at++) items[at] = values[next++];
-    return items;
+  return rowsAt(values, shape, 0, 0, size);
+}
+
+function rowAt(values: tf.TypedArray, start: number, length: number): unknown[] {
+  // A detector's thousands of boxes. V8 makes a literal in one step.
+  if (length === 4) return [values[start], values[start + 1], values[start + 2], values[start + 3]];
+  const items = new Array(length);
+  for (let at = 0; at < length; at++) items[at] = values[start + at];
+  return items;
+}
+
+/** Nests `size` values from `start` on, by the axes from `axis` on. */
+function rowsAt(
+  values: tf.TypedArray,
+  shape: number[],
+  axis: number,
+  start: number,
+  size: number,
+): unknown[] {
+  const items = new Array(shape[axis]);
+  const step = size / items.length;
+  const holdsRows = axis + 2 === shape.length;
+  for (let at = 0; at < items.length; at++) {
+    const first = start + at * step;
+    items[at] = holdsRows ? rowAt(values, first, step) : rowsAt(values, shape, axis + 1, first, step);
   }
-  function rows(axis: number): unknown[] {
-    const items = new Array(shape[axis]);
-    for (let at = 0; at < items.length; at++) items[at] = axis + 1 === last ? row() : rows(axis + 1);
-    return items;
-  }
-  return rows(0);
+  return items;
 }
 
 type KernelRegistry = Map<string, tf.KernelConfig>;
