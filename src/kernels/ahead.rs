@@ -2,7 +2,7 @@
 
 use fearless_simd::Simd;
 
-use super::prefetch;
+use super::{LINE, prefetch};
 
 /// Two stretches of memory of one length. Side by side, they are fetched quicker than one that is twice as long.
 #[derive(Clone, Copy)]
@@ -31,6 +31,19 @@ impl Region {
     /// The values, and as many that lie `step` further on.
     pub fn twice<T>(values: &[T], step: usize) -> Self {
         Self { address: values.as_ptr().addr(), gap: step * size_of::<T>(), bytes_each: size_of_val(values) }
+    }
+
+    pub fn both<T>(first: *const T, second: *const T, len: usize) -> Self {
+        Self {
+            address: first.addr(),
+            gap: second.addr().wrapping_sub(first.addr()),
+            bytes_each: len * size_of::<T>(),
+        }
+    }
+
+    /// The cache lines in a stretch.
+    pub fn lines_each(self) -> usize {
+        self.bytes_each.div_ceil(LINE * size_of::<f32>())
     }
 
     /// At most so many bytes. They are the first ones, where the stretches are halves of one.

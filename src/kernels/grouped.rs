@@ -6,7 +6,7 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::ahead::Ahead;
 use super::epilogue::Epilogue;
-use super::gemm::{MAX_TILE_ROWS, MAX_WIDTH, Reader, Rows, Shape, Stretch};
+use super::gemm::{MAX_TILE_ROWS, MAX_WIDTH, Reader, Rows, Shape, Stretch, zeros};
 use super::machine::has_32_registers;
 use super::panels::Panels;
 use super::patches::Patches;
@@ -66,7 +66,7 @@ impl Grouped<'_> {
                 let mut reader = Reader::<VECTORS>::new(self.packed, 0, ahead);
                 for group in 0..groups {
                     for left in (0..columns).step_by(VECTORS * S::f32s::LEN) {
-                        let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
+                        let mut sums = zeros::<S, ROWS, VECTORS>(simd);
                         for run in runs {
                             // A run holds one pixel of each row's window, or several.
                             let mut start = group * used;

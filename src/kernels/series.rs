@@ -8,9 +8,9 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use smallvec::SmallVec;
 
-use super::ahead::Ahead;
+use super::ahead::{Ahead, Region};
 use super::epilogue::{Epilogue, Residual};
-use super::gemm::{MAX_TILE_ROWS, Reader, Shape};
+use super::gemm::{MAX_TILE_ROWS, Reader, Shape, steps_per_fetch, zeros};
 use super::machine::has_32_registers;
 use super::panels::Panels;
 use super::{LINE, prefetch, store_all};
@@ -45,9 +45,12 @@ pub struct SeriesProduct<'a> {
 struct Stack<'a> {
     tiles: Range<usize>,
     left: usize,
-    /// Whether they prefetch the rows below them, and not the next weights.
+    /// Whether they prefetch the rows below them, and not `later`.
     fetches_rows: bool,
-    next_weights: &'a mut Option<Ahead>,
+    /// The next weights, or the outputs of the next band.
+    later: &'a mut Option<Ahead>,
+    /// Whether each tile must prefetch the outputs below it, all at once.
+    fetches_outputs: bool,
     out: &'a mut [f32],
 }
 
@@ -64,10 +67,15 @@ impl SeriesProduct<'_> {
         }
         let band = if spans.len() == 1 { tiles } else { BAND_TILES };
         for first in (0..tiles).step_by(band) {
+            let tiles = first..tiles.min(first + band);
+            let mut outputs =
+                self.outputs_below(&tiles, spans.len() - 1, out).filter(|_| next_weights.is_none());
+            let fetches_outputs = outputs.is_none();
+            let later = if fetches_outputs { &mut *next_weights } else { &mut outputs };
             // The last tiles come first, so that the others write over what they spill.
             for (number, &(left, vectors)) in spans.iter().rev().enumerate() {
-                let (tiles, fetches_rows) = (first..tiles.min(first + band), number == 0);
-                let stack = Stack { tiles, left, fetches_rows, next_weights, out };
+                let (tiles, fetches_rows) = (tiles.clone(), number == 0);
+                let stack = Stack { tiles, left, fetches_rows, later, fetches_outputs, out };
                 match (self.panels.vectors, vectors, self.shape.rows) {
                     (1, ..) => self.fill::<S, 8, 1, 1>(simd, stack),
                     (_, 1, 8) if const { has_32_registers::<S>() } => self.fill::<S, 8, 1, 2>(simd, stack),
@@ -81,6 +89,20 @@ impl SeriesProduct<'_> {
         }
     }
 
+    /// The outputs and the residual of the next band, if so many stacks have the time to prefetch them at an even pace.
+    fn outputs_below(&self, tiles: &Range<usize>, stacks: usize, out: &[f32]) -> Option<Ahead> {
+        let tile_len = self.shape.rows * self.panels.columns;
+        let (start, len) = (tiles.end * tile_len, tiles.len() * tile_len);
+        let outputs = out.as_ptr().wrapping_add(start);
+        let region = match self.residual {
+            Some(residual) => Region::both(outputs, residual.values.as_ptr().wrapping_add(start), len),
+            None => Region::at(outputs, len),
+        };
+        let steps = stacks * tiles.len() * self.panels.depth;
+        let fetches = steps / steps_per_fetch(self.shape.vectors, self.panels.vectors);
+        Ahead::over(region, steps).filter(|_| region.lines_each() <= fetches)
+    }
+
     /// A function of its own for each shape. Together, the compiler would keep some of their sums in memory.
     #[inline(never)]
     fn fill<S: Simd, const ROWS: usize, const VECTORS: usize, const PANEL: usize>(
@@ -88,17 +110,17 @@ impl SeriesProduct<'_> {
         simd: S,
         stack: Stack,
     ) {
-        let Stack { tiles, left, fetches_rows, next_weights, out } = stack;
+        let Stack { tiles, left, fetches_rows, later, fetches_outputs, out } = stack;
         simd.vectorize(
             #[inline(always)]
             move || {
                 for top in tiles.map(|tile| tile * ROWS) {
-                    let ahead = match next_weights {
+                    let ahead = match later {
                         _ if fetches_rows => self.rows_from(top + ROWS, ROWS),
-                        Some(next) => next.take(self.panels.depth),
+                        Some(later) => later.take(self.panels.depth),
                         None => Ahead::nothing(self.packed),
                     };
-                    self.tile::<S, ROWS, VECTORS, PANEL>(simd, [top, left], ahead, out);
+                    self.tile::<S, ROWS, VECTORS, PANEL>(simd, [top, left], ahead, fetches_outputs, out);
                 }
             },
         );
@@ -117,6 +139,7 @@ impl SeriesProduct<'_> {
         simd: S,
         [top, left]: [usize; 2],
         ahead: Ahead,
+        fetches_outputs: bool,
         out: &mut [f32],
     ) {
         let Panels { depth, columns, .. } = self.panels;
@@ -124,7 +147,7 @@ impl SeriesProduct<'_> {
         let (values, width) = (&values[top * step..], VECTORS * S::f32s::LEN);
         let mut reader =
             Reader::<PANEL>::new(&self.packed[left * depth..], PANEL * S::f32s::LEN * depth, ahead);
-        let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
+        let mut sums = zeros::<S, ROWS, VECTORS>(simd);
         for &start in starts {
             let mut run = [&values[start..][..run_len]; MAX_TILE_ROWS];
             for (row, run) in run[..ROWS].iter_mut().enumerate().skip(1) {
@@ -136,8 +159,10 @@ impl SeriesProduct<'_> {
         }
         self.epilogue.in_registers(simd, self.channel + left, &mut sums);
         let prefetch_below = |row: &[f32]| {
-            for line in (0..width).step_by(LINE) {
-                prefetch(simd.level(), row.as_ptr().wrapping_add(ROWS * columns + line));
+            if fetches_outputs {
+                for line in (0..width).step_by(LINE) {
+                    prefetch(simd.level(), row.as_ptr().wrapping_add(ROWS * columns + line));
+                }
             }
         };
         if let Some(residual) = self.residual {

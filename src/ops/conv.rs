@@ -65,12 +65,12 @@ pub(super) fn convolve(
     }
     let shape = output_shape(&window, x.rank(), columns);
     let panels = Panels::new(&cx.device().cpu, window.tap_count() * channels, columns);
-    if window.batch.saturating_mul(window.output_pixels()) == 1 && SparseRow::suits(panels) {
+    let rows = window.batch.saturating_mul(window.output_pixels());
+    if rows == 1 && SparseRow::suits(panels) {
         let op = SparseRow { panels, patch: Some((window, channels)) };
         return op.apply(cx, x, &pack(cx, filter, panels, 1, order)?, &shape);
     }
-    let unit =
-        Unit::for_product(&cx.device().cpu, window.batch.saturating_mul(window.output_pixels()), panels);
+    let unit = Unit::for_product(&cx.device().cpu, rows, panels);
     let direct = Conv { window, channels, panels, unit };
     let stays_half = filter.dtype() == DType::F16 && filter.len() > MAX_TRANSFORMED_HALVES;
     let plan = Winograd::choose(&cx.device().cpu, &window, channels, columns)

@@ -1,6 +1,7 @@
 //! A product with one row, or a convolution with one output pixel, which leaves out the weights of the row's zeros.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use half::f16;
 
@@ -53,6 +54,11 @@ impl Producer for SparseRow {
             RowProduct { row, terms: terms.as_deref(), packed, epilogue, start: 0 }.run(cpu, out.of());
         });
         Ok(())
+    }
+
+    fn with_window(&self, change: &dyn Fn(Window) -> Window) -> Option<Arc<dyn Op>> {
+        let (window, channels) = self.patch?;
+        Some(Arc::new(Self { patch: Some((change(window), channels)), ..*self }))
     }
 }
 

@@ -29,7 +29,7 @@ use super::{Cpu, half};
 use crate::parallel::Threads;
 pub(super) use shape::{Shape, next_height};
 use shares::Share;
-pub(super) use sums::{Reader, add_products, zeros};
+pub(super) use sums::{Reader, add_products, steps_per_fetch, zeros};
 use tiles::Tiles;
 
 pub const MAX_TILE_ROWS: usize = 8;
@@ -238,7 +238,9 @@ impl Product<'_> {
         let steps = rows.div_ceil(shape.rows) * across * depth;
         let own_bytes = columns.next_multiple_of(self.panels.width()) * depth * size_of::<f32>();
         let spare_bytes = (steps * shape.vectors * SPARE_BYTES_PER_STEP).min(block_bytes());
-        Ahead::over(next.up_to(own_bytes.max(spare_bytes)), steps)
+        // A tall share gains more by prefetching its own outputs.
+        let is_tall = depth <= series::MAX_DEPTH && rows * columns * size_of::<f32>() > 2 * block_bytes();
+        Ahead::over(next.up_to(own_bytes.max(spare_bytes)), steps).filter(|_| !is_tall)
     }
 
     /// Fills as many tiles from row `first` on as are evenly spaced, up to about `most` rows. Gives the rows' count.

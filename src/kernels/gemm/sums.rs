@@ -6,6 +6,13 @@ use super::{MAX_WIDTH, Stretch};
 use crate::kernels::ahead::Ahead;
 use crate::kernels::{DEPTH_BLOCK, load, store_all};
 
+const UNROLL: usize = 4;
+
+/// How many steps in depth a tile takes for each prefetch. One on two panels has time for more of those.
+pub const fn steps_per_fetch(vectors: usize, panel_vectors: usize) -> usize {
+    if vectors > panel_vectors { UNROLL / 2 } else { UNROLL }
+}
+
 /// Reads the weights under a tile from the top down. A panel is `PANEL` vectors wide, and a tile may span two.
 #[derive(Clone, Copy)]
 pub struct Reader<'a, const PANEL: usize> {
@@ -42,7 +49,6 @@ impl<'a, const PANEL: usize> Reader<'a, PANEL> {
         run: &Stretch,
         sums: &mut [[S::f32s; VECTORS]; ROWS],
     ) {
-        const UNROLL: usize = 4;
         let (len, width) = (run[0].len(), PANEL * S::f32s::LEN);
         // A bounds check among the products would move sums to memory. Slicing all to the loop's length removes them.
         let mut rows = [run[0].as_chunks::<UNROLL>(); ROWS];
@@ -51,7 +57,7 @@ impl<'a, const PANEL: usize> Reader<'a, PANEL> {
         }
         let [first, second] = self.take::<VECTORS>(len / UNROLL * UNROLL * width);
         let groups = first.chunks_exact(UNROLL * width).zip(second.chunks_exact(UNROLL * width));
-        let steps_per_fetch = if VECTORS > PANEL { UNROLL / 2 } else { UNROLL };
+        let steps_per_fetch = const { steps_per_fetch(VECTORS, PANEL) };
         let mut ahead = self.ahead;
         for (group, (first, second)) in (0..len / UNROLL).zip(groups) {
             let values: [_; ROWS] = std::array::from_fn(|row| &rows[row].0[group]);

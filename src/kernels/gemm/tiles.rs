@@ -1,5 +1,6 @@
 //! A few rows of a block, across all of its panels.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
@@ -155,8 +156,15 @@ impl Tiles<'_> {
     ) -> [[S::f32s; VECTORS]; ROWS] {
         let mut sums = zeros(simd);
         if self.slab.start > 0 {
-            let staged = stage_outputs(&self.rows, left);
-            for (sums, row) in sums.iter_mut().zip(&staged) {
+            let (right, staged) = (left + VECTORS * S::f32s::LEN, OnceCell::new());
+            let mut rows = [&[][..]; ROWS];
+            for (number, row) in rows.iter_mut().enumerate() {
+                *row = match self.rows[number].get(left..right) {
+                    Some(whole) => whole,
+                    None => &staged.get_or_init(|| stage_outputs(&self.rows, left))[number],
+                };
+            }
+            for (sums, row) in sums.iter_mut().zip(rows) {
                 for (vector, sum) in sums.iter_mut().enumerate() {
                     *sum = load(simd, row, vector * S::f32s::LEN);
                 }
