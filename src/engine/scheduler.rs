@@ -68,7 +68,7 @@ impl State {
         self.programs_core = (task == Background::RunAhead).then(cores::occupy);
     }
 
-    /// Frees the program's core too. A program that stops to wait takes over.
+    /// Lets the background thread end, and frees the program's core for helpers.
     fn stop_running_ahead(&mut self) {
         if self.background == Background::RunAhead {
             self.set_background(Background::Stop);

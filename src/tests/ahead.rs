@@ -11,6 +11,7 @@ use crate::ops::elementwise::{binary, clamp, with_scalar};
 use crate::ops::matmul::matmul;
 use crate::ops::normalize::softmax;
 use crate::ops::resize::Resize;
+use crate::ops::view::transpose;
 use crate::ops::window::{Rounding, Sliding};
 use crate::parallel::Threads;
 use crate::tensor::{DType, Tensor};
@@ -90,6 +91,22 @@ fn attention_is_not_cut_at_its_softmax() {
     let program = Program::new();
     let (cx, side) = (&program.0, program.ones(&[2, 128, 32]));
     let weights = softmax(cx, &matmul(cx, &side, &side, false, true).unwrap()).unwrap();
-    let _mixed = matmul(cx, &weights, &side, false, false).unwrap();
+    let mut x = matmul(cx, &weights, &side, false, false).unwrap();
+    assert_eq!(program.run_ahead(), 0);
+    for _ in 0..6 {
+        x = matmul(cx, &x, &program.ones(&[32, 32]), false, false).unwrap();
+        program.run_ahead();
+    }
+    assert!(cx.scheduler().counters().passes > 0 && !weights.value().is_ready());
+}
+
+#[test]
+fn a_new_layer_waits_while_a_view_of_it_is_held() {
+    let program = Program::new();
+    let layer = program.conv(&program.ones(&IMAGE), 2);
+    let _view = transpose(&program.0, &layer, &[0, 3, 1, 2]).unwrap();
+    let activated = program.relu(&layer);
+    drop(layer);
+    let _next = program.conv(&activated, 2);
     assert_eq!(program.run_ahead(), 0);
 }

@@ -7,15 +7,17 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::{Queue, Queued};
+use crate::engine::rewrite::sampling::shrunk_image;
 use crate::engine::rewrite::takes_stream;
 use crate::ops::chain::Map;
 use crate::ops::normalize::Softmax;
 use crate::ops::pad::Padding;
+use crate::ops::view::Strided;
 use crate::tensor::{Tensor, Value};
 
-/// What the program holds of so many layers may yet be read by a skip connection, and so is not copied.
+/// What the program holds of so many layers may yet be disposed, or be read by a skip connection. So they wait.
 const NEWEST_LAYERS: usize = 4;
-/// With fewer layers than those, the queued ops must make this much to be worth a thread.
+/// With no more layers than those, the queued ops must make this much to be worth a thread.
 const MIN_OUTPUT_BYTES: usize = 1 << 20;
 /// The checks of a layer take time with the square of this.
 const MAX_LAYER_OPS: usize = 128;
@@ -32,6 +34,17 @@ fn readers<'a>(entry: &'a Queued, layer: &'a [&Queued]) -> impl Iterator<Item = 
 
 fn is_seen_outside(entry: &Queued, layer: &[&Queued]) -> bool {
     Arc::strong_count(&entry.output) > 1 + readers(entry, layer).count()
+}
+
+/// Whether nothing else can see any of its ops but the last.
+fn is_private(layer: &[&Queued]) -> bool {
+    !layer[..layer.len() - 1].iter().any(|entry| is_seen_outside(entry, layer))
+}
+
+/// Whether it resizes a model's input. Programs hold those steps until the model has ended, so waiting gains nothing.
+fn prepares_image(layer: &[&Queued]) -> bool {
+    layer.iter().any(|entry| shrunk_image(&entry.instruction).is_some())
+        && !layer.iter().any(|entry| entry.is_producer())
 }
 
 /// Whether nothing is held that would go into an epilogue.
@@ -54,15 +67,15 @@ impl Queue {
         if layer.len() > MAX_LAYER_OPS {
             return Vec::new();
         }
-        let copied = self.held_intermediates(&layer);
+        let may_copy = self.last_ticket >= self.copies_resume_at;
         let is_new = self.producers - place <= NEWEST_LAYERS;
-        // What prepares a model's input has no skip connections to wait for.
-        if is_new && !copied.is_empty() && layer.iter().any(|entry| entry.is_producer()) {
+        if is_new && !is_private(&layer) && !(may_copy && prepares_image(&layer)) {
             return Vec::new();
         }
-        if self.last_ticket < self.copies_resume_at {
+        if !may_copy {
             return if is_settled(&layer) { self.take_ancestors(&last) } else { Vec::new() };
         }
+        let copied = self.held_intermediates(&layer);
         let outputs: Vec<_> = layer.iter().map(|entry| entry.output.clone()).collect();
         let mut copies = BTreeMap::<u64, Arc<Value>>::new();
         let taken = outputs.iter().filter_map(|output| {
@@ -82,7 +95,7 @@ impl Queue {
         taken.collect()
     }
 
-    /// It comes with the number of producers before its reader.
+    /// The oldest stored input of a producer, after the number of producers before that one.
     fn first_stored_input(&self) -> Option<(usize, Arc<Value>)> {
         let producers = self.entries.values().filter(|entry| entry.is_producer());
         producers
@@ -90,13 +103,14 @@ impl Queue {
             .find_map(|(place, producer)| Some((place, self.stored_input(producer)?.output.clone())))
     }
 
-    /// The op that gives a producer its input, unless that may be streamed, or be attention's weights.
+    /// The op that gives a producer its input, unless the two may fuse: as a stream, or as attention.
     fn stored_input(&self, producer: &Queued) -> Option<&Queued> {
         let mut input = self.source(&producer.instruction.inputs[0])?;
         if input.op().is::<Padding>() {
             input = self.source(&input.instruction.inputs[0])?;
         }
-        let may_fuse = takes_stream(producer.op()) || input.op().is::<Softmax>();
+        let may_fuse =
+            takes_stream(producer.op()) || input.op().is::<Softmax>() || input.op().is::<Strided>();
         (input.readers > 1 || !may_fuse).then_some(input)
     }
 

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::rewrite::sampling::{shrunk_image, stage_input};
 use crate::ops::chain::Map;
+use crate::ops::normalize::Softmax;
 use crate::ops::pad::Padding;
 use crate::ops::resize::Sampling;
 use crate::ops::{Instruction, Op};
@@ -55,7 +56,7 @@ impl Queued {
 
     fn takes_part_in_fusion(&self) -> bool {
         let op = self.op();
-        op.as_producer().is_some() || op.is::<Map>() || op.is::<Padding>()
+        op.as_producer().is_some() || op.is::<Map>() || op.is::<Padding>() || op.is::<Softmax>()
     }
 }
 
