@@ -420,7 +420,7 @@ fn weighted_sums<S: Simd, const VECTORS: usize>(
     sums
 }
 
-/// The rows take each step together, as in the kernel of that name.
+/// The rows take each step together, as in `softmax::rows`.
 #[inline(always)]
 fn softmax<S: Simd>(simd: S, rows: &mut [&mut [f32]], sink: Option<f32>, spares_blind: bool) {
     let (mut peaks, mut sums) = ([0.0; GROUP_ROWS], [0.0; GROUP_ROWS]);
@@ -429,6 +429,7 @@ fn softmax<S: Simd>(simd: S, rows: &mut [&mut [f32]], sink: Option<f32>, spares_
     }
     for ((sum, row), &peak) in sums.iter_mut().zip(&mut *rows).zip(&peaks) {
         if peak == f32::NEG_INFINITY && spares_blind && !row.iter().any(|score| score.is_nan()) {
+            // An empty row is left in its place, so that the zeros are not divided.
             std::mem::take(row).fill(0.0);
             continue;
         }

@@ -70,7 +70,7 @@ fn pixels<S: Simd, const MAX: bool>(
         let out = &mut out[done * channels..][..count * channels];
         done += count;
         if let (&[a, b, c, d], true) = (&taps[..], channels.is_multiple_of(S::f32s::LEN)) {
-            squares::<S, MAX>(simd, [a, b, c, d], [channels, step], out);
+            four_taps::<S, MAX>(simd, [a, b, c, d], [channels, step], out);
             continue;
         }
         for (number, out) in out.chunks_exact_mut(channels).enumerate() {
@@ -83,9 +83,9 @@ fn pixels<S: Simd, const MAX: bool>(
     }
 }
 
-/// Windows of four taps, `step` apart. A loop over so few would take longer than they do.
+/// The windows are `step` apart. A loop over so few taps would take longer than they do.
 #[inline(always)]
-fn squares<S: Simd, const MAX: bool>(
+fn four_taps<S: Simd, const MAX: bool>(
     simd: S,
     taps: [&[f32]; 4],
     [channels, step]: [usize; 2],

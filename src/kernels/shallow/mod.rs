@@ -132,7 +132,7 @@ fn add_overlapping_runs<
         #[inline(always)]
         |k| load(simd, weights, k * S::f32s::LEN),
     );
-    const { assert!(RUN <= STEP || (ROWS / 2 - 1) * STEP + RUN <= 6 * 8) };
+    const { assert!(RUN <= STEP || (VECTORS == 1 && (ROWS / 2 - 1) * STEP + RUN <= 6 * 8)) };
     unrolled!(high < 6 => {
         unrolled!(low < 8 => {
             for row in 0..ROWS {

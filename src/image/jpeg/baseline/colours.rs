@@ -20,7 +20,8 @@ type Samples<S> = [<S as Simd>::i16s; 2];
 pub struct Painter {
     /// How many pixels share a sample of chroma: across, and down.
     sharing: [usize; 2],
-    /// Four times the chroma at the row's height, with its ends repeated. Where only rows share it, they are bytes.
+    /// The chroma at the row's height. Where pairs of pixels share it, it is times four, and has its ends repeated.
+    /// Otherwise it is plain bytes.
     blends: [Vec<i16>; 2],
 }
 
