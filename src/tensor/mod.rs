@@ -1,5 +1,6 @@
 //! What a tensor is: a shape over typed, pooled storage that may not have been computed yet.
 
+mod block;
 mod dtype;
 mod identity;
 mod pool;

@@ -7,13 +7,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
+use super::block::{ALIGNMENT, Block};
 use super::dtype::DType;
 use super::process;
 use crate::error::{Result, bail, ensure};
 
-/// A cache line, so that no vector load straddles two.
-const ALIGNMENT: usize = 64;
-const TINY_BYTES: usize = 512;
 /// The system allocator recycles smaller blocks well by itself.
 const MIN_POOLED_BYTES: usize = 16 << 10;
 /// Room for a 48-megapixel photo beside the activations of a large model.
@@ -78,7 +76,7 @@ impl Usage {
 struct State {
     usage: Usage,
     /// Most recently released last: that is the one most likely to be in cache.
-    free: Vec<Box<[u8]>>,
+    free: Vec<Block>,
     room: usize,
     /// What has been dropped for lack of room, and not yet been missed.
     dropped_bytes: usize,
@@ -100,7 +98,7 @@ impl State {
         if is_growing && bytes <= MAX_GROWING_BYTES { bytes + bytes / 9 } else { bytes }
     }
 
-    fn reuse(&mut self, bytes: usize) -> Option<Box<[u8]>> {
+    fn reuse(&mut self, bytes: usize) -> Option<Block> {
         self.usage.requests += 1;
         let up_to = |most: usize| self.free.iter().rposition(|block| (bytes..=most).contains(&block.len()));
         // A block that keeps its size keeps its parts on the same cores. Only a large pool settles for less,
@@ -188,15 +186,15 @@ impl Pool {
         let bytes = len.saturating_mul(dtype.size());
         let reused = self.reserve(bytes)?;
         // From here on, dropping the buffer undoes the reservation.
-        let mut buffer = Buffer { block: Box::default(), start: 0, bytes, dtype, pool: Some(self.clone()) };
+        let mut buffer = Buffer { block: Block::default(), start: 0, bytes, dtype, pool: Some(self.clone()) };
         let after_trim = || {
             self.trim();
-            fresh_block(bytes)
+            Block::new(bytes)
         };
         let fresh = || {
             let size =
                 if bytes < MIN_POOLED_BYTES { bytes } else { self.state.lock().size_of_fresh_block(bytes) };
-            fresh_block(size)
+            Block::new(size)
         };
         let Some(block) = reused.or_else(fresh).or_else(after_trim) else {
             bail!(OutOfMemory, "the system refused {bytes} bytes; {}", leak_hint(&self.usage()));
@@ -214,7 +212,7 @@ impl Pool {
         Ok(Claim { bytes, state: self.state.clone() })
     }
 
-    fn reserve(&self, bytes: usize) -> Result<Option<Box<[u8]>>> {
+    fn reserve(&self, bytes: usize) -> Result<Option<Block>> {
         let state = &mut *self.state.lock();
         state.usage.admit(bytes)?;
         process::add_buffer(bytes)?;
@@ -225,7 +223,7 @@ impl Pool {
         Ok(reused)
     }
 
-    fn release(&self, block: Box<[u8]>, bytes: usize) {
+    fn release(&self, block: Block, bytes: usize) {
         let state = &mut *self.state.lock();
         self.own_bytes.fetch_sub(bytes, Relaxed);
         state.usage.remove_buffer(bytes);
@@ -239,14 +237,6 @@ impl Pool {
             }
         }
     }
-}
-
-fn fresh_block(bytes: usize) -> Option<Box<[u8]>> {
-    // glibc serves a small block from the thread's own cache, unless it is asked for zeros.
-    if bytes <= TINY_BYTES {
-        return Some(vec![1; bytes + ALIGNMENT].into());
-    }
-    bytemuck::allocation::try_zeroed_slice_box(bytes + ALIGNMENT).ok()
 }
 
 static HAS_FREED_WEIGHTS: AtomicBool = AtomicBool::new(false);
@@ -334,7 +324,7 @@ impl Drop for Claim {
 }
 
 pub struct Buffer {
-    block: Box<[u8]>,
+    block: Block,
     start: usize,
     bytes: usize,
     dtype: DType,
@@ -346,13 +336,13 @@ impl Buffer {
     pub(super) fn unpooled(dtype: DType, len: usize) -> Result<Self> {
         let bytes = len * dtype.size();
         process::add_buffer(bytes)?;
-        let mut buffer = Self { block: Box::default(), start: 0, bytes, dtype, pool: None };
-        let Some(block) = fresh_block(bytes) else { bail!(OutOfMemory, "the system refused {bytes} bytes") };
+        let mut buffer = Self { block: Block::default(), start: 0, bytes, dtype, pool: None };
+        let Some(block) = Block::new(bytes) else { bail!(OutOfMemory, "the system refused {bytes} bytes") };
         buffer.set_block(block);
         Ok(buffer)
     }
 
-    fn set_block(&mut self, block: Box<[u8]>) {
+    fn set_block(&mut self, block: Block) {
         self.start = block.as_ptr().addr().wrapping_neg() % ALIGNMENT;
         self.block = block;
         // All ones is a NaN, which exposes a kernel that leaves part of its output unwritten.
