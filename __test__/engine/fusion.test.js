@@ -87,6 +87,14 @@ for (const [pool, value, folds] of [
   });
 }
 
+test('padding joins the window of a convolution with one output pixel', () => {
+  const { foldedPads } = compare((random) => {
+    const padded = random([1, 3, 3, 64]).relu().pad(MARGINS);
+    return tf.conv2d(padded, random([5, 7, 64, 160]), 1, 'valid');
+  });
+  assert.equal(foldedPads, 1);
+});
+
 test('a maximum or minimum after a layer keeps the sign of a zero, and a NaN', () => {
   const specials = [0, -0, Number.NaN, 1, -1, Number.POSITIVE_INFINITY, Number.NEGATIVE_INFINITY];
   const bounds = ['maximum', 'minimum'].flatMap((op) =>

@@ -15,7 +15,6 @@ use crate::tensor::{Buffer, Value};
 
 /// A layer prefetches for the next across a norm, a pool or attention.
 const PASSES_AHEAD: usize = 3;
-const MIN_PREFETCHED_BYTES: usize = 32 << 10;
 
 /// Runs one op, whose inputs are ready, without a plan.
 pub fn run_alone(Device { cpu, pool }: &Device, instruction: &Instruction) -> Result<Buffer> {
@@ -141,10 +140,10 @@ impl<'a> Execution<'a> {
         let slots = &self.plan.slots;
         self.passes.clone().take(PASSES_AHEAD).find_map(|pass| {
             let [input, weights, ..] = &pass.instruction.inputs[..] else { return None };
-            let slot = Some(&slots[weights.line]).filter(|slot| slot.bytes() >= MIN_PREFETCHED_BYTES)?;
+            let slot = Some(&slots[weights.line]).filter(|slot| slot.bytes() >= NextWeights::MIN_BYTES)?;
             let Storage::Shared(value) = &self.buffers[slot.place.buffer] else { return None };
             let bytes = &value.buffer().ok()?.of()[slot.place.offset..][..slot.bytes()];
-            Some(NextWeights::new(bytes, slots[input.line].bytes() + slots[pass.line].bytes()))
+            NextWeights::new(bytes, slots[input.line].bytes() + slots[pass.line].bytes())
         })
     }
 }

@@ -11,11 +11,11 @@ use smallvec::{SmallVec, smallvec};
 
 use super::ahead::Ahead;
 use super::epilogue::Epilogue;
-use super::gemm::{MAX_TILE_ROWS, Panels, Product, Reader, Rows, Shape, Stretch, block_bytes, zeros};
+use super::gemm::{MAX_TILE_ROWS, Manner, Panels, Product, Reader, Rows, Shape, Stretch, block_bytes, zeros};
 use super::layout::Layout;
 use super::panels::Packed;
 use super::series::Series;
-use super::softmax::{GROUP_ROWS, divide, exponentiate, group_rows, largest};
+use super::softmax::{GROUP_ROWS, group_rows, softmax_group};
 use super::split::Unit;
 use super::{Cpu, DEPTH_BLOCK, MAX_RUNNING_DEPTH, load, store_all};
 
@@ -293,7 +293,7 @@ impl Attention<'_> {
                 }
                 rows.push(&mut row[visible]);
             }
-            dispatch!(level, simd => softmax(simd, &mut rows, sink, self.spares_blind_queries));
+            dispatch!(level, simd => softmax_group(simd, &mut rows, sink, self.spares_blind_queries));
         }
         (self.after_softmax)(start, scores);
     }
@@ -309,10 +309,11 @@ fn multiply_by_strips(
     packed: &[f32],
     mut out: ArrayViewMut2<f32>,
 ) {
-    let tile_width = Shape::new(panels, panels.columns).vectors * panels.lanes;
-    let tile_bytes = panels.depth * tile_width * size_of::<f32>();
+    let shape = Shape::new(panels, panels.columns);
     let strip_width = match unit {
-        Unit::Vector => (block_bytes() / 2 / tile_bytes).max(1) * tile_width,
+        Unit::Vector => {
+            (block_bytes() / 2 / shape.weight_bytes(panels)).max(1) * shape.vectors * panels.lanes
+        }
         // It cuts its own.
         Unit::Matrix => panels.columns,
     };
@@ -346,8 +347,12 @@ fn score_keys<S: Simd>(
                 let height = MAX_TILE_ROWS.min(count - first);
                 let ahead = keys.values.as_ptr().wrapping_add((first + 2 * MAX_TILE_ROWS) * keys.step);
                 let mut reader = Reader::<1>::new(panel, 0, Ahead::rows(ahead, MAX_TILE_ROWS, keys.step));
-                let sums =
-                    reader.multiply::<S, MAX_TILE_ROWS, 1>(simd, &[keys.tile(first, height)], zeros(simd));
+                let sums = reader.multiply::<S, MAX_TILE_ROWS, 1>(
+                    simd,
+                    &[keys.tile(first, height)],
+                    Manner::Plain,
+                    zeros(simd),
+                );
                 let mut staged = [[0.0; MAX_LANES]; MAX_TILE_ROWS];
                 for (out, &sums) in staged.iter_mut().zip(&sums) {
                     store_all::<S, 1>(sums, out);
@@ -418,24 +423,4 @@ fn weighted_sums<S: Simd, const VECTORS: usize>(
         }
     }
     sums
-}
-
-/// The rows take each step together, as in `softmax::rows`.
-#[inline(always)]
-fn softmax<S: Simd>(simd: S, rows: &mut [&mut [f32]], sink: Option<f32>, spares_blind: bool) {
-    let (mut peaks, mut sums) = ([0.0; GROUP_ROWS], [0.0; GROUP_ROWS]);
-    for (peak, row) in peaks.iter_mut().zip(&*rows) {
-        *peak = largest(simd, row).max(sink.unwrap_or(f32::NEG_INFINITY));
-    }
-    for ((sum, row), &peak) in sums.iter_mut().zip(&mut *rows).zip(&peaks) {
-        if peak == f32::NEG_INFINITY && spares_blind && !row.iter().any(|score| score.is_nan()) {
-            // An empty row is left in its place, so that the zeros are not divided.
-            std::mem::take(row).fill(0.0);
-            continue;
-        }
-        *sum = exponentiate(simd, row, peak) + sink.map_or(0.0, |sink| f64::from(sink - peak).exp());
-    }
-    for (row, &sum) in rows.iter_mut().zip(&sums) {
-        divide(row, sum);
-    }
 }

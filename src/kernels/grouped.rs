@@ -6,7 +6,7 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::ahead::Ahead;
 use super::epilogue::Epilogue;
-use super::gemm::{MAX_TILE_ROWS, MAX_WIDTH, Reader, Rows, Shape, Stretch, zeros};
+use super::gemm::{MAX_TILE_ROWS, MAX_WIDTH, Manner, Reader, Rows, Shape, Stretch, zeros};
 use super::machine::has_32_registers;
 use super::panels::Panels;
 use super::patches::Patches;
@@ -75,7 +75,7 @@ impl Grouped<'_> {
                                 for (part, whole) in part[..ROWS].iter_mut().zip(run) {
                                     *part = &whole[start..start + used];
                                 }
-                                reader.add_run(simd, &part, &mut sums);
+                                reader.add_run(simd, &part, Manner::Plain, &mut sums);
                                 start += channels;
                             }
                         }

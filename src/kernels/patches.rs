@@ -1,8 +1,10 @@
 //! A convolution's input as the left side of a product: one row per output pixel, with no im2col copy.
 
+use std::ops::Range;
+
 use super::gemm::{MAX_TILE_ROWS, Rows, Stretch};
 use super::series::Series;
-use super::window::Window;
+use super::window::{Pixel, Window};
 
 pub struct Patches<'a> {
     input: &'a [f32],
@@ -32,55 +34,72 @@ impl<'a> Patches<'a> {
     }
 }
 
+/// Where a window's first tap is. Padding before the input wraps around, to a huge number.
+#[derive(Clone, Copy, Default)]
+struct Corner {
+    image: usize,
+    place: [usize; 3],
+}
+
+impl Corner {
+    #[inline(always)]
+    fn of(window: &Window, (image, output): Pixel) -> Self {
+        Self { image, place: std::array::from_fn(|axis| window.axes[axis].at(output[axis], 0)) }
+    }
+
+    /// The input pixel that is so far from it, unless that is padding.
+    #[inline(always)]
+    fn pixel_at(&self, window: &Window, distance: [usize; 3]) -> Option<usize> {
+        let place = std::array::from_fn(|axis| self.place[axis].wrapping_add(distance[axis]));
+        let is_inside = place.iter().zip(&window.axes).all(|(&at, axis)| at < axis.input);
+        is_inside.then(|| window.input_pixel(self.image, place))
+    }
+}
+
 impl Rows for Patches<'_> {
     fn runs<'a>(&'a self, first: usize, count: usize, runs: &mut Vec<Stretch<'a>>) {
+        self.runs_around(first, count, &(0..self.window.tap_count() * self.used), runs);
+    }
+
+    fn runs_around<'a>(
+        &'a self,
+        first: usize,
+        count: usize,
+        slab: &Range<usize>,
+        runs: &mut Vec<Stretch<'a>>,
+    ) -> usize {
         let Self { input, window, channels, used, zeros, offset } = self;
         let [depth, height, width] = &window.axes;
-        let mut pixels = window.pixels_from(offset + first).peekable();
-        let &(image, [z, y, x]) = pixels.peek().expect("endless");
-
-        let is_contiguous = width.dilation == 1 && used == channels;
-        // Most tiles lie within one output row, clear of the sides. Their pixels are evenly spaced.
-        if is_contiguous && x + count <= width.output && width.is_inside(x, x + count - 1) {
-            let (len, step) = (width.size * channels, width.stride * channels);
-            for tap_z in 0..depth.size {
-                for tap_y in 0..height.size {
-                    let at = [depth.at(z, tap_z), height.at(y, tap_y), width.at(x, 0)];
-                    runs.push(if at[0] < depth.input && at[1] < height.input {
-                        let start = window.input_pixel(image, at) * channels;
-                        std::array::from_fn(|row| &input[start + row.min(count - 1) * step..][..len])
-                    } else {
-                        [&zeros[..len]; MAX_TILE_ROWS]
-                    });
-                }
-            }
-            return;
+        let mut corners = [Corner::default(); MAX_TILE_ROWS];
+        let mut has_whole_lines = width.dilation == 1 && used == channels;
+        for (corner, pixel @ (_, [.., x])) in
+            corners[..count].iter_mut().zip(window.pixels_from(offset + first))
+        {
+            *corner = Corner::of(window, pixel);
+            has_whole_lines &= width.is_inside(x, x);
         }
-
-        let mut tile = [(image, [z, y, x]); MAX_TILE_ROWS];
-        tile[..count].iter_mut().zip(pixels).for_each(|(slot, pixel)| *slot = pixel);
-        let tile = &tile[..count];
-        let whole_rows = is_contiguous && tile.iter().all(|&(_, [.., x])| width.is_inside(x, x));
-        let taps_per_run = if whole_rows { width.size } else { 1 };
+        let taps_per_run = if has_whole_lines { width.size } else { 1 };
         let len = taps_per_run * used;
-        for tap_z in 0..depth.size {
-            for tap_y in 0..height.size {
-                let first_run = runs.len();
-                runs.resize(first_run + width.size / taps_per_run, [&zeros[..len]; MAX_TILE_ROWS]);
-                for (row, &(image, [z, y, x])) in tile.iter().enumerate() {
-                    let at = [depth.at(z, tap_z), height.at(y, tap_y), 0];
-                    if at[0] >= depth.input || at[1] >= height.input {
-                        continue;
-                    }
-                    let line = window.input_pixel(image, at);
-                    for (tap_x, run) in runs[first_run..].iter_mut().enumerate() {
-                        if width.at(x, tap_x) < width.input {
-                            run[row] = &input[(line + width.at(x, tap_x)) * channels..][..len];
+        let (mut top, mut skipped) = (0, 0);
+        for z in (0..depth.size).map(|tap| tap * depth.dilation) {
+            for y in (0..height.size).map(|tap| tap * height.dilation) {
+                for x in (0..if has_whole_lines { 1 } else { width.size }).map(|tap| tap * width.dilation) {
+                    if top + len <= slab.start && len > 0 {
+                        skipped += len;
+                    } else if top < slab.end || len == 0 {
+                        runs.push([&zeros[..len]; MAX_TILE_ROWS]);
+                        let run = runs.last_mut().expect("just pushed");
+                        for (row, corner) in run.iter_mut().zip(&corners[..count]) {
+                            if let Some(pixel) = corner.pixel_at(window, [z, y, x]) {
+                                *row = &input[pixel * channels..][..len];
+                            }
                         }
                     }
+                    top += len;
                 }
             }
         }
+        skipped
     }
 
     /// Along one output row, while the windows touch no padding.

@@ -1,4 +1,5 @@
 use fearless_simd::{dispatch, prelude::*};
+use smallvec::SmallVec;
 
 use super::curves::exp_of_negative;
 use super::math::map_vectors;
@@ -26,16 +27,8 @@ fn rows<S: Simd>(simd: S, len: usize, input: &[f32], out: &mut [f32]) {
         let group_len = len * group_rows(len);
         for (input, out) in input.chunks(group_len).zip(out.chunks_mut(group_len)) {
             out.copy_from_slice(&input[..out.len()]);
-            let (mut peaks, mut sums) = ([0.0; GROUP_ROWS], [0.0; GROUP_ROWS]);
-            for (peak, row) in peaks.iter_mut().zip(input[..out.len()].chunks_exact(len)) {
-                *peak = largest(simd, row);
-            }
-            for ((sum, row), peak) in sums.iter_mut().zip(out.chunks_exact_mut(len)).zip(peaks) {
-                *sum = exponentiate(simd, row, peak);
-            }
-            for (row, sum) in out.chunks_exact_mut(len).zip(sums) {
-                divide(row, sum);
-            }
+            let mut rows: SmallVec<[_; GROUP_ROWS]> = out.chunks_exact_mut(len).collect();
+            softmax_group(simd, &mut rows, None, false);
         }
         return;
     }
@@ -55,9 +48,35 @@ fn rows<S: Simd>(simd: S, len: usize, input: &[f32], out: &mut [f32]) {
     }
 }
 
+/// In place. `sink` is one more value of each row, which gets no output. If it `spares_blind` rows, one that is all
+/// minus infinity gives zeros.
+#[inline(always)]
+pub(super) fn softmax_group<S: Simd>(
+    simd: S,
+    rows: &mut [&mut [f32]],
+    sink: Option<f32>,
+    spares_blind: bool,
+) {
+    let (mut peaks, mut sums) = ([0.0; GROUP_ROWS], [0.0; GROUP_ROWS]);
+    for (peak, row) in peaks.iter_mut().zip(&*rows) {
+        *peak = largest(simd, row).max(sink.unwrap_or(f32::NEG_INFINITY));
+    }
+    for ((sum, row), &peak) in sums.iter_mut().zip(&mut *rows).zip(&peaks) {
+        if peak == f32::NEG_INFINITY && spares_blind && !row.iter().any(|score| score.is_nan()) {
+            // An empty row is left in its place, so that the zeros are not divided.
+            std::mem::take(row).fill(0.0);
+            continue;
+        }
+        *sum = exponentiate(simd, row, peak) + sink.map_or(0.0, |sink| f64::from(sink - peak).exp());
+    }
+    for (row, &sum) in rows.iter_mut().zip(&sums) {
+        divide(row, sum);
+    }
+}
+
 /// A NaN may be passed over, since it reaches the whole row through the sum.
 #[inline(always)]
-pub(super) fn largest<S: Simd>(simd: S, row: &[f32]) -> f32 {
+fn largest<S: Simd>(simd: S, row: &[f32]) -> f32 {
     let lanes = S::f32s::LEN;
     let Some(last) = row.len().checked_sub(lanes) else {
         return row.iter().fold(f32::NEG_INFINITY, |most, &x| if x > most { x } else { most });
@@ -71,7 +90,7 @@ pub(super) fn largest<S: Simd>(simd: S, row: &[f32]) -> f32 {
 
 /// Replaces each value by `exp(value - largest)`, and gives the sum of those.
 #[inline(always)]
-pub(super) fn exponentiate<S: Simd>(simd: S, row: &mut [f32], largest: f32) -> f64 {
+fn exponentiate<S: Simd>(simd: S, row: &mut [f32], largest: f32) -> f64 {
     let (lanes, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
     let Some(last_start) = row.len().checked_sub(lanes) else {
         map_vectors(
@@ -107,7 +126,7 @@ fn sum_few(row: &[f32]) -> f64 {
 }
 
 #[inline(always)]
-pub(super) fn divide(row: &mut [f32], sum: f64) {
+fn divide(row: &mut [f32], sum: f64) {
     let factor = (sum as f32).recip();
     row.iter_mut().for_each(|x| *x *= factor);
 }

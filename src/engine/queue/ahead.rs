@@ -13,7 +13,7 @@ use crate::ops::chain::Map;
 use crate::ops::normalize::Softmax;
 use crate::ops::pad::Padding;
 use crate::ops::view::Strided;
-use crate::tensor::{Tensor, Value};
+use crate::tensor::Value;
 
 /// What the program holds of so many layers may yet be disposed, or be read by a skip connection. So they wait.
 const NEWEST_LAYERS: usize = 4;
@@ -116,19 +116,15 @@ impl Queue {
 
     /// Call it with each entry that is about to be queued. Returns whether that is a time to look for layers.
     pub(super) fn note_layer(&mut self, entry: &Queued) -> bool {
-        let mut sources = entry.instruction.inputs.iter().filter_map(|input| self.source(input));
+        let pending = entry.instruction.inputs.iter().filter(|input| !input.value().is_ready());
         self.may_have_layer = self.may_have_layer
-            || sources.any(|source| source.readers > 0)
+            || pending.filter_map(|input| self.source(input)).any(|source| source.readers > 0)
             || (entry.is_producer() && self.stored_input(entry).is_some());
         self.may_have_layer && entry.is_producer()
     }
 
     pub(super) fn is_worth_a_thread(&self) -> bool {
         self.producers > NEWEST_LAYERS || self.output_bytes >= MIN_OUTPUT_BYTES
-    }
-
-    fn source(&self, input: &Tensor) -> Option<&Queued> {
-        self.entries.get(&input.value().ticket())
     }
 
     /// The tickets of the ops that could fuse, if only the program did not hold them or what is made from them.

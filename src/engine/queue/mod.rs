@@ -172,6 +172,10 @@ impl Queue {
         self.entries.insert(self.last_ticket, entry);
     }
 
+    fn source(&self, input: &Tensor) -> Option<&Queued> {
+        self.entries.get(&input.value().ticket())
+    }
+
     fn count_readers(&mut self, reader: &Queued, change: isize) {
         for input in reader.instruction.inputs.iter().filter(|input| !input.value().is_ready()) {
             if let Some(source) = self.entries.get_mut(&input.value().ticket()) {
@@ -186,7 +190,7 @@ impl Queue {
         let Some(mut image) = shrunk_image(instruction) else { return };
         let (mut stages, mut input) = (Vec::new(), &instruction.inputs[0]);
         while !input.value().is_ready() {
-            let Some(Queued { instruction, .. }) = self.entries.get(&input.value().ticket()) else { return };
+            let Some(Queued { instruction, .. }) = self.source(input) else { return };
             let Some((at, inner)) =
                 stage_input(instruction, image).filter(|_| stages.len() < MAX_COPIED_STAGES)
             else {

@@ -7,6 +7,7 @@ use super::chains::Layer;
 use super::counters::Counters;
 use crate::engine::listing::{Listing, Reference};
 use crate::error::Result;
+use crate::kernels::ahead::NextWeights;
 use crate::kernels::stream::{self, Footprint, Stream};
 use crate::kernels::window::Axis;
 use crate::ops::chain::Chain;
@@ -45,16 +46,24 @@ impl Stage {
 
 impl Op for Streamed {
     fn run(&self, Work { cpu, inputs, out, .. }: Work) -> Result<()> {
-        let (serial, mut rest) = (cpu.serial(), &inputs[1..]);
+        let mut rest = &inputs[1..];
         let operands = self.0.iter().map(|Stage { layer, inputs }| {
             let own = rest.split_off(..*inputs).expect("counted by the rewrite");
             let (weights, others) = own.split_at(layer.own_inputs - 1);
             (weights, layer.epilogue.steps(others))
         });
         let operands: Vec<_> = operands.collect();
-        let fills = self.0.iter().zip(&operands);
+        // Each layer prefetches for the next that has many weights, and the last for the op after the stream.
+        let (mut cpus, mut next_weights) = (vec![cpu.serial(); operands.len()], cpu.next_weights);
+        for (cpu, (weights, _)) in cpus.iter_mut().zip(&operands).rev() {
+            cpu.next_weights = next_weights;
+            if let Some(own) = weights.first().and_then(|own| NextWeights::new(own.of(), usize::MAX)) {
+                next_weights = own;
+            }
+        }
+        let fills = self.0.iter().zip(&operands).zip(&cpus);
         let fills: Vec<_> = fills
-            .map(|(stage, (weights, steps))| stage.streamable().streamed(&serial, weights, steps))
+            .map(|((stage, (weights, steps)), cpu)| stage.streamable().streamed(cpu, weights, steps))
             .collect();
         let layers: Vec<_> = self.0.iter().map(Stage::footprint).collect();
         Stream { input: inputs[0].of(), layers: &layers, fills: &fills }.run(cpu, out.of());

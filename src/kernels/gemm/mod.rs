@@ -17,7 +17,7 @@ use fearless_simd::{Level, dispatch, prelude::*};
 use ndarray::{ArrayViewMut2, Axis};
 use smallvec::smallvec;
 
-use super::ahead::{Ahead, Region};
+use super::ahead::{Ahead, Fetching, Region};
 use super::epilogue::{Epilogue, Residual};
 use super::machine::l2_bytes;
 use super::one_row::{self, RowProduct};
@@ -27,9 +27,10 @@ use super::program::{self, Step};
 use super::series::{self, Series, SeriesProduct};
 use super::{Cpu, half};
 use crate::parallel::Threads;
+use shape::MAX_TILE_VECTORS;
 pub(super) use shape::{Shape, next_height};
 use shares::Share;
-pub(super) use sums::{Reader, add_products, steps_per_fetch, zeros};
+pub(super) use sums::{Manner, Reader, add_products, steps_per_fetch, zeros};
 use tiles::Tiles;
 
 pub const MAX_TILE_ROWS: usize = 8;
@@ -40,8 +41,6 @@ pub(super) const EPILOGUE_SPAN: usize = 2048;
 
 /// With more rows, waiting for a strip of weights takes little time beside multiplying by it.
 const FEW_ROWS: usize = 64;
-/// What a tile can prefetch in a step in depth, for each of its vectors, without being held up.
-const SPARE_BYTES_PER_STEP: usize = 5;
 
 /// Of a panel: two vectors of 16 lanes.
 pub(super) const MAX_WIDTH: usize = 32;
@@ -58,6 +57,18 @@ pub type Stretch<'a> = [&'a [f32]; MAX_TILE_ROWS];
 pub trait Rows: Sync {
     /// Appends the runs that make up the rows `first..first + count`. Spare rows may hold anything.
     fn runs<'a>(&'a self, first: usize, count: usize, runs: &mut Vec<Stretch<'a>>);
+
+    /// [`Self::runs`], which may leave out those that lie outside a slab of the depth. Gives the depth of the first.
+    fn runs_around<'a>(
+        &'a self,
+        first: usize,
+        count: usize,
+        _slab: &Range<usize>,
+        runs: &mut Vec<Stretch<'a>>,
+    ) -> usize {
+        self.runs(first, count, runs);
+        0
+    }
 
     /// The rows from `first` on, for as long as they are evenly spaced.
     fn series(&self, _first: usize) -> Option<Series<'_>> {
@@ -134,7 +145,7 @@ impl Product<'_> {
     /// Fills the rows from `top` on, as the channels from `first_channel` on of a wider output, on this thread.
     /// The epilogue must be one that runs in registers.
     pub fn run_part(&self, level: Level, top: usize, first_channel: usize, out: ArrayViewMut2<f32>) {
-        self.run_block(level, Share { top, left: 0, first_channel, next: Region::NONE, out });
+        self.run_block(level, Share { top, left: 0, first_channel, next: Region::NONE, is_wary: false, out });
     }
 
     fn run_block(&self, level: Level, block: Share) {
@@ -142,7 +153,7 @@ impl Product<'_> {
     }
 
     fn run_with_steps(&self, level: Level, mut share: Share, steps: &[Step]) {
-        let Share { top, left, first_channel, .. } = share;
+        let left = share.left;
         let mut expanded = None;
         let packed = self.packed.floats(level, self.panels, left, share.out.ncols(), &mut expanded);
         let mut slab = self.slab(0);
@@ -150,7 +161,7 @@ impl Product<'_> {
             let (next_slab, out) = (self.slab(slab.end), share.out.view_mut());
             let next = self.weights_of(left, out.ncols(), next_slab.clone());
             let unfinished = Product { epilogue: &Epilogue::new(&[], 0), ..*self };
-            unfinished.run_slab(level, Share { top, left, first_channel, next, out }, packed, slab, &[]);
+            unfinished.run_slab(level, Share { next, out, ..share }, packed, slab, &[]);
             slab = next_slab;
         }
         self.run_slab(level, share, packed, slab, steps);
@@ -162,7 +173,8 @@ impl Product<'_> {
     }
 
     /// For few rows, whose weights come from far away. A tile's are fetched while they pass over the one before.
-    fn run_by_tiles(&self, level: Level, Share { top, left, first_channel, next, mut out }: Share) {
+    fn run_by_tiles(&self, level: Level, share: Share) {
+        let Share { top, left, next, mut out, .. } = share;
         let width = Shape::new(self.panels, out.ncols()).vectors * self.panels.lanes;
         let right = left + out.ncols();
         for (left, out) in (left..).step_by(width).zip(out.axis_chunks_iter_mut(Axis(1), width)) {
@@ -170,7 +182,7 @@ impl Product<'_> {
                 0 => next,
                 rest => self.weights_of(left + width, rest.min(width), self.slab(0)),
             };
-            self.run_with_steps(level, Share { top, left, first_channel, next, out }, &[]);
+            self.run_with_steps(level, Share { left, next, out, ..share }, &[]);
         }
         self.finish(level, self.epilogue.split_residual().1, top, left, out);
     }
@@ -178,26 +190,27 @@ impl Product<'_> {
     /// `packed` starts at the share's first panel.
     #[inline(always)]
     fn block<S: Simd>(&self, simd: S, share: Share, packed: &[f32], slab: Range<usize>, steps: &[Step]) {
-        let Share { top, left, first_channel, next, mut out } = share;
-        let (height, shape) = (out.nrows(), Shape::new(self.panels, out.ncols()));
-        let (tile_rows, next_weights) = (shape.rows, &mut self.spread(next, shape, out.dim(), slab.len()));
+        let (height, shape) = (share.out.nrows(), Shape::new(self.panels, share.out.ncols()));
+        let fetching = &mut self.fetching(&share, shape, slab.len());
+        let Share { top, left, first_channel, mut out, .. } = share;
         let mut runs = Vec::new();
         let (mut done, mut finished) = (0, 0);
         let has_series = self.panels.depth <= series::MAX_DEPTH && out.ncols() == self.panels.columns;
-        let most = if steps.is_empty() { height } else { EPILOGUE_SPAN.div_ceil(out.ncols()).max(tile_rows) };
+        let most =
+            if steps.is_empty() { height } else { EPILOGUE_SPAN.div_ceil(out.ncols()).max(shape.rows) };
         while done < height {
             let rest =
                 out.as_slice_mut().filter(|_| has_series).map(|all| &mut all[done * self.panels.columns..]);
             if let Some(count) = rest.and_then(|rest| {
-                self.run_series(simd, [top + done, most], packed, first_channel, next_weights, rest)
+                self.run_series(simd, [top + done, most], packed, first_channel, fetching, rest)
             }) {
                 done += count;
             } else {
-                let count = next_height(height - done, tile_rows);
+                let count = shape.next_height(height - done);
                 runs.clear();
-                self.rows.runs(top + done, count, &mut runs);
+                let reached = self.rows.runs_around(top + done, count, &slab, &mut runs);
                 if slab.len() < self.panels.depth {
-                    slabs::clip(&mut runs, &slab);
+                    slabs::clip(&mut runs, reached, &slab);
                 }
                 let mut band = out.view_mut().split_at(Axis(0), done).1;
                 let mut rows = band.outer_iter_mut().take(count).filter_map(|row| row.into_slice());
@@ -209,7 +222,7 @@ impl Product<'_> {
                     runs: &runs,
                     packed,
                     slab: slab.clone(),
-                    next_weights,
+                    fetching,
                     channel: first_channel + left,
                     residual,
                     rows,
@@ -226,21 +239,18 @@ impl Product<'_> {
         }
     }
 
-    /// Spreads the prefetching of `next` over a share's tiles, or of as much of it as they have time for.
-    fn spread(
-        &self,
-        next: Region,
-        shape: Shape,
-        (rows, columns): (usize, usize),
-        depth: usize,
-    ) -> Option<Ahead> {
-        let across = columns.div_ceil(shape.vectors * self.panels.lanes).saturating_sub(1).max(1);
+    /// Spreads the prefetching of the next weights over a share's tiles, or of as much as they have time for.
+    fn fetching(&self, share: &Share, shape: Shape, depth: usize) -> Fetching {
+        let (&Share { next, is_wary, .. }, (rows, columns)) = (share, share.out.dim());
+        let tile_width = shape.vectors * self.panels.lanes;
+        let across = columns.div_ceil(tile_width).saturating_sub(1).max(1);
         let steps = rows.div_ceil(shape.rows) * across * depth;
         let own_bytes = columns.next_multiple_of(self.panels.width()) * depth * size_of::<f32>();
-        let spare_bytes = (steps * shape.vectors * SPARE_BYTES_PER_STEP).min(block_bytes());
-        // A tall share gains more by prefetching its own outputs.
-        let is_tall = depth <= series::MAX_DEPTH && rows * columns * size_of::<f32>() > 2 * block_bytes();
-        Ahead::over(next.up_to(own_bytes.max(spare_bytes)), steps).filter(|_| !is_tall)
+        let next =
+            next.up_to(own_bytes.max(self.spare_bytes(rows * columns.min(across * tile_width), depth)));
+        let is_wary = is_wary && shape.vectors == MAX_TILE_VECTORS;
+        let next_weights = if is_wary { Ahead::in_leaps(next, steps) } else { Ahead::over(next, steps) };
+        Fetching { next_weights, is_wary }
     }
 
     /// Fills as many tiles from row `first` on as are evenly spaced, up to about `most` rows. Gives the rows' count.
@@ -251,7 +261,7 @@ impl Product<'_> {
         [first, most]: [usize; 2],
         packed: &[f32],
         channel: usize,
-        next_weights: &mut Option<Ahead>,
+        fetching: &mut Fetching,
         out: &mut [f32],
     ) -> Option<usize> {
         let (panels, shape) = (self.panels, Shape::new(self.panels, self.panels.columns));
@@ -267,12 +277,8 @@ impl Product<'_> {
         if tiles == 0 {
             return None;
         }
-        SeriesProduct { series, panels, shape, packed, epilogue: self.epilogue, channel, residual }.run(
-            simd,
-            tiles,
-            next_weights,
-            out,
-        );
+        SeriesProduct { series, panels, shape, packed, epilogue: self.epilogue, channel, residual }
+            .run(simd, tiles, fetching, out);
         Some(tiles * tile_rows)
     }
 

@@ -30,6 +30,20 @@ impl Shape {
         Self { rows: (registers * 3 / 4 / vectors).min(MAX_TILE_ROWS), vectors }
     }
 
+    /// Of the weights under a tile.
+    pub fn weight_bytes(self, panels: Panels) -> usize {
+        panels.depth * self.vectors * panels.lanes * size_of::<f32>()
+    }
+
+    /// [`next_height`]. The widest tiles have five rows too, since with four they wait for their loads.
+    #[inline(always)]
+    pub fn next_height(self, rows: usize) -> usize {
+        match self.vectors == MAX_TILE_VECTORS && rows <= 5 * self.rows {
+            true => rows.div_ceil(rows.div_ceil(self.rows)),
+            false => next_height(rows, self.rows),
+        }
+    }
+
     /// The width of the next tile, when so many vectors of a row are left. A tile of one vector is slow.
     #[inline(always)]
     pub fn next_width(self, vectors: usize) -> usize {

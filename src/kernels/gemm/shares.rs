@@ -8,6 +8,12 @@ use super::{Product, SHORT_TILE_ROWS, Shape, block_bytes};
 use crate::kernels::ahead::{NextWeights, Region};
 use crate::kernels::panels::{Packed, Panels};
 
+/// What a tile can prefetch in a step in depth, for each of its vectors, without being held up.
+const SPARE_BYTES_PER_STEP: usize = 5;
+/// So few rows multiply weights quicker than memory gives them.
+const MAX_STARVED_ROWS: usize = 32;
+const MIN_EXPOSED_DEPTH: usize = 128;
+
 /// The part of the output that one task fills.
 pub struct Share<'a> {
     pub top: usize,
@@ -16,6 +22,8 @@ pub struct Share<'a> {
     pub first_channel: usize,
     /// The weights that the same thread will probably read next.
     pub next: Region,
+    /// Whether its weights [may be missing](Product::may_miss_weights) from the cache.
+    pub is_wary: bool,
     pub out: ArrayViewMut2<'a, f32>,
 }
 
@@ -49,6 +57,7 @@ impl Product<'_> {
         let band_end =
             |band: usize| if band == bands { rows } else { whole_tiles * band / bands * tile_rows };
 
+        let is_wary = self.may_miss_weights(rows, threads > 1 && !by_columns);
         let mut matrix = ArrayViewMut2::from_shape((rows, columns), out).expect("whole rows");
         let mut shares = Vec::with_capacity(strips.len() * bands);
         for panels in strips {
@@ -59,7 +68,7 @@ impl Product<'_> {
                 let top = band_end(band);
                 let out;
                 (out, strip) = strip.split_at(Axis(0), band_end(band + 1) - top);
-                shares.push(Share { top, left, first_channel: 0, next: Region::NONE, out });
+                shares.push(Share { top, left, first_channel: 0, next: Region::NONE, is_wary, out });
             }
         }
         if !by_columns {
@@ -97,8 +106,44 @@ impl Product<'_> {
             }
         }
         for thread in 0..threads {
-            let last = (shares.len() * (thread + 1) / threads).saturating_sub(1);
-            shares[last].next = next_weights.first_read_by(thread, threads);
+            let own = shares.len() * thread / threads..shares.len() * (thread + 1) / threads;
+            self.end_with(&mut shares[own], next_weights.first_read_by(thread, threads));
         }
+    }
+
+    /// Deals the next op's weights to as many of a thread's last shares as they need.
+    fn end_with(&self, shares: &mut [Share], next: Region) {
+        let Some((last, earlier)) = shares.split_last() else { return };
+        let (mut outputs, mut count) = (last.out.len(), 1);
+        // The first band has this op's own weights to fetch, and many outputs would push the next ones out again.
+        for share in earlier.iter().rev().take_while(|share| share.top > shares[0].top) {
+            if self.spare_bytes(outputs, self.panels.depth) >= next.bytes().min(block_bytes())
+                || (outputs + share.out.len()) * size_of::<f32>() > block_bytes() / 3
+            {
+                break;
+            }
+            outputs += share.out.len();
+            count += 1;
+        }
+        let next = if count > 1 { next.up_to(self.spare_bytes(outputs, self.panels.depth)) } else { next };
+        let first = shares.len() - count;
+        for (part, share) in shares[first..].iter_mut().enumerate() {
+            share.next = next.part(part, count);
+        }
+    }
+
+    /// How much tiles can prefetch without being held up, while they make so many sums of this depth.
+    pub(super) fn spare_bytes(&self, sums: usize, depth: usize) -> usize {
+        let vector_steps =
+            sums / self.panels.lanes * depth / Shape::new(self.panels, self.panels.columns).rows;
+        (vector_steps * SPARE_BYTES_PER_STEP).min(block_bytes())
+    }
+
+    /// Whether weights may be missing from the L2 cache when a tile needs them, although they were prefetched.
+    ///
+    /// With very few rows, that prefetching lags. And Intel's servers take a line that several cores hold from all of
+    /// them once it has aged in the L3 cache, however much they use it. A shallow tile's weights are too few to suffer.
+    fn may_miss_weights(&self, rows: usize, are_shared: bool) -> bool {
+        rows <= MAX_STARVED_ROWS || (are_shared && self.panels.depth >= MIN_EXPOSED_DEPTH)
     }
 }

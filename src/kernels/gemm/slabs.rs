@@ -12,8 +12,8 @@ use crate::kernels::panels::{Packed, Panels};
 impl Product<'_> {
     /// The slab that starts at this depth. Most products have only one.
     pub(super) fn slab(&self, top: usize) -> Range<usize> {
-        let Panels { depth, columns, lanes, .. } = self.panels;
-        let tile_bytes = depth * Shape::new(self.panels, columns).vectors * lanes * size_of::<f32>();
+        let Panels { depth, columns, .. } = self.panels;
+        let tile_bytes = Shape::new(self.panels, columns).weight_bytes(self.panels);
         if tile_bytes <= block_bytes() || depth > MAX_RUNNING_DEPTH {
             return 0..depth;
         }
@@ -29,19 +29,23 @@ impl Product<'_> {
         };
         let start = left * depth + slab.start * width;
         match columns.div_ceil(width) {
-            2 => Region::twice(&all[start..][..slab.len() * width], depth * width),
+            2 => {
+                Region::both(all[start..].as_ptr(), all[start + depth * width..].as_ptr(), slab.len() * width)
+            }
             panels => Region::of(&all[start..][..panels * slab.len() * width]),
         }
     }
 }
 
-/// Cuts the runs of a tile down to a slab.
-pub fn clip(runs: &mut Vec<Stretch>, slab: &Range<usize>) {
-    let mut top = 0;
+/// Cuts the runs of a tile, which start at depth `top`, down to a slab.
+pub fn clip(runs: &mut Vec<Stretch>, mut top: usize, slab: &Range<usize>) {
     runs.retain_mut(|run| {
-        let [start, end] = [slab.start, slab.end].map(|edge| edge.saturating_sub(top).min(run[0].len()));
-        top += run[0].len();
-        *run = run.map(|row| &row[start..end]);
+        let len = run[0].len();
+        let [start, end] = [slab.start, slab.end].map(|edge| edge.saturating_sub(top).min(len));
+        top += len;
+        if end - start < len {
+            run.iter_mut().for_each(|row| *row = &row[start..end]);
+        }
         start < end
     });
 }

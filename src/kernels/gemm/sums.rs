@@ -4,13 +4,27 @@ use fearless_simd::prelude::*;
 
 use super::{MAX_WIDTH, Stretch};
 use crate::kernels::ahead::Ahead;
-use crate::kernels::{DEPTH_BLOCK, load, store_all};
+use crate::kernels::{DEPTH_BLOCK, load, prefetch_near, store_all};
 
 const UNROLL: usize = 4;
+/// So many steps of the widest tile take about as long as a line from memory.
+const STEPS_AHEAD: usize = 24;
 
 /// How many steps in depth a tile takes for each prefetch. One on two panels has time for more of those.
 pub const fn steps_per_fetch(vectors: usize, panel_vectors: usize) -> usize {
     if vectors > panel_vectors { UNROLL / 2 } else { UNROLL }
+}
+
+/// The forms of the loop. All give the same sums.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    Plain,
+    /// With one counter for the rows and the weights, so that a wide tile's pointers fit the registers. If the compiler
+    /// can see that the rows are evenly spaced, it loads too many of them at once in this form.
+    Lean,
+    /// Lean, and it prefetches each weight just before its use, in case that is missing from the L2 cache. Only the
+    /// widest tile has the time. Where no weight is missing, that costs about 2%.
+    Wary,
 }
 
 /// Reads the weights under a tile from the top down. A panel is `PANEL` vectors wide, and a tile may span two.
@@ -33,20 +47,22 @@ impl<'a, const PANEL: usize> Reader<'a, PANEL> {
         &mut self,
         simd: S,
         runs: &[Stretch],
+        manner: Manner,
         mut sums: [[S::f32s; VECTORS]; ROWS],
     ) -> [[S::f32s; VECTORS]; ROWS] {
         for run in runs {
-            self.add_run(simd, run, &mut sums);
+            self.add_run(simd, run, manner, &mut sums);
         }
         sums
     }
 
-    /// Adds the products of one run, and moves on past it.
+    /// Adds the products of one run, and moves on past it. `manner` must be a constant.
     #[inline(always)]
     pub fn add_run<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &mut self,
         simd: S,
         run: &Stretch,
+        manner: Manner,
         sums: &mut [[S::f32s; VECTORS]; ROWS],
     ) {
         let (len, width) = (run[0].len(), PANEL * S::f32s::LEN);
@@ -57,13 +73,23 @@ impl<'a, const PANEL: usize> Reader<'a, PANEL> {
         }
         let [first, second] = self.take::<VECTORS>(len / UNROLL * UNROLL * width);
         let groups = first.chunks_exact(UNROLL * width).zip(second.chunks_exact(UNROLL * width));
+        let (count, grouped_rows) = match manner {
+            Manner::Plain => (len / UNROLL, std::array::from_fn::<_, ROWS, _>(|row| rows[row].0)),
+            _ => (groups.len(), std::array::from_fn(|row| &rows[row].0[..groups.len()])),
+        };
         let steps_per_fetch = const { steps_per_fetch(VECTORS, PANEL) };
         let mut ahead = self.ahead;
-        for (group, (first, second)) in (0..len / UNROLL).zip(groups) {
-            let values: [_; ROWS] = std::array::from_fn(|row| &rows[row].0[group]);
+        for (group, (first, second)) in (0..count).zip(groups) {
+            let values: [_; ROWS] = std::array::from_fn(|row| &grouped_rows[row][group]);
             unrolled!(k < UNROLL => {
                 if k.is_multiple_of(steps_per_fetch) {
                     ahead.fetch(simd, steps_per_fetch);
+                    if manner == Manner::Wary {
+                        ahead.leap();
+                    }
+                }
+                if manner == Manner::Wary {
+                    Self::fetch_step::<S, VECTORS>(simd, [first, second], (k + STEPS_AHEAD) * width);
                 }
                 Self::add_step(simd, |row| values[row][k], [first, second], k * width, sums);
             });
@@ -71,6 +97,14 @@ impl<'a, const PANEL: usize> Reader<'a, PANEL> {
         self.ahead = ahead;
         for k in 0..len % UNROLL {
             Self::add_step(simd, |row| rows[row].1[k], self.take::<VECTORS>(width), 0, sums);
+        }
+    }
+
+    #[inline(always)]
+    fn fetch_step<S: Simd, const VECTORS: usize>(simd: S, panels: [&[f32]; 2], at: usize) {
+        for vector in 0..VECTORS {
+            let weights = panels[vector / PANEL].as_ptr();
+            prefetch_near(simd.level(), weights.wrapping_add(at + vector % PANEL * S::f32s::LEN));
         }
     }
 
@@ -83,7 +117,7 @@ impl<'a, const PANEL: usize> Reader<'a, PANEL> {
     }
 
     #[inline(always)]
-    fn add_step<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    pub fn add_step<S: Simd, const ROWS: usize, const VECTORS: usize>(
         simd: S,
         value_of: impl Fn(usize) -> f32,
         panels: [&[f32]; 2],
@@ -120,7 +154,8 @@ impl<'a, const PANEL: usize> Reader<'a, PANEL> {
                         if reached < depth.min(block_start + DEPTH_BLOCK) {
                             continue;
                         }
-                        let sums = self.multiply::<S, ROWS, VECTORS>(simd, &block, zeros(simd));
+                        let sums =
+                            self.multiply::<S, ROWS, VECTORS>(simd, &block, Manner::Plain, zeros(simd));
                         for (totals, &sums) in totals.iter_mut().zip(&sums) {
                             let mut staged = [0.0; MAX_WIDTH];
                             store_all::<S, VECTORS>(sums, &mut staged);

@@ -6,9 +6,9 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::shape::{MAX_TILE_VECTORS, Shape};
-use super::sums::{Reader, zeros};
+use super::sums::{Manner, Reader, zeros};
 use super::{MAX_TILE_ROWS, Product, SHORT_TILE_ROWS, Stretch};
-use crate::kernels::ahead::Ahead;
+use crate::kernels::ahead::{Ahead, Fetching};
 use crate::kernels::epilogue::Residual;
 use crate::kernels::machine::has_32_registers;
 use crate::kernels::panels::Panels;
@@ -23,7 +23,7 @@ pub struct Tiles<'a> {
     pub packed: &'a [f32],
     /// The part of the depth that the runs cover. The rows hold the sums of what is above it.
     pub slab: Range<usize>,
-    pub next_weights: &'a mut Option<Ahead>,
+    pub fetching: &'a mut Fetching,
     /// The channel of the block's first column.
     pub channel: usize,
     pub residual: Option<Residual<'a>>,
@@ -44,16 +44,23 @@ impl Tiles<'_> {
                 (_, 3, ..=SHORT_TILE_ROWS) if const { has_32_registers::<S>() } => {
                     self.run_columns::<S, 4, 3, 2, false>(simd, left)
                 }
+                (_, 3, 5) if const { has_32_registers::<S>() } => {
+                    self.run_columns::<S, 5, 3, 2, false>(simd, left)
+                }
                 (_, 3, _) if const { has_32_registers::<S>() } => {
                     self.run_columns::<S, 6, 3, 2, false>(simd, left)
                 }
                 (_, 4, ..=SHORT_TILE_ROWS) if const { has_32_registers::<S>() } => {
                     self.run_columns::<S, 4, 4, 2, false>(simd, left)
                 }
+                (_, 4, 5) if const { has_32_registers::<S>() } => {
+                    self.run_columns::<S, 5, 4, 2, false>(simd, left)
+                }
                 (_, 4, _) if const { has_32_registers::<S>() } => {
                     self.run_columns::<S, 6, 4, 2, false>(simd, left)
                 }
                 (_, _, ..=SHORT_TILE_ROWS) => self.run_narrow::<S, 4, 2, 2>(simd, left),
+                (_, _, 5) if const { has_32_registers::<S>() } => self.run_narrow::<S, 5, 2, 2>(simd, left),
                 (_, _, 7..) if const { has_32_registers::<S>() } => self.run_narrow::<S, 8, 2, 2>(simd, left),
                 _ => self.run_narrow::<S, 6, 2, 2>(simd, left),
             };
@@ -103,11 +110,9 @@ impl Tiles<'_> {
                     self.prefetch_outputs::<S, ROWS>(simd, left, width);
                     let (panel_width, ahead) = (PANEL * S::f32s::LEN, self.ahead::<ROWS>(left, width));
                     let packed = &self.packed[left * depth + self.slab.start * panel_width..];
-                    let mut reader = Reader::<PANEL>::new(packed, panel_width * depth, ahead);
+                    let reader = Reader::<PANEL>::new(packed, panel_width * depth, ahead);
                     let mut sums = match IS_DEEP {
-                        false => {
-                            reader.multiply(simd, self.runs, self.sums_so_far::<S, ROWS, VECTORS>(simd, left))
-                        }
+                        false => self.add_slab::<S, ROWS, VECTORS, PANEL>(simd, reader, left),
                         true => reader.multiply_in_blocks::<S, ROWS, VECTORS>(simd, self.runs),
                     };
                     self.product.epilogue.in_registers(simd, self.channel + left, &mut sums);
@@ -119,15 +124,34 @@ impl Tiles<'_> {
         )
     }
 
+    #[inline(always)]
+    fn add_slab<S: Simd, const ROWS: usize, const VECTORS: usize, const PANEL: usize>(
+        &self,
+        simd: S,
+        mut reader: Reader<PANEL>,
+        left: usize,
+    ) -> [[S::f32s; VECTORS]; ROWS] {
+        let sums = self.sums_so_far(simd, left);
+        if const { VECTORS <= PANEL } {
+            reader.multiply(simd, self.runs, Manner::Plain, sums)
+        } else if const { VECTORS == MAX_TILE_VECTORS } && self.fetching.is_wary {
+            reader.multiply(simd, self.runs, Manner::Wary, sums)
+        } else {
+            reader.multiply(simd, self.runs, Manner::Lean, sums)
+        }
+    }
+
     /// The hardware does not foresee rows that are read side by side. So the first tile fetches the rows below it,
     /// and the others the next weights.
     #[inline(always)]
     fn ahead<const ROWS: usize>(&mut self, left: usize, width: usize) -> Ahead {
-        match (self.runs.last(), &mut self.next_weights) {
+        match (self.runs.last(), &mut self.fetching.next_weights) {
             (_, Some(next)) if left > 0 || self.rows[0].len() <= width => next.take(self.slab.len()),
-            (Some(run), _) if left == 0 => {
-                Ahead::rows(run[ROWS - 1].as_ptr_range().end, ROWS, self.product.panels.depth)
-            }
+            (Some(run), _) if left == 0 => Ahead::rows(
+                run[ROWS - 1].as_ptr_range().end,
+                ROWS.next_multiple_of(2),
+                self.product.panels.depth,
+            ),
             _ => Ahead::nothing(self.packed),
         }
     }

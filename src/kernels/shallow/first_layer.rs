@@ -1,12 +1,11 @@
 //! A convolution of an image with three channels, as a model's first layer is.
 
 use fearless_simd::{Level, dispatch, prelude::*};
-use smallvec::SmallVec;
 
 use super::{SHORT, TALL, Tile};
 use crate::kernels::epilogue::Epilogue;
 use crate::kernels::gemm::Panels;
-use crate::kernels::machine::has_32_registers;
+use crate::kernels::machine::{has_32_registers, registers};
 use crate::kernels::scratch::Scratch;
 use crate::kernels::window::{Axis, Window};
 use crate::kernels::{Cpu, program, vector_starts};
@@ -43,7 +42,9 @@ impl FirstLayer<'_> {
     fn fill_rows(&self, level: Level, first: usize, out: &mut [f32]) {
         let ([_, height, width], line_len) = (self.window.axes, self.padded_len());
         let row_len = width.output * self.panels.columns;
-        let taps = (0..height.size).flat_map(|y| (0..width.size).map(move |x| y * line_len + x * CHANNELS));
+        let run_len = if self.shares_loads() { 3 } else { 1 };
+        let taps = (0..height.size)
+            .flat_map(|y| (0..width.size).step_by(run_len).map(move |x| y * line_len + x * CHANNELS));
         let (taps, mut lines): (Vec<_>, _) = (taps.collect(), Scratch::<f32>::new(height.size * line_len));
         lines.fill(0.0);
         for (row, out) in (first..).zip(out.chunks_exact_mut(row_len)) {
@@ -55,6 +56,12 @@ impl FirstLayer<'_> {
             });
             program::apply(level, self.epilogue.rest, row * row_len, out);
         }
+    }
+
+    /// Whether a tile takes a line of the window as one run, which overlaps its neighbour's.
+    fn shares_loads(&self) -> bool {
+        let Axis { size, stride, .. } = self.window.axes[2];
+        self.panels.vectors == 1 && registers(self.panels.lanes) == 32 && size == 3 && stride < size
     }
 
     fn padded_len(&self) -> usize {
@@ -80,12 +87,11 @@ impl FirstLayer<'_> {
 
     #[inline(always)]
     fn fill_row<S: Simd, const STEP: usize>(&self, simd: S, lines: &[f32], taps: &[usize], out: &mut [f32]) {
-        match (self.panels.vectors, self.window.axes[2].size) {
-            (1, 3) if const { has_32_registers::<S>() && STEP < 3 * CHANNELS } => {
-                let rows: SmallVec<[_; MAX_SIZE]> = taps.iter().copied().step_by(3).collect();
-                self.tiles::<S, STEP, { 3 * CHANNELS }, TALL, 1>(simd, lines, &rows, out);
+        match self.panels.vectors {
+            1 if const { has_32_registers::<S>() && STEP < 3 * CHANNELS } && self.shares_loads() => {
+                self.tiles::<S, STEP, { 3 * CHANNELS }, TALL, 1>(simd, lines, taps, out);
             }
-            (1, _) => self.tiles::<S, STEP, CHANNELS, TALL, 1>(simd, lines, taps, out),
+            1 => self.tiles::<S, STEP, CHANNELS, TALL, 1>(simd, lines, taps, out),
             _ if const { has_32_registers::<S>() } => {
                 self.tiles::<S, STEP, CHANNELS, TALL, 2>(simd, lines, taps, out)
             }

@@ -173,7 +173,14 @@ impl Share<'_> {
             let mut reader = gemm::Reader::<2>::new(panel, 0, Ahead::nothing(panel));
             let tile = simd.vectorize(
                 #[inline(always)]
-                || reader.multiply::<_, MAX_TILE_ROWS, 2>(simd, &runs, gemm::zeros(simd)),
+                || {
+                    reader.multiply::<_, MAX_TILE_ROWS, 2>(
+                        simd,
+                        &runs,
+                        gemm::Manner::Plain,
+                        gemm::zeros(simd),
+                    )
+                },
             );
             let values = tile.as_flattened().iter().flat_map(|vector| vector.as_slice());
             for (sum, &value) in sums.iter_mut().zip(values).filter(|(sum, _)| !sum.is_finite()) {
