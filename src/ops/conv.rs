@@ -80,7 +80,12 @@ pub(super) fn convolve(
     };
     let (op, filter) = (TransformedConv { plan, direct }, &float(cx, filter)?);
     if plan.has_small_tiles() {
-        return cx.apply(op, &[x, &pack(cx, filter, panels, 1, order)?], &shape, DType::F32);
+        let packed = pack(cx, filter, panels, 1, order)?;
+        let for_tiles = match plan.stores_filter {
+            true => &cx.derive(TransformFilter(plan), &packed, &plan.shape(), DType::F32)?,
+            false => &packed,
+        };
+        return cx.apply(op, &[x, for_tiles, &packed], &shape, DType::F32);
     }
     let transformed = cx.derive(TransformFilter(plan), filter, &plan.shape(), DType::F32)?;
     let weights = cx.derive(WeighChannels { channels, columns }, filter, &[channels], DType::F32)?;
@@ -214,7 +219,7 @@ impl Producer for PairedConv {
 }
 
 /// Its inputs are the image, the transformed filter, and for outliers the filter itself and its channels' weights.
-/// With small tiles, they are those of the direct convolution.
+/// With small tiles, the third is the packed filter, and so is the second unless the plan stores a transformed one.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct TransformedConv {
     plan: Winograd,
@@ -234,7 +239,7 @@ impl Producer for TransformedConv {
         if self.plan.has_small_tiles() {
             self.direct.fill(
                 cpu,
-                (Lines::whole(inputs[0].of()), inputs[1]),
+                (Lines::whole(inputs[0].of()), inputs[2]),
                 &epilogue,
                 &self.direct.zeros(),
                 0,
@@ -259,13 +264,12 @@ impl TransformedConv {
     fn run_if_sparse(
         &self,
         cpu: &Cpu,
-        [image, packed, filter, _]: [&[f32]; 4],
+        [image, _, values, _]: [&[f32]; 4],
         epilogue: &Epilogue,
         out: &mut [f32],
     ) -> bool {
         let Conv { window, channels, panels, .. } = self.direct;
-        let (values, width) =
-            if self.plan.has_small_tiles() { (packed, panels.width()) } else { (filter, panels.columns) };
+        let width = if self.plan.has_small_tiles() { panels.width() } else { panels.columns };
         let weights = Weights { values, depth: panels.depth, columns: panels.columns, width };
         let zeros = self.direct.zeros();
         let rows = &Patches::new(image, window, channels, &zeros);

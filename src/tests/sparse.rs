@@ -17,7 +17,7 @@ use crate::ops::window::Sliding;
 use crate::parallel::Threads;
 
 /// Keeps about this share of the values. Zeros of both signs take the others' places.
-fn thin_out(rng: &mut Rng, array: &mut Array, share: f32) {
+pub fn thin_out(rng: &mut Rng, array: &mut Array, share: f32) {
     for value in array.values.iter_mut().filter(|_| rng.f32() >= share) {
         *value = 0f64.copysign(*value);
     }
@@ -86,7 +86,7 @@ fn convolutions_of_few_values() {
 }
 
 /// Each level without a matrix unit, which could take these sizes from Winograd's algorithm.
-fn vector_cpus() -> impl Iterator<Item = (String, Cpu)> {
+pub fn vector_cpus() -> impl Iterator<Item = (String, Cpu)> {
     let on_vectors = |level| cpus_with(level).find(|(_, cpu)| !cpu.dots.traits().has_matrix_unit);
     simd_levels().into_iter().map(move |level| on_vectors(level).expect("every level has vectors"))
 }

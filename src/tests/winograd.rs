@@ -4,8 +4,9 @@ use fastrand::Rng;
 
 use super::convolution::Problem;
 use super::products::with_epilogue;
+use super::sparse::{thin_out, vector_cpus};
 use super::windows::Geometry;
-use super::{Array, for_each_case, pick};
+use super::{Array, for_each_case, for_each_case_on, pick};
 use crate::kernels::window::{Axis, Window};
 use crate::kernels::winograd::Winograd;
 use crate::ops::Context;
@@ -23,11 +24,8 @@ pub fn transformed_problem(
     has_small_tiles: bool,
 ) -> Problem {
     let width = pick(rng, &[15, 16, 17, 23]);
-    let is_chosen = |output: &[usize; 2]| {
-        let axis = |at: usize| Axis { output: output[at], size: sizes[at], ..Axis::UNIT };
-        let window = Window { batch, axes: [Axis::UNIT, axis(0), axis(1)] };
-        Winograd::choose(&cx.device().cpu, &window, channels[0], channels[1])
-            .is_some_and(|plan| plan.has_small_tiles() == has_small_tiles)
+    let is_chosen = |&output: &[usize; 2]| {
+        plan(cx, batch, sizes, channels, output).is_some_and(|plan| plan.has_small_tiles() == has_small_tiles)
     };
     let outputs: Vec<_> = match has_small_tiles {
         true => (5..20).flat_map(|height| (5..20).map(move |width| [height, width])).collect(),
@@ -35,7 +33,28 @@ pub fn transformed_problem(
     };
     let smallest: Vec<_> = outputs.into_iter().filter(is_chosen).take(3).collect();
     let output = pick(rng, &smallest);
+    problem_with_output(rng, batch, sizes, channels, output)
+}
 
+fn plan(
+    cx: &dyn Context,
+    batch: usize,
+    sizes: [usize; 2],
+    channels: [usize; 2],
+    output: [usize; 2],
+) -> Option<Winograd> {
+    let axis = |at: usize| Axis { output: output[at], size: sizes[at], ..Axis::UNIT };
+    let window = Window { batch, axes: [Axis::UNIT, axis(0), axis(1)] };
+    Winograd::choose(&cx.device().cpu, &window, channels[0], channels[1])
+}
+
+fn problem_with_output(
+    rng: &mut Rng,
+    batch: usize,
+    sizes: [usize; 2],
+    channels: [usize; 2],
+    output: [usize; 2],
+) -> Problem {
     let padding: Vec<_> = sizes.iter().map(|&size| [rng.usize(..size), rng.usize(..size)]).collect();
     let input = (0..2).map(|at| output[at] + sizes[at] - 1 - padding[at][0] - padding[at][1]).collect();
     let ones = || [1, 1][..].into();
@@ -79,6 +98,29 @@ fn winograd_convolutions_in_strips() {
         let expected = problem.forward();
         let tolerance = 5.0 * expected.tolerance;
         (actual.unwrap(), expected.within(tolerance))
+    });
+}
+
+/// An image of few values goes the direct way, and so does one with a NaN. Both need the filter as it was.
+#[test]
+fn small_tiles_with_a_stored_filter() {
+    for_each_case_on(vector_cpus(), 9, |cx, rng| {
+        let channels = [pick(rng, &[65, 128]), 95];
+        let stores = |&output: &[usize; 2]| {
+            plan(cx, 1, [3, 3], channels, output)
+                .is_some_and(|plan| plan.has_small_tiles() && plan.stores_filter)
+        };
+        // With narrow vectors, large tiles pay sooner. An image that is two pixels high leaves those half empty.
+        let outputs = [[13, 14], [10, 14], [2, 67], [2, 64]].into_iter().filter(stores).collect::<Vec<_>>();
+        let output = pick(rng, &outputs);
+        let mut problem = problem_with_output(rng, 1, [3, 3], channels, output);
+        problem.x = Array::finite(rng, &problem.x.shape);
+        match rng.usize(..3) {
+            0 => thin_out(rng, &mut problem.x, 0.03),
+            1 => problem.x.values[0] = f64::NAN,
+            _ => {}
+        }
+        convolve_transformed(cx, rng, &problem)
     });
 }
 

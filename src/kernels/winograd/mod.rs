@@ -4,7 +4,7 @@
 //! A thread takes a block of tiles through all three phases while the block is in its L2 cache.
 //!
 //! A small image does not repay fetching a filter that has grown fourfold. There a 3×3 window gets small tiles,
-//! with 2.25 times fewer multiplies, and the filter is transformed as it is read.
+//! with 2.25 times fewer multiplies. For only a few of those, the filter is transformed as it is read.
 //!
 //! Along a long line, a filter of up to 32 taps is cut into segments of 4, with 2.5 times fewer multiplies each.
 
@@ -20,6 +20,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fearless_simd::{dispatch, prelude::*};
+use smallvec::SmallVec;
 
 use super::epilogue::Epilogue;
 use super::scratch::Scratch;
@@ -103,13 +104,19 @@ impl Convolution<'_> {
         let mut tiles = task.tiles(plan);
         kept.take_if(|(kept, _)| *kept != number);
         let (_, block) = kept.get_or_insert_with(|| (number, self.transform_inputs(simd, &tiles)));
-        let mut products = Scratch::new(block.tiles * plan.tile_products());
+        let (at_once, products_len) =
+            (products::panels_at_once::<S>(plan, block), block.tiles * plan.tile_products());
+        let mut products = Scratch::new(at_once * products_len);
         let panel_len = self.packed.len() / plan.columns.div_ceil(plan.width);
-        for left in columns.clone().step_by(plan.width) {
-            let panel = &self.packed[left / plan.width * panel_len..][..panel_len];
-            products::multiply(simd, plan, block, panel, &mut products);
-            if !self.transform_outputs(simd, &products, [columns.start, left], &mut tiles) {
-                return false;
+        let panel = |left: usize| &self.packed[left / plan.width * panel_len..][..panel_len];
+        for left in columns.clone().step_by(at_once * plan.width) {
+            let lefts = (left..columns.end).step_by(plan.width).take(at_once);
+            let panels: SmallVec<[_; 2]> = lefts.clone().map(panel).collect();
+            products::multiply(simd, plan, block, &panels, &mut products);
+            for (left, products) in lefts.zip(products.chunks_exact(products_len)) {
+                if !self.transform_outputs(simd, products, [columns.start, left], &mut tiles) {
+                    return false;
+                }
             }
         }
         for &tile in &block.uneven {

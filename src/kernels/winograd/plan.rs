@@ -1,6 +1,6 @@
 //! Which convolutions take this way, with which tiles, and the filter in the form that those need.
 
-use super::{LINE, transforms};
+use super::{LINE, products, transforms};
 use crate::kernels::Cpu;
 use crate::kernels::MAX_RUNNING_DEPTH;
 use crate::kernels::gemm::Panels;
@@ -13,6 +13,8 @@ pub const SEGMENT_TAPS: usize = 4;
 /// The most pixels that a tile reads, with all its segments.
 pub const MAX_TILE_PIXELS: usize = 36;
 const MAX_DILATION: usize = 16;
+/// So many small tiles take longer to multiply than their transformed filter takes to come from memory.
+const MIN_TILES_TO_STORE: usize = 32;
 /// A panel is this many vectors wide.
 pub const VECTORS: usize = 2;
 
@@ -28,6 +30,8 @@ pub struct Winograd {
     pub(super) channels: usize,
     pub(super) columns: usize,
     pub(super) width: usize,
+    /// Otherwise the filter is transformed as it is read, which only small tiles can do.
+    pub stores_filter: bool,
 }
 
 impl Winograd {
@@ -51,7 +55,16 @@ impl Winograd {
         };
         let lanes = cpu.lanes();
         let (sizes, dilation) = ([height.size, width.size], width.dilation);
-        let plan = Self { tile, step, sizes, dilation, channels, columns, width: VECTORS * lanes };
+        let plan = Self {
+            tile,
+            step,
+            sizes,
+            dilation,
+            channels,
+            columns,
+            width: VECTORS * lanes,
+            stores_filter: true,
+        };
         if channels < LINE
             || plan.depth() > MAX_RUNNING_DEPTH
             || columns == 0
@@ -66,8 +79,9 @@ impl Winograd {
         let direct = window.tap_count() as f64 * weights * (multiplying + 1.0);
         let with_large_tiles =
             plan.cost(window, lanes) as f64 + (plan.positions() * plan.segments()) as f64 * weights;
-        let small = Self { tile: SMALL_TILE, step: [2, 2], ..plan };
-        // Each block of small tiles transforms the filter for itself.
+        let mut small = Self { tile: SMALL_TILE, step: [2, 2], ..plan };
+        small.stores_filter = small.tile_count(window) >= MIN_TILES_TO_STORE;
+        // Each block of small tiles transforms the filter for itself, or fetches it anew.
         let blocks = small.tile_count(window).div_ceil(small.cut(window, 1)[0]);
         let per_weight = window.tap_count() as f64 + (40 * blocks) as f64 / lanes as f64;
         let with_small_tiles = small.cost(window, lanes) as f64 + per_weight * weights;
@@ -79,7 +93,7 @@ impl Winograd {
         (transformed < 0.85 * direct).then_some(plan)
     }
 
-    /// Small tiles read the filter as the direct product packs it. Each of their outputs is made only of its own
+    /// Small tiles start from the filter as the direct product packs it. Each of their outputs is made only of its own
     /// window's inputs, so they have no outliers.
     pub fn has_small_tiles(&self) -> bool {
         self.tile == SMALL_TILE
@@ -135,6 +149,9 @@ impl Winograd {
     }
 
     pub fn pack(&self, cpu: &Cpu, filter: &[f32], out: &mut [f32]) {
+        if self.has_small_tiles() {
+            return products::transform_panels(cpu, self, filter, out);
+        }
         let &Self { tile, channels, columns, width, .. } = self;
         let (sizes, len) = (self.segment_sizes(), self.depth() * width);
         let share =

@@ -1,90 +1,115 @@
-//! The second phase: for each position, a block's tiles are multiplied by one panel of the filter.
+//! The second phase: for each position, a block's tiles are multiplied by a panel or two of the filter.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, prelude::*};
 
 use super::inputs::Block;
 use super::plan::{VECTORS, Winograd};
 use super::{LINE, transforms};
 use crate::kernels::ahead::{Ahead, Region};
-use crate::kernels::gemm::add_products;
+use crate::kernels::gemm::{Reader, steps_per_fetch};
 use crate::kernels::machine::has_32_registers;
 use crate::kernels::scratch::Scratch;
-use crate::kernels::{load, prefetch_near, store, store_all};
+use crate::kernels::{Cpu, load, prefetch_near, store, store_all};
 
-/// Writes `[tile][position][column of the panel]`.
+/// With fewer, the time goes on fetching the filter, and tall groups leave more room for that.
+const MIN_TILES_FOR_PAIRS: usize = 18;
+
+/// How many panels a block takes at once. Short groups on two need fewer loads than tall ones on one.
 #[inline(always)]
-pub fn multiply<S: Simd>(simd: S, plan: &Winograd, block: &Block, panel: &[f32], out: &mut [f32]) {
-    let (len, positions) = (plan.depth() * plan.width, plan.positions());
-    let mut transformed = plan.has_small_tiles().then(|| Scratch::new(4 * (len + LINE)));
-    // Each position fetches its share of what comes later. Small tiles need a whole panel at their start.
-    let lead = if transformed.is_some() { panel.len() } else { 2 * len };
-    let share = panel.len() / positions;
+pub fn panels_at_once<S: Simd>(plan: &Winograd, block: &Block) -> usize {
+    let takes_pairs = has_32_registers::<S>() && plan.stores_filter && plan.columns > plan.width;
+    if takes_pairs && block.tiles >= MIN_TILES_FOR_PAIRS { 2 } else { 1 }
+}
+
+/// Takes one panel or two, and writes `[panel][tile][position][column of the panel]`.
+#[inline(always)]
+pub fn multiply<S: Simd>(simd: S, plan: &Winograd, block: &Block, panels: &[&[f32]], out: &mut [f32]) {
+    let (len, positions, tiles) = (plan.depth() * plan.width, plan.positions(), block.tiles);
+    let (first, second, is_pair) = (panels[0], panels[panels.len() - 1], panels.len() == 2);
+    // A tile's inputs lie at fixed distances and need no pointers, so a group can fill the registers with sums.
+    let groups = tiles.div_ceil(if has_32_registers::<S>() && !is_pair { 14 } else { 6 });
+    let mut transformed = (!plan.stores_filter).then(|| Scratch::new(4 * (len + LINE)));
     for (position, inputs) in block.values.chunks_exact(block.values.len() / positions).enumerate() {
         let weights = match &mut transformed {
-            None => &panel[position * len..],
+            None => [first, second].map(|panel| &panel[position * len..]),
             Some(transformed) => {
-                match position {
-                    0 => transform_taps::<S, 0>(simd, panel, transformed),
-                    4 => transform_taps::<S, 1>(simd, panel, transformed),
-                    8 => transform_taps::<S, 2>(simd, panel, transformed),
-                    12 => transform_taps::<S, 3>(simd, panel, transformed),
-                    _ => {}
+                if position % 4 == 0 {
+                    transform_row(simd, position / 4, first, transformed);
                 }
-                &transformed[position % 4 * (len + LINE)..]
+                [&transformed[position % 4 * (len + LINE)..]; 2]
             }
         };
-        let next = Region::at(panel.as_ptr().wrapping_add(lead + position * share), share);
-        let steps = groups::<S>(block.tiles) * plan.depth();
-        let ahead = Ahead::over(next, steps).unwrap_or(Ahead::nothing(panel));
-        Position { plan, tiles: block.tiles, inputs, weights, ahead }
-            .run(simd, &mut out[position * plan.width..]);
+        let ahead = Ahead::over(later_weights(plan, panels, position), groups * plan.depth());
+        let ahead = ahead.unwrap_or(Ahead::nothing(first));
+        Position { plan, tiles, inputs, weights, ahead }.run(
+            simd,
+            groups,
+            is_pair,
+            &mut out[position * plan.width..],
+        );
     }
 }
 
-/// A tile's inputs lie at fixed distances and need no pointers, so a group can fill the registers with sums.
-#[inline(always)]
-fn groups<S: Simd>(tiles: usize) -> usize {
-    tiles.div_ceil(if has_32_registers::<S>() { 14 } else { 6 })
+/// Each position fetches its share of what comes later. A transform needs a whole panel at its start.
+fn later_weights(plan: &Winograd, panels: &[&[f32]], position: usize) -> Region {
+    let (positions, panel_len) = (plan.positions(), panels[0].len());
+    let (later, share) = (position + if plan.stores_filter { 2 } else { positions }, panel_len / positions);
+    let start = panels[0]
+        .as_ptr()
+        .wrapping_add(later / positions * panels.len() * panel_len + later % positions * share);
+    match panels.len() {
+        1 => Region::at(start, share),
+        _ => Region::both(start, start.wrapping_add(panel_len), share),
+    }
 }
 
 struct Position<'a> {
     plan: &'a Winograd,
     tiles: usize,
     inputs: &'a [f32],
-    weights: &'a [f32],
+    /// Of each panel. A single one is there twice.
+    weights: [&'a [f32]; 2],
     ahead: Ahead,
 }
 
 impl Position<'_> {
     /// Takes the tiles in groups of nearly equal size.
     #[inline(always)]
-    fn run<S: Simd>(mut self, simd: S, out: &mut [f32]) {
+    fn run<S: Simd>(mut self, simd: S, groups: usize, is_pair: bool, out: &mut [f32]) {
         let mut top = 0;
-        for remaining in (1..=groups::<S>(self.tiles)).rev() {
-            top += match (self.tiles - top).div_ceil(2 * remaining) {
-                7 if const { has_32_registers::<S>() } => self.group::<S, 14>(simd, top, out),
-                6 if const { has_32_registers::<S>() } => self.group::<S, 12>(simd, top, out),
-                5 if const { has_32_registers::<S>() } => self.group::<S, 10>(simd, top, out),
-                4 if const { has_32_registers::<S>() } => self.group::<S, 8>(simd, top, out),
-                3 => self.group::<S, 6>(simd, top, out),
-                2 => self.group::<S, 4>(simd, top, out),
-                _ => self.group::<S, 2>(simd, top, out),
+        for remaining in (1..=groups).rev() {
+            top += match (is_pair, (self.tiles - top).div_ceil(2 * remaining)) {
+                (true, 3) if const { has_32_registers::<S>() } => self.group::<S, 6, 4>(simd, top, out),
+                (true, _) if const { has_32_registers::<S>() } => self.group::<S, 4, 4>(simd, top, out),
+                (_, 7) if const { has_32_registers::<S>() } => self.group::<S, 14, 2>(simd, top, out),
+                (_, 6) if const { has_32_registers::<S>() } => self.group::<S, 12, 2>(simd, top, out),
+                (_, 5) if const { has_32_registers::<S>() } => self.group::<S, 10, 2>(simd, top, out),
+                (_, 4) if const { has_32_registers::<S>() } => self.group::<S, 8, 2>(simd, top, out),
+                (_, 3) => self.group::<S, 6, 2>(simd, top, out),
+                (_, 2) => self.group::<S, 4, 2>(simd, top, out),
+                _ => self.group::<S, 2, 2>(simd, top, out),
             };
         }
     }
 
-    /// Gives `ROWS`.
+    /// It is `ACROSS` vectors wide. Gives `ROWS`.
     #[inline(never)]
-    fn group<S: Simd, const ROWS: usize>(&mut self, simd: S, top: usize, out: &mut [f32]) -> usize {
+    fn group<S: Simd, const ROWS: usize, const ACROSS: usize>(
+        &mut self,
+        simd: S,
+        top: usize,
+        out: &mut [f32],
+    ) -> usize {
         simd.vectorize(
             #[inline(always)]
             move || {
                 let Self { plan, tiles, inputs, weights, mut ahead } = *self;
-                let width = VECTORS * S::f32s::LEN;
-                let (mut weights, step) = (&weights[..plan.depth() * width], plan.tile_products());
+                let (width, step) = (VECTORS * S::f32s::LEN, plan.tile_products());
+                let len = plan.depth() * width;
+                let (mut first, mut second) = (&weights[0][..len], &weights[ACROSS / VECTORS - 1][..len]);
                 let (mut at, mut channels_left) = (top * LINE, plan.channels);
-                let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
-                while !weights.is_empty() {
+                let mut sums = [[S::f32s::splat(simd, 0.0); ACROSS]; ROWS];
+                while !first.is_empty() {
                     let values = &inputs[at..][..ROWS * LINE];
                     at += tiles * LINE;
                     let next = if at < inputs.len() - LINE { at } else { (top + ROWS) * LINE };
@@ -92,29 +117,34 @@ impl Position<'_> {
                         prefetch_near(simd.level(), inputs.as_ptr().wrapping_add(next + row * LINE));
                     }
                     let count = channels_left.min(LINE);
-                    let own;
-                    (own, weights) = weights.split_at(count * width);
+                    let own = [&first[..count * width], &second[..count * width]];
+                    (first, second) = (&first[count * width..], &second[count * width..]);
                     if count == LINE {
                         for quarter in 0..LINE / 4 {
                             // A bounds check among the products would make the compiler move their operands to memory.
                             let values = &values[4 * quarter..][..(ROWS - 1) * LINE + 4];
-                            let own = &own[4 * quarter * width..][..4 * width];
-                            ahead.fetch(simd, 4);
+                            let own = [&own[0][4 * quarter * width..][..4 * width], &own[1][4 * quarter * width..][..4 * width]];
+                            let steps = const { steps_per_fetch(ACROSS, VECTORS) };
                             unrolled!(k < 4 => {
-                                add_products(simd, |row| values[row * LINE + k], &own[k * width..], &mut sums);
+                                if k.is_multiple_of(steps) {
+                                    ahead.fetch(simd, steps);
+                                }
+                                Reader::<VECTORS>::add_step(simd, |row| values[row * LINE + k], own, k * width, &mut sums);
                             });
                         }
                     } else {
                         for k in 0..count {
                             let value_of = |row| values[row * LINE + LINE - count + k];
-                            add_products(simd, value_of, &own[k * width..], &mut sums);
+                            Reader::<VECTORS>::add_step(simd, value_of, own, k * width, &mut sums);
                         }
                     }
                     channels_left = if channels_left > LINE { channels_left - LINE } else { plan.channels };
                 }
                 self.ahead = ahead;
-                for (row, &sums) in sums.iter().enumerate() {
-                    store_all::<S, VECTORS>(sums, &mut out[(top + row) * step..][..width]);
+                for (row, sums) in sums.iter().enumerate() {
+                    for (panel, &sums) in sums.as_chunks().0.iter().enumerate() {
+                        store_all::<S, VECTORS>(sums, &mut out[(panel * tiles + top + row) * step..][..width]);
+                    }
                 }
             },
         );
@@ -122,7 +152,28 @@ impl Position<'_> {
     }
 }
 
-/// Writes the four matrices of row `ROW` of a small tile, from a panel's nine.
+/// Transforms a whole packed filter for small tiles, to the same bits as [`multiply`] would on its way.
+pub fn transform_panels(cpu: &Cpu, plan: &Winograd, packed: &[f32], out: &mut [f32]) {
+    let len = plan.depth() * plan.width;
+    cpu.threads.for_rows(out, 4 * len, 4 * len, |first, out| {
+        for (row, out) in (first..).zip(out.chunks_exact_mut(4 * len)) {
+            let panel = &packed[row / 4 * 9 * len..][..9 * len];
+            dispatch!(cpu.level, simd => transform_row(simd, row % 4, panel, out));
+        }
+    });
+}
+
+/// Writes the four matrices of a row of a small tile, from a panel's nine.
+#[inline(always)]
+fn transform_row<S: Simd>(simd: S, row: usize, panel: &[f32], out: &mut [f32]) {
+    match row {
+        0 => transform_taps::<S, 0>(simd, panel, out),
+        1 => transform_taps::<S, 1>(simd, panel, out),
+        2 => transform_taps::<S, 2>(simd, panel, out),
+        _ => transform_taps::<S, 3>(simd, panel, out),
+    }
+}
+
 #[inline(never)]
 fn transform_taps<S: Simd, const ROW: usize>(simd: S, taps: &[f32], out: &mut [f32]) {
     let (len, stride) = (taps.len() / 9, out.len() / 4);

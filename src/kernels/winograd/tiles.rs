@@ -4,14 +4,16 @@ use std::ops::Range;
 
 use ndarray::{ArrayViewMut3, Axis};
 
-use super::plan::Winograd;
-use crate::kernels::machine::l2_bytes;
+use super::plan::{VECTORS, Winograd};
+use crate::kernels::machine::{l2_bytes, registers};
 use crate::kernels::window::Window;
 
 /// The fewest tiles that repay streaming the filter past them, and the most that it helps to take.
 const BLOCK_TILES: (usize, usize) = (18, 64);
 /// The most tiles in a block when they are one pixel thick, and so have few positions.
 const MAX_LINE_TILES: usize = 96;
+/// The most large ones where a block takes two panels at once, and so has twice the products in the cache.
+const MAX_PAIRED_TILES: usize = 42;
 /// The most that a block's transformed inputs take, unless it has the fewest tiles.
 const MAX_BLOCK_BYTES: usize = 1280 << 10;
 const MAX_TILE_OUTPUTS: usize = 16;
@@ -69,12 +71,16 @@ impl Winograd {
     pub(super) fn cut(&self, window: &Window, threads: usize) -> [usize; 2] {
         // The larger the filter, the more it is worth to pass over it less often.
         let room = (2 * self.shape().iter().product::<usize>()).min(MAX_BLOCK_BYTES).max(l2_bytes() / 2);
-        let most = if self.tile.contains(&1) { MAX_LINE_TILES } else { BLOCK_TILES.1 };
+        let most = match registers(self.width / VECTORS) {
+            _ if self.tile.contains(&1) => MAX_LINE_TILES,
+            32 if !self.has_small_tiles() => MAX_PAIRED_TILES,
+            _ => BLOCK_TILES.1,
+        };
         let fitting = (room / (4 * self.positions() * self.depth())).clamp(BLOCK_TILES.0, most);
         let (tiles, panels) = (self.tile_count(window), self.columns.div_ceil(self.width));
         let blocks = tiles.div_ceil(fitting);
-        // Threads that share a block each transform its inputs, but read only their own part of the filter.
-        let has_strips = blocks < threads && blocks * panels >= 2 * threads;
+        // Threads that share a block each transform all its inputs, but read only their own part of the filter.
+        let has_strips = tiles < threads * BLOCK_TILES.0 && blocks * panels >= 2 * threads;
         let blocks = if has_strips { blocks } else { blocks.next_multiple_of(threads) };
         let block_tiles = tiles.div_ceil(blocks).next_multiple_of(self.dilation.max(2));
         [block_tiles, if has_strips { self.width } else { self.columns }]
