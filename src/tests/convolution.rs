@@ -125,6 +125,19 @@ fn convolutions_with_one_output_pixel() {
     });
 }
 
+/// Their weights pass the cache, and a slab of those starts in the middle of a tap.
+#[test]
+fn deep_convolutions() {
+    for_each_case(6, |cx, rng| {
+        let mut geometry = square_geometry(rng, 3, 2);
+        (geometry.batch, geometry.input) = (1, vec![5, rng.usize(5..16)]);
+        geometry.sliding.dilations[1] = pick(rng, &[1, 1, 2]);
+        let channels = [pick(rng, &[301, 907]), 50];
+        let problem = Problem::new(rng, geometry, false, channels);
+        convolve(cx, rng, &problem)
+    });
+}
+
 #[test]
 fn first_layers() {
     for_each_case(30, |cx, rng| {

@@ -82,3 +82,17 @@ fn weights_that_pass_the_cache() {
         }
     }
 }
+
+/// Threads divide these by rows, and so share the weights.
+#[test]
+fn tall_products_on_several_threads() {
+    for (name, level) in simd_levels() {
+        for seed in 0..12 {
+            let rng = &mut Rng::with_seed(seed);
+            let cpu = &Cpu::new(level, Threads::exactly(pick(rng, &[2, 3, 16])));
+            let (rows, depth) = (rng.usize(190..300), pick(rng, &[127, 130, 256, 301]));
+            let columns = pick(rng, &[64, 100, 176]);
+            check(cpu, rng, [rows, depth, columns], &format!("{name}, seed {seed}"));
+        }
+    }
+}

@@ -115,8 +115,11 @@ impl Product<'_> {
     fn end_with(&self, shares: &mut [Share], next: Region) {
         let Some((last, earlier)) = shares.split_last() else { return };
         let (mut outputs, mut count) = (last.out.len(), 1);
-        // The first band has this op's own weights to fetch, and many outputs would push the next ones out again.
-        for share in earlier.iter().rev().take_while(|share| share.top > shares[0].top) {
+        // The first band has this op's own weights to fetch, and a product that is one tile wide has its rows.
+        let tile_width = Shape::new(self.panels, self.panels.columns).vectors * self.panels.lanes;
+        let has_time = |share: &&Share| share.top > shares[0].top && self.panels.columns > tile_width;
+        for share in earlier.iter().rev().take_while(has_time) {
+            // Many outputs would push the weights out of the cache again.
             if self.spare_bytes(outputs, self.panels.depth) >= next.bytes().min(block_bytes())
                 || (outputs + share.out.len()) * size_of::<f32>() > block_bytes() / 3
             {
