@@ -89,8 +89,8 @@ for (const [pool, value, folds] of [
 
 test('padding joins the window of a convolution with one output pixel', () => {
   const { foldedPads } = compare((random) => {
-    const padded = random([1, 3, 3, 64]).relu().pad(MARGINS);
-    return tf.conv2d(padded, random([5, 7, 64, 160]), 1, 'valid');
+    const padded = random([1, 3, 3, 512]).relu().pad(MARGINS);
+    return tf.conv2d(padded, random([5, 7, 512, 130]), 1, 'valid');
   });
   assert.equal(foldedPads, 1);
 });

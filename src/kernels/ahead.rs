@@ -4,7 +4,7 @@ use fearless_simd::Simd;
 
 use super::{LINE, prefetch};
 
-/// The bytes of each stretch for a step, when five of the widest tiles fetch as many weights as they use.
+/// From this pace on, memory hardly keeps up. A product with 30 rows has it.
 const HURRIED_PACE: usize = 24;
 
 /// Two stretches of memory of one length. Side by side, they are fetched quicker than one that is twice as long.
@@ -73,7 +73,7 @@ impl NextWeights {
     pub const NONE: Self = Self { all: Region::NONE, are_divided: false };
     pub const MIN_BYTES: usize = 32 << 10;
 
-    /// For an op whose input and output take `other_bytes`, unless they are too few to wait for.
+    /// For an op whose input and output take `other_bytes`. `None` if the weights are too few to prefetch.
     pub fn new(weights: &[u8], other_bytes: usize) -> Option<Self> {
         let are_divided = weights.len() / 2 > other_bytes;
         (weights.len() >= Self::MIN_BYTES).then(|| Self { all: Region::of(weights), are_divided })
@@ -88,7 +88,7 @@ impl NextWeights {
 /// What the tiles of a share prefetch, besides their own rows and outputs.
 pub struct Fetching {
     pub next_weights: Option<Ahead>,
-    /// Whether the widest are [wary](super::gemm::Manner::Wary).
+    /// Whether the widest tiles are [wary](super::gemm::Manner::Wary).
     pub is_wary: bool,
 }
 
@@ -109,7 +109,8 @@ impl Ahead {
         (bytes_each > 0).then(|| Self { address, gap, pace: bytes_each.div_ceil(steps.max(1)), leap: 0 })
     }
 
-    /// [`Self::over`] for a tile that calls [`Self::leap`] after each fetch. At a pace that memory can hardly keep, four streams come quicker.
+    /// [`Self::over`] for a tile that calls [`Self::leap`] after each fetch. In a hurry, it takes four
+    /// streams, which come quicker than two.
     pub fn in_leaps(region: Region, steps: usize) -> Option<Self> {
         let ahead = Self::over(region, steps)?;
         let leaping = Self { pace: ahead.pace.div_ceil(2), leap: region.bytes_each / 2, ..ahead };

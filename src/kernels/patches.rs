@@ -84,9 +84,9 @@ impl Rows for Patches<'_> {
         for z in (0..depth.size).map(|tap| tap * depth.dilation) {
             for y in (0..height.size).map(|tap| tap * height.dilation) {
                 for x in (0..if has_whole_lines { 1 } else { width.size }).map(|tap| tap * width.dilation) {
-                    if top + len <= slab.start && len > 0 {
+                    if top + len <= slab.start {
                         skipped += len;
-                    } else if top < slab.end || len == 0 {
+                    } else if top < slab.end {
                         runs.push([&zeros[..len]; MAX_TILE_ROWS]);
                         let run = runs.last_mut().expect("just pushed");
                         for (row, corner) in run.iter_mut().zip(&corners[..count]) {

@@ -174,7 +174,7 @@ impl SeriesProduct<'_> {
             for (row, run) in run[..ROWS].iter_mut().enumerate().skip(1) {
                 *run = &values[start + row * step..][..run_len];
             }
-            // If it sees that the rows are evenly spaced, the compiler loads more of them at once than the registers hold.
+            // If it sees that the rows are evenly spaced, the compiler loads more at once than the registers hold.
             let is_tight = const { IS_WARY || (VECTORS == 1 && !has_32_registers::<S>()) };
             let manner = const { if IS_WARY { Manner::Wary } else { Manner::Plain } };
             reader.add_run(simd, if is_tight { black_box(&run) } else { &run }, manner, &mut sums);

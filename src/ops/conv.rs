@@ -75,9 +75,14 @@ pub(super) fn convolve(
     let stays_half = filter.dtype() == DType::F16 && filter.len() > MAX_TRANSFORMED_HALVES;
     let plan = Winograd::choose(&cx.device().cpu, &window, channels, columns)
         .filter(|_| order == Order::RowMajor && !stays_half);
-    let Some(plan) = plan else {
+    let Some(mut plan) = plan else {
         return direct.apply(cx, x, &pack(cx, filter, panels, 1, order)?, &shape);
     };
+    if plan.has_small_tiles() {
+        // A stored filter gives only speed, which is not worth the risk of passing the memory limit.
+        let bytes = plan.shape().iter().product::<usize>() * size_of::<f32>();
+        plan.stores_filter &= cx.device().pool.usage().is_far_from_limit(bytes);
+    }
     let (op, filter) = (TransformedConv { plan, direct }, &float(cx, filter)?);
     if plan.has_small_tiles() {
         let packed = pack(cx, filter, panels, 1, order)?;

@@ -13,7 +13,7 @@ pub enum Block {
 }
 
 impl Block {
-    /// It has [`ALIGNMENT`] bytes more than that.
+    /// It is `bytes + ALIGNMENT` long.
     pub fn new(bytes: usize) -> Option<Self> {
         let len = bytes + ALIGNMENT;
         // glibc serves a small block from the thread's own cache, unless it is asked for zeros.
@@ -67,7 +67,8 @@ mod huge {
 
     pub const PAGE_BYTES: usize = 2 << 20;
 
-    /// Otherwise the heap has them too, or nothing has. And the heap can recycle what a mapping gives back.
+    /// Whether the system gives huge pages only where it is asked. If it always does or never, a mapping gains nothing
+    /// over the heap, which can also recycle memory.
     pub static ARE_ON_REQUEST: LazyLock<bool> = LazyLock::new(|| {
         let setting = |name| std::fs::read_to_string(format!("/sys/kernel/mm/transparent_hugepage/{name}"));
         setting("enabled").is_ok_and(|modes| modes.contains("[madvise]"))

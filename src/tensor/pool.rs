@@ -45,6 +45,11 @@ impl Usage {
         self.own_headroom().min(process::headroom())
     }
 
+    /// Whether three quarters of the limit would be left after so many more bytes.
+    pub fn is_far_from_limit(&self, bytes: usize) -> bool {
+        self.live_bytes.saturating_add(bytes) < self.limit / 4
+    }
+
     fn own_headroom(&self) -> usize {
         let records = self.live_buffers.saturating_sub(FREE_RECORDS) * RECORD_BYTES;
         self.limit.saturating_sub(self.live_bytes + self.charged_bytes + records)
@@ -103,8 +108,7 @@ impl State {
         let up_to = |most: usize| self.free.iter().rposition(|block| (bytes..=most).contains(&block.len()));
         // A block that keeps its size keeps its parts on the same cores. Only a large pool settles for less,
         // and only far from the limit, which does not count the part of a block that is unused.
-        let may_waste =
-            self.usage.pooled_bytes > USUAL_ROOM / 4 && self.usage.live_bytes < self.usage.limit / 4;
+        let may_waste = self.usage.pooled_bytes > USUAL_ROOM / 4 && self.usage.is_far_from_limit(0);
         let loose = || up_to(2 * bytes).filter(|_| may_waste);
         let Some(index) = up_to(bytes + bytes / 8).or_else(loose) else {
             let missed = bytes.min(self.dropped_bytes);

@@ -35,7 +35,7 @@ impl Shape {
         panels.depth * self.vectors * panels.lanes * size_of::<f32>()
     }
 
-    /// [`next_height`]. The widest tiles have five rows too, since with four they wait for their loads.
+    /// [`next_height`]. The widest tiles may also be five rows high, since with four they wait for their loads.
     #[inline(always)]
     pub fn next_height(self, rows: usize) -> usize {
         match self.vectors == MAX_TILE_VECTORS && rows <= 5 * self.rows {

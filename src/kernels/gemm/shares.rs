@@ -12,6 +12,7 @@ use crate::kernels::panels::{Packed, Panels};
 const SPARE_BYTES_PER_STEP: usize = 5;
 /// So few rows multiply weights quicker than memory gives them.
 const MAX_STARVED_ROWS: usize = 32;
+/// A shallower tile uses its few weights again so soon that hardly any go missing.
 const MIN_EXPOSED_DEPTH: usize = 128;
 
 /// The part of the output that one task fills.
@@ -115,7 +116,7 @@ impl Product<'_> {
     fn end_with(&self, shares: &mut [Share], next: Region) {
         let Some((last, earlier)) = shares.split_last() else { return };
         let (mut outputs, mut count) = (last.out.len(), 1);
-        // The first band has this op's own weights to fetch, and a product that is one tile wide has its rows.
+        // The first band has this op's own weights to fetch, and a product of one tile's width its own rows.
         let tile_width = Shape::new(self.panels, self.panels.columns).vectors * self.panels.lanes;
         let has_time = |share: &&Share| share.top > shares[0].top && self.panels.columns > tile_width;
         for share in earlier.iter().rev().take_while(has_time) {
@@ -144,8 +145,8 @@ impl Product<'_> {
 
     /// Whether weights may be missing from the L2 cache when a tile needs them, although they were prefetched.
     ///
-    /// With very few rows, that prefetching lags. And Intel's servers take a line that several cores hold from all of
-    /// them once it has aged in the L3 cache, however much they use it. A shallow tile's weights are too few to suffer.
+    /// With very few rows, that prefetching lags. And on Ice Lake, a line that two cores hold is measured to last
+    /// only a millisecond or two, however much they use it. Most likely the L3 cache takes it back as it ages there.
     fn may_miss_weights(&self, rows: usize, are_shared: bool) -> bool {
         rows <= MAX_STARVED_ROWS || (are_shared && self.panels.depth >= MIN_EXPOSED_DEPTH)
     }

@@ -36,6 +36,7 @@ struct Convolution<'a> {
     window: &'a Window,
     input: &'a [f32],
     packed: &'a [f32],
+    /// For outliers, which small tiles do not have.
     filter: &'a [f32],
     channel_weights: &'a [f32],
     /// Whether any window lies wholly in the padding.

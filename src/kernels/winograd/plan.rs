@@ -30,7 +30,7 @@ pub struct Winograd {
     pub(super) channels: usize,
     pub(super) columns: usize,
     pub(super) width: usize,
-    /// Otherwise the filter is transformed as it is read, which only small tiles can do.
+    /// Whether the filter is transformed once and kept. Small tiles can also transform it as they read it.
     pub stores_filter: bool,
 }
 
@@ -148,6 +148,7 @@ impl Winograd {
         self.sizes
     }
 
+    /// `filter` is row-major, or for small tiles as the direct product packs it.
     pub fn pack(&self, cpu: &Cpu, filter: &[f32], out: &mut [f32]) {
         if self.has_small_tiles() {
             return products::transform_panels(cpu, self, filter, out);

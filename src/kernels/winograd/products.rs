@@ -12,22 +12,22 @@ use crate::kernels::scratch::Scratch;
 use crate::kernels::{Cpu, load, prefetch_near, store, store_all};
 
 /// With fewer, the time goes on fetching the filter, and tall groups leave more room for that.
-const MIN_TILES_FOR_PAIRS: usize = 18;
+const MIN_TILES_ON_TWO_PANELS: usize = 18;
 
 /// How many panels a block takes at once. Short groups on two need fewer loads than tall ones on one.
 #[inline(always)]
 pub fn panels_at_once<S: Simd>(plan: &Winograd, block: &Block) -> usize {
-    let takes_pairs = has_32_registers::<S>() && plan.stores_filter && plan.columns > plan.width;
-    if takes_pairs && block.tiles >= MIN_TILES_FOR_PAIRS { 2 } else { 1 }
+    let may_take_two = has_32_registers::<S>() && plan.stores_filter && plan.columns > plan.width;
+    if may_take_two && block.tiles >= MIN_TILES_ON_TWO_PANELS { 2 } else { 1 }
 }
 
 /// Takes one panel or two, and writes `[panel][tile][position][column of the panel]`.
 #[inline(always)]
 pub fn multiply<S: Simd>(simd: S, plan: &Winograd, block: &Block, panels: &[&[f32]], out: &mut [f32]) {
     let (len, positions, tiles) = (plan.depth() * plan.width, plan.positions(), block.tiles);
-    let (first, second, is_pair) = (panels[0], panels[panels.len() - 1], panels.len() == 2);
+    let (first, second, is_on_two) = (panels[0], panels[panels.len() - 1], panels.len() == 2);
     // A tile's inputs lie at fixed distances and need no pointers, so a group can fill the registers with sums.
-    let groups = tiles.div_ceil(if has_32_registers::<S>() && !is_pair { 14 } else { 6 });
+    let groups = tiles.div_ceil(if has_32_registers::<S>() && !is_on_two { 14 } else { 6 });
     let mut transformed = (!plan.stores_filter).then(|| Scratch::new(4 * (len + LINE)));
     for (position, inputs) in block.values.chunks_exact(block.values.len() / positions).enumerate() {
         let weights = match &mut transformed {
@@ -44,7 +44,7 @@ pub fn multiply<S: Simd>(simd: S, plan: &Winograd, block: &Block, panels: &[&[f3
         Position { plan, tiles, inputs, weights, ahead }.run(
             simd,
             groups,
-            is_pair,
+            is_on_two,
             &mut out[position * plan.width..],
         );
     }
@@ -75,10 +75,10 @@ struct Position<'a> {
 impl Position<'_> {
     /// Takes the tiles in groups of nearly equal size.
     #[inline(always)]
-    fn run<S: Simd>(mut self, simd: S, groups: usize, is_pair: bool, out: &mut [f32]) {
+    fn run<S: Simd>(mut self, simd: S, groups: usize, is_on_two: bool, out: &mut [f32]) {
         let mut top = 0;
         for remaining in (1..=groups).rev() {
-            top += match (is_pair, (self.tiles - top).div_ceil(2 * remaining)) {
+            top += match (is_on_two, (self.tiles - top).div_ceil(2 * remaining)) {
                 (true, 3) if const { has_32_registers::<S>() } => self.group::<S, 6, 4>(simd, top, out),
                 (true, _) if const { has_32_registers::<S>() } => self.group::<S, 4, 4>(simd, top, out),
                 (_, 7) if const { has_32_registers::<S>() } => self.group::<S, 14, 2>(simd, top, out),
@@ -123,13 +123,15 @@ impl Position<'_> {
                         for quarter in 0..LINE / 4 {
                             // A bounds check among the products would make the compiler move their operands to memory.
                             let values = &values[4 * quarter..][..(ROWS - 1) * LINE + 4];
-                            let own = [&own[0][4 * quarter * width..][..4 * width], &own[1][4 * quarter * width..][..4 * width]];
+                            let part = 4 * quarter * width..4 * (quarter + 1) * width;
+                            let own = [&own[0][part.clone()], &own[1][part]];
                             let steps = const { steps_per_fetch(ACROSS, VECTORS) };
                             unrolled!(k < 4 => {
                                 if k.is_multiple_of(steps) {
                                     ahead.fetch(simd, steps);
                                 }
-                                Reader::<VECTORS>::add_step(simd, |row| values[row * LINE + k], own, k * width, &mut sums);
+                                let value_of = |row| values[row * LINE + k];
+                                Reader::<VECTORS>::add_step(simd, value_of, own, k * width, &mut sums);
                             });
                         }
                     } else {
@@ -143,7 +145,10 @@ impl Position<'_> {
                 self.ahead = ahead;
                 for (row, sums) in sums.iter().enumerate() {
                     for (panel, &sums) in sums.as_chunks().0.iter().enumerate() {
-                        store_all::<S, VECTORS>(sums, &mut out[(panel * tiles + top + row) * step..][..width]);
+                        store_all::<S, VECTORS>(
+                            sums,
+                            &mut out[(panel * tiles + top + row) * step..][..width],
+                        );
                     }
                 }
             },

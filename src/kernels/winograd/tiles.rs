@@ -12,8 +12,8 @@ use crate::kernels::window::Window;
 const BLOCK_TILES: (usize, usize) = (18, 64);
 /// The most tiles in a block when they are one pixel thick, and so have few positions.
 const MAX_LINE_TILES: usize = 96;
-/// The most large ones where a block takes two panels at once, and so has twice the products in the cache.
-const MAX_PAIRED_TILES: usize = 42;
+/// The most large tiles with 32 registers, where a block may take two panels at once, and so hold twice the products.
+const MAX_TILES_ON_TWO_PANELS: usize = 42;
 /// The most that a block's transformed inputs take, unless it has the fewest tiles.
 const MAX_BLOCK_BYTES: usize = 1280 << 10;
 const MAX_TILE_OUTPUTS: usize = 16;
@@ -73,7 +73,7 @@ impl Winograd {
         let room = (2 * self.shape().iter().product::<usize>()).min(MAX_BLOCK_BYTES).max(l2_bytes() / 2);
         let most = match registers(self.width / VECTORS) {
             _ if self.tile.contains(&1) => MAX_LINE_TILES,
-            32 if !self.has_small_tiles() => MAX_PAIRED_TILES,
+            32 if !self.has_small_tiles() => MAX_TILES_ON_TWO_PANELS,
             _ => BLOCK_TILES.1,
         };
         let fitting = (room / (4 * self.positions() * self.depth())).clamp(BLOCK_TILES.0, most);
