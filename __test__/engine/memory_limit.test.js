@@ -238,11 +238,13 @@ test("a version 1 cgroup's soft limit is no cap, and its hard limit is", (t) => 
 engineTest('near the limit, a filter is not kept transformed, and the bits are the same', () => {
   const random = (shape, seed) => tf.randomUniform(shape, -1, 1, 'float32', seed);
   const [image, filter] = [random([1, 2, 64, 256], 1), random([3, 3, 256, 256], 2)];
-  const convolve = () => tf.conv2d(image, filter, 1, 'same').dataSync();
+  const convolve = () => tf.tidy(() => tf.conv2d(image, filter, 1, 'same').dataSync());
   const { memoryLimit } = configure();
   // The filter and its packed form take 4.5 MiB, and a transformed one would take 4 more.
   configure({ memoryLimit: 6 << 20 });
   const nearLimit = convolve();
+  const without = stats().liveBytes;
   configure({ memoryLimit });
   assert.deepEqual(convolve(), nearLimit);
+  assert.equal(stats().liveBytes - without, 4 << 20);
 });

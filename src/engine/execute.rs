@@ -143,7 +143,7 @@ impl<'a> Execution<'a> {
             let slot = Some(&slots[weights.line]).filter(|slot| slot.bytes() >= NextWeights::MIN_BYTES)?;
             let Storage::Shared(value) = &self.buffers[slot.place.buffer] else { return None };
             let bytes = &value.buffer().ok()?.of()[slot.place.offset..][..slot.bytes()];
-            NextWeights::new(bytes, slots[input.line].bytes() + slots[pass.line].bytes())
+            Some(NextWeights::new(bytes, slots[input.line].bytes() + slots[pass.line].bytes()))
         })
     }
 }

@@ -71,12 +71,12 @@ pub struct NextWeights {
 
 impl NextWeights {
     pub const NONE: Self = Self { all: Region::NONE, are_divided: false };
+    /// Fewer are not worth prefetching.
     pub const MIN_BYTES: usize = 32 << 10;
 
-    /// For an op whose input and output take `other_bytes`. `None` if the weights are too few to prefetch.
-    pub fn new(weights: &[u8], other_bytes: usize) -> Option<Self> {
-        let are_divided = weights.len() / 2 > other_bytes;
-        (weights.len() >= Self::MIN_BYTES).then(|| Self { all: Region::of(weights), are_divided })
+    /// For an op whose input and output take `other_bytes`.
+    pub fn new(weights: &[u8], other_bytes: usize) -> Self {
+        Self { all: Region::of(weights), are_divided: weights.len() / 2 > other_bytes }
     }
 
     pub fn first_read_by(self, thread: usize, threads: usize) -> Region {

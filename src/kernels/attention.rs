@@ -311,9 +311,7 @@ fn multiply_by_strips(
 ) {
     let shape = Shape::new(panels, panels.columns);
     let strip_width = match unit {
-        Unit::Vector => {
-            (block_bytes() / 2 / shape.weight_bytes(panels)).max(1) * shape.vectors * panels.lanes
-        }
+        Unit::Vector => (block_bytes() / 2 / shape.weight_bytes(panels)).max(1) * shape.width(panels),
         // It cuts its own.
         Unit::Matrix => panels.columns,
     };

@@ -78,23 +78,26 @@ pub(super) fn convolve(
     let Some(mut plan) = plan else {
         return direct.apply(cx, x, &pack(cx, filter, panels, 1, order)?, &shape);
     };
-    if plan.has_small_tiles() {
-        // A stored filter gives only speed, which is not worth the risk of passing the memory limit.
-        let bytes = plan.shape().iter().product::<usize>() * size_of::<f32>();
-        plan.stores_filter &= cx.device().pool.usage().is_far_from_limit(bytes);
-    }
-    let (op, filter) = (TransformedConv { plan, direct }, &float(cx, filter)?);
+    let filter = &float(cx, filter)?;
     if plan.has_small_tiles() {
         let packed = pack(cx, filter, panels, 1, order)?;
+        plan.stores_filter = plan.stores_filter && may_store_filter(cx, plan, &packed);
         let for_tiles = match plan.stores_filter {
             true => &cx.derive(TransformFilter(plan), &packed, &plan.shape(), DType::F32)?,
             false => &packed,
         };
-        return cx.apply(op, &[x, for_tiles, &packed], &shape, DType::F32);
+        return cx.apply(TransformedConv { plan, direct }, &[x, for_tiles, &packed], &shape, DType::F32);
     }
     let transformed = cx.derive(TransformFilter(plan), filter, &plan.shape(), DType::F32)?;
     let weights = cx.derive(WeighChannels { channels, columns }, filter, &[channels], DType::F32)?;
-    cx.apply(op, &[x, &transformed, filter, &weights], &shape, DType::F32)
+    cx.apply(TransformedConv { plan, direct }, &[x, &transformed, filter, &weights], &shape, DType::F32)
+}
+
+/// A stored filter gives only speed, so making one is not worth the risk of passing the memory limit.
+fn may_store_filter(cx: &dyn Context, plan: Winograd, packed: &Tensor) -> bool {
+    let bytes = plan.shape().iter().product::<usize>() * size_of::<f32>();
+    let is_stored = packed.value().derived(&TransformFilter(plan)).is_some();
+    is_stored || cx.device().pool.usage().is_far_from_limit(bytes)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

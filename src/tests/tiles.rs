@@ -46,7 +46,7 @@ fn check(cpu: &Cpu, rng: &mut Rng, [rows, depth, columns]: [usize; 3], context: 
     let steps = [(Binary::Add, Operand::Dense(&residual)), (Binary::Mul, Operand::Scalar(2.0))]
         .map(|(op, other)| Step::Binary { op, other, reversed: false });
     let in_runs = InRuns { matrix: Dense { values: &left, depth }, run_len: pick(rng, &[3, 100, 1500]) };
-    let next_weights = NextWeights::new(bytemuck::cast_slice(&right), rows).unwrap_or(NextWeights::NONE);
+    let next_weights = NextWeights::new(bytemuck::cast_slice(&right), rows);
     let cpu = &Cpu { next_weights, ..cpu.clone() };
     for source in [&in_runs.matrix as &dyn Rows, &in_runs] {
         let (packed, epilogue) = (Packed::Floats(&packed), &Epilogue::new(&steps, columns));

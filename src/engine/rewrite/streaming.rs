@@ -57,9 +57,10 @@ impl Op for Streamed {
         let (mut cpus, mut next_weights) = (vec![cpu.serial(); operands.len()], cpu.next_weights);
         for (cpu, (weights, _)) in cpus.iter_mut().zip(&operands).rev() {
             cpu.next_weights = next_weights;
-            // Every thread reads all of them, as if the image dwarfed them.
-            if let Some(own) = weights.first().and_then(|own| NextWeights::new(own.of(), usize::MAX)) {
-                next_weights = own;
+            let own: &[u8] = weights.first().map_or(&[], |own| own.of());
+            if own.len() >= NextWeights::MIN_BYTES {
+                // Every thread reads all of them, as if the image dwarfed them.
+                next_weights = NextWeights::new(own, usize::MAX);
             }
         }
         let fills = self.0.iter().zip(&operands).zip(&cpus);

@@ -136,6 +136,11 @@ impl Product<'_> {
         team.for_each(shares.into_iter(), |share| run(self, cpu.level, share));
     }
 
+    /// Of a tile that has all the columns before it.
+    fn shape(&self) -> Shape {
+        Shape::new(self.panels, self.panels.columns)
+    }
+
     fn run_one_row(&self, cpu: &Cpu, packed: &[impl half::Weight], out: &mut [f32]) {
         let row = self.rows.first_row();
         RowProduct { row: &row, terms: None, packed, epilogue: self.epilogue, start: self.start }
@@ -175,7 +180,7 @@ impl Product<'_> {
     /// For few rows, whose weights come from far away. A tile's are fetched while they pass over the one before.
     fn run_by_tiles(&self, level: Level, share: Share) {
         let Share { top, left, next, mut out, .. } = share;
-        let width = Shape::new(self.panels, out.ncols()).vectors * self.panels.lanes;
+        let width = Shape::new(self.panels, out.ncols()).width(self.panels);
         let right = left + out.ncols();
         for (left, out) in (left..).step_by(width).zip(out.axis_chunks_iter_mut(Axis(1), width)) {
             let next = match right - left - out.ncols() {
@@ -242,7 +247,7 @@ impl Product<'_> {
     /// Spreads the prefetching of the next weights over a share's tiles, or of as much as they have time for.
     fn fetching(&self, share: &Share, shape: Shape, depth: usize) -> Fetching {
         let (&Share { next, is_wary, .. }, (rows, columns)) = (share, share.out.dim());
-        let tile_width = shape.vectors * self.panels.lanes;
+        let tile_width = shape.width(self.panels);
         let across = columns.div_ceil(tile_width).saturating_sub(1).max(1);
         let steps = rows.div_ceil(shape.rows) * across * depth;
         let own_bytes = columns.next_multiple_of(self.panels.width()) * depth * size_of::<f32>();
@@ -264,7 +269,7 @@ impl Product<'_> {
         fetching: &mut Fetching,
         out: &mut [f32],
     ) -> Option<usize> {
-        let (panels, shape) = (self.panels, Shape::new(self.panels, self.panels.columns));
+        let (panels, shape) = (self.panels, self.shape());
         let (tile_rows, spill) = (shape.rows, panels.columns.next_multiple_of(panels.lanes) - panels.columns);
         let mut room = out.len().saturating_sub(spill) / panels.columns;
         // A sliver at the end stays with the tile before it, as in `next_height`.

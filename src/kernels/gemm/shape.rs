@@ -30,9 +30,14 @@ impl Shape {
         Self { rows: (registers * 3 / 4 / vectors).min(MAX_TILE_ROWS), vectors }
     }
 
+    /// In columns.
+    pub fn width(self, panels: Panels) -> usize {
+        self.vectors * panels.lanes
+    }
+
     /// Of the weights under a tile.
     pub fn weight_bytes(self, panels: Panels) -> usize {
-        panels.depth * self.vectors * panels.lanes * size_of::<f32>()
+        panels.depth * self.width(panels) * size_of::<f32>()
     }
 
     /// [`next_height`]. The widest tiles may also be five rows high, since with four they wait for their loads.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayViewMut2, Axis};
 
-use super::{Product, SHORT_TILE_ROWS, Shape, block_bytes};
+use super::{Product, SHORT_TILE_ROWS, block_bytes};
 use crate::kernels::ahead::{NextWeights, Region};
 use crate::kernels::panels::{Packed, Panels};
 
@@ -34,7 +34,7 @@ impl Product<'_> {
         let Panels { depth, columns, .. } = self.panels;
         // Weights that must be expanded count for more, since every band of rows does that again.
         let weights = depth * columns * if matches!(self.packed, Packed::Floats(_)) { 1 } else { 8 };
-        weights / 2 > rows * (depth + columns) || rows < 2 * Shape::new(self.panels, columns).rows
+        weights / 2 > rows * (depth + columns) || rows < 2 * self.shape().rows
     }
 
     /// About so many tasks, in the order in which the threads divide them.
@@ -45,7 +45,7 @@ impl Product<'_> {
         out: &'o mut [f32],
     ) -> Vec<Share<'o>> {
         let (columns, width) = (self.panels.columns, self.panels.width());
-        let (rows, tile_rows) = (out.len() / columns, Shape::new(self.panels, columns).rows);
+        let (rows, tile_rows) = (out.len() / columns, self.shape().rows);
         let by_columns = self.is_cut_by_columns(rows);
         let strips = if by_columns { self.strips(threads, tasks / 2) } else { self.strips(1, 1) };
         let bands = match tasks.div_ceil(strips.len()) {
@@ -83,7 +83,7 @@ impl Product<'_> {
     fn strips(&self, parts: usize, fewest: usize) -> Vec<Range<usize>> {
         let [panels, depth, width] = self.panels.shape();
         let panel_bytes = (depth * width * size_of::<f32>()).max(1);
-        let tile_panels = Shape::new(self.panels, self.panels.columns).vectors / self.panels.vectors;
+        let tile_panels = self.shape().vectors / self.panels.vectors;
         // Weights that are not floats are expanded for their whole depth at once, so slabs do not make them fit.
         let has_room = matches!(self.packed, Packed::Floats(_)) || tile_panels * panel_bytes <= block_bytes();
         let unit = if has_room { tile_panels } else { 1 };
@@ -117,8 +117,8 @@ impl Product<'_> {
         let Some((last, earlier)) = shares.split_last() else { return };
         let (mut outputs, mut count) = (last.out.len(), 1);
         // The first band has this op's own weights to fetch, and a product of one tile's width its own rows.
-        let tile_width = Shape::new(self.panels, self.panels.columns).vectors * self.panels.lanes;
-        let has_time = |share: &&Share| share.top > shares[0].top && self.panels.columns > tile_width;
+        let is_wide = self.panels.columns > self.shape().width(self.panels);
+        let has_time = |share: &&Share| is_wide && share.top > shares[0].top;
         for share in earlier.iter().rev().take_while(has_time) {
             // Many outputs would push the weights out of the cache again.
             if self.spare_bytes(outputs, self.panels.depth) >= next.bytes().min(block_bytes())
@@ -138,8 +138,7 @@ impl Product<'_> {
 
     /// How much tiles can prefetch without being held up, while they make so many sums of this depth.
     pub(super) fn spare_bytes(&self, sums: usize, depth: usize) -> usize {
-        let vector_steps =
-            sums / self.panels.lanes * depth / Shape::new(self.panels, self.panels.columns).rows;
+        let vector_steps = sums / self.panels.lanes * depth / self.shape().rows;
         (vector_steps * SPARE_BYTES_PER_STEP).min(block_bytes())
     }
 

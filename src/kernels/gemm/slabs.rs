@@ -4,16 +4,16 @@
 
 use std::ops::Range;
 
-use super::{Product, Shape, Stretch, block_bytes};
+use super::{Product, Stretch, block_bytes};
 use crate::kernels::MAX_RUNNING_DEPTH;
 use crate::kernels::ahead::Region;
-use crate::kernels::panels::{Packed, Panels};
+use crate::kernels::panels::Packed;
 
 impl Product<'_> {
     /// The slab that starts at this depth. Most products have only one.
     pub(super) fn slab(&self, top: usize) -> Range<usize> {
-        let Panels { depth, columns, .. } = self.panels;
-        let tile_bytes = Shape::new(self.panels, columns).weight_bytes(self.panels);
+        let depth = self.panels.depth;
+        let tile_bytes = self.shape().weight_bytes(self.panels);
         if tile_bytes <= block_bytes() || depth > MAX_RUNNING_DEPTH {
             return 0..depth;
         }

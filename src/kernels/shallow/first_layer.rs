@@ -61,7 +61,7 @@ impl FirstLayer<'_> {
     /// Whether a tile takes a line of the window as one run, which overlaps its neighbour's.
     fn shares_loads(&self) -> bool {
         let Axis { size, stride, .. } = self.window.axes[2];
-        self.panels.vectors == 1 && registers(self.panels.lanes) == 32 && size == 3 && stride < size
+        self.panels.vectors == 1 && size == 3 && may_share_loads(self.panels.lanes, stride)
     }
 
     fn padded_len(&self) -> usize {
@@ -88,7 +88,7 @@ impl FirstLayer<'_> {
     #[inline(always)]
     fn fill_row<S: Simd, const STEP: usize>(&self, simd: S, lines: &[f32], taps: &[usize], out: &mut [f32]) {
         match self.panels.vectors {
-            1 if const { has_32_registers::<S>() && STEP < 3 * CHANNELS } && self.shares_loads() => {
+            1 if const { may_share_loads(S::f32s::LEN, STEP / CHANNELS) } && self.shares_loads() => {
                 self.tiles::<S, STEP, { 3 * CHANNELS }, TALL, 1>(simd, lines, taps, out);
             }
             1 => self.tiles::<S, STEP, CHANNELS, TALL, 1>(simd, lines, taps, out),
@@ -118,4 +118,9 @@ impl FirstLayer<'_> {
             },
         );
     }
+}
+
+/// What [`FirstLayer::shares_loads`] asks of the constants, so that the compiler leaves out tiles that never run.
+const fn may_share_loads(lanes: usize, stride: usize) -> bool {
+    registers(lanes) == 32 && stride < 3
 }
