@@ -82,10 +82,33 @@ function callKernelsDirectly(): void {
   };
 }
 
+/** Each op has a scope, which mostly holds just its result. TF.js builds two sets and two lists to find that out. */
+function endOpScopesDirectly(): void {
+  const engine = tf.engine();
+  if (Object.hasOwn(engine, 'endScope')) return;
+  const original: typeof engine = Object.getPrototypeOf(engine);
+  const { endScope } = original;
+  const methods = engine as unknown as { track(tensor: tf.Tensor): void };
+
+  engine.endScope = (result?: tf.TensorContainer): void => {
+    const { state } = engine;
+    const { activeScope: scope, scopeStack: scopes } = state;
+    const tensor = scope?.track.length === 1 ? scope.track[0] : undefined;
+    if (tensor === undefined || tensor !== result || original.endScope !== endScope) {
+      original.endScope.call(engine, result);
+      return;
+    }
+    scopes.pop();
+    state.activeScope = scopes.length > 0 ? scopes[scopes.length - 1] : (null as never);
+    if (!tensor.kept && tensor.scopeId === scope.id) methods.track(tensor);
+  };
+}
+
 export function installShortcuts(): void {
   const { state } = tf.engine();
   state.tensorInfo = OwnDataId.records(state.tensorInfo);
   callKernelsDirectly();
+  endOpScopesDirectly();
   Object.assign(tf.Tensor.prototype, {
     arraySync(this: tf.Tensor): unknown {
       return nest(this, this.dataSync());

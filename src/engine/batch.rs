@@ -1,7 +1,8 @@
 //! Turns ops that have left the queue into a listing. Here alone, reference counts tell what is observed.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::listing::Listing;
 use super::queue::Queued;
@@ -18,7 +19,8 @@ pub struct Batch {
 impl Batch {
     pub fn new(ops: Vec<Queued>) -> Self {
         let (mut listing, mut given) = (Listing::default(), Vec::new());
-        let (mut lines, mut outputs) = (HashMap::with_capacity(2 * ops.len()), Vec::with_capacity(ops.len()));
+        let mut lines = FxHashMap::with_capacity_and_hasher(3 * ops.len(), FxBuildHasher);
+        let mut outputs = Vec::with_capacity(ops.len());
         for Queued { instruction, output, .. } in ops {
             let line = listing.push(instruction, |listing, input: &Tensor| {
                 *lines.entry(Arc::as_ptr(input.value())).or_insert_with(|| {

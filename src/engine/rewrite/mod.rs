@@ -25,6 +25,10 @@ use super::listing::Listing;
 /// In this order, since each takes ops that the later ones could also use.
 pub fn fuse(listing: &mut Listing) -> Counters {
     let mut counters = Counters::default();
+    // Each joins two ops or more. A program that reads every result has only one at a time.
+    if listing.lines.iter().filter(|line| line.instruction.is_some()).nth(1).is_none() {
+        return counters;
+    }
     let rewrites = [
         integer_sums::fuse,
         attention::fuse,

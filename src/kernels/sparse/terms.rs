@@ -102,16 +102,29 @@ impl<'a> Blocks<'a> {
 
     /// The share of the terms that are left, judged by some tiles. There must be a tile of rows.
     pub fn density(&self, level: Level, rows: usize) -> f32 {
-        let (tiles, mut runs) = ((rows / ROWS_PER_SAMPLE).clamp(1, MAX_SAMPLES), Vec::new());
-        for tile in 0..tiles {
-            self.source.runs((rows - MAX_TILE_ROWS) * (2 * tile + 1) / (2 * tiles), MAX_TILE_ROWS, &mut runs);
+        let (tiles, depth) = ((rows / ROWS_PER_SAMPLE).clamp(1, MAX_SAMPLES), self.taps * self.channels);
+        let first_row = |tile: usize| (rows - MAX_TILE_ROWS) * (2 * tile + 1) / (2 * tiles);
+        let sample = |tiles: Range<usize>| {
+            let mut runs = Vec::new();
+            tiles.for_each(|tile| self.source.runs(first_row(tile), MAX_TILE_ROWS, &mut runs));
+            self.count_terms(level, &runs)
+        };
+        // A tile without a zero has not been through a ReLU. The last is the likeliest to be in this core's cache.
+        let last = sample(tiles - 1..tiles);
+        if last == depth {
+            return 1.0;
         }
+        (last + sample(0..tiles - 1)) as f32 / (tiles * depth) as f32
+    }
+
+    /// In one pair of rows of each block.
+    fn count_terms(&self, level: Level, runs: &[Stretch<'a>]) -> usize {
         let mut terms = 0;
-        dispatch!(level, simd => for (number, (run, stretch)) in self.of_tile(&runs).enumerate() {
+        dispatch!(level, simd => for (number, (run, stretch)) in self.of_tile(runs).enumerate() {
             let row = 2 * number % MAX_TILE_ROWS;
-            terms += Terms::of(simd, [run[row], run[row + 1]], stretch).bits.count_ones();
+            terms += Terms::of(simd, [run[row], run[row + 1]], stretch).bits.count_ones() as usize;
         });
-        terms as f32 / (tiles * self.taps * self.channels) as f32
+        terms
     }
 }
 
