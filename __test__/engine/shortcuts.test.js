@@ -128,3 +128,34 @@ test("a wrapper of the engine's calls sees each kernel", (t) => {
     mock.restore();
   }
 });
+
+test('scopes end as they do in TF.js', (t) => {
+  const engine = tf.engine();
+  const outer = tf.scalar(1);
+  const bodies = [
+    () => outer.neg(),
+    () => tf.keep(outer.neg()),
+    () => outer.neg().neg(),
+    () => [outer.neg()],
+    () => void outer.neg(),
+    () => outer.neg() && outer,
+    () => outer,
+    () => tf.tidy(() => outer.neg()),
+  ];
+  const countsWith = (body) => {
+    const before = tf.memory().numTensors;
+    const made = () => tf.memory().numTensors - before;
+    const inside = tf.tidy(() => {
+      tf.tidy(body);
+      return [made(), engine.state.scopeStack.length];
+    });
+    const afterwards = made();
+    tf.tidy(body);
+    return [inside, afterwards, made(), engine.state.activeScope];
+  };
+  const direct = bodies.map(countsWith);
+  const { mock } = t.mock.method(Object.getPrototypeOf(engine), 'endScope');
+  outer.neg();
+  assert.equal(mock.callCount(), 1);
+  assert.deepEqual(direct, bodies.map(countsWith));
+});

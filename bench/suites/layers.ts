@@ -1,5 +1,5 @@
-import type { Rank } from '@tensorflow/tfjs';
-import type { TenonControls } from '../engine';
+import type { Rank, Tensor } from '@tensorflow/tfjs';
+import type { Engine, TenonControls } from '../engine';
 import { median } from '../statistics';
 import type { Suite, Workload } from '../suite';
 
@@ -29,49 +29,87 @@ const HEAVIEST: Layer[] = [
   { model: 'ssd', size: 16, filter: [1, 1, 1024, 1024] },
 ];
 
+/** Rows, depth and columns: a square, and the feed-forward layers of MiniLM on 256 tokens and of Whisper's encoder. */
+const PRODUCTS: [number, number, number][] = [
+  [1024, 1024, 1024],
+  [256, 1536, 384],
+  [1500, 384, 1536],
+];
+
 const CALLS_PER_SAMPLE = 15;
 
-function convolution({ model, size, filter, stride = 1, pad = 'same' }: Layer, threads: number): Workload {
-  const [height, width, inputChannels, outputChannels] = filter;
+/** `prepareCall` makes the operands. Each output of its call is a sum of `depth` products. */
+function timed(
+  name: string,
+  threads: number,
+  depth: number,
+  prepareCall: (tf: Engine['tf']) => () => Tensor,
+): Workload {
   return {
-    name: `${model}-${size}px-${height}x${width}-${inputChannels}to${outputChannels}-t${threads}`,
+    name: `${name}-t${threads}`,
     async prepare({ tf }) {
       const { tenon }: { tenon: TenonControls } = require('tfjs-tenon');
       const {
         addon,
       }: { addon: { measureFmaPeak(threads: number): number } } = require('tfjs-tenon/dist/native');
       tenon.configure({ threads });
-      const input = tf.randomUniform<Rank.R4>([1, size, size, inputChannels], -1, 1, 'float32', 1);
-      const weights = tf.randomUniform<Rank.R4>(filter, -1, 1, 'float32', 2);
+      const call = prepareCall(tf);
 
-      function measureGflops(): number {
+      function measure(): { gflops: number; callMicroseconds: number } {
         const start = performance.now();
-        const output = tf.conv2d(input, weights, stride, pad);
+        const output = call();
+        const queued = performance.now();
         // Before the dispose, which would cancel work that is still queued.
         tenon.flush();
         const ms = performance.now() - start;
         output.dispose();
-        // Counted as a direct convolution, so an algorithm with fewer multiplications can pass the peak.
-        return (2 * output.size * height * width * inputChannels) / ms / 1e6;
+        return { gflops: (2 * output.size * depth) / ms / 1e6, callMicroseconds: 1000 * (queued - start) };
       }
 
       return async () => {
-        const gflops = median(Array.from({ length: CALLS_PER_SAMPLE }, measureGflops));
+        const calls = Array.from({ length: CALLS_PER_SAMPLE }, measure);
         const peakGflops = addon.measureFmaPeak(threads);
-        return { sample: { gflops, peakGflops, percentOfPeak: (100 * gflops) / peakGflops } };
+        const gflops = median(calls.map((each) => each.gflops));
+        const callMicroseconds = median(calls.map((each) => each.callMicroseconds));
+        const percentOfPeak = (100 * gflops) / peakGflops;
+        return { sample: { gflops, peakGflops, percentOfPeak, callMicroseconds } };
       };
     },
   };
 }
 
+function convolution({ model, size, filter, stride = 1, pad = 'same' }: Layer, threads: number): Workload {
+  const [height, width, inputChannels, outputChannels] = filter;
+  const name = `${model}-${size}px-${height}x${width}-${inputChannels}to${outputChannels}`;
+  // Counted as a direct convolution, so an algorithm with fewer multiplications can pass the peak.
+  return timed(name, threads, height * width * inputChannels, (tf) => {
+    const input = tf.randomUniform<Rank.R4>([1, size, size, inputChannels], -1, 1, 'float32', 1);
+    const weights = tf.randomUniform<Rank.R4>(filter, -1, 1, 'float32', 2);
+    return () => tf.conv2d(input, weights, stride, pad);
+  });
+}
+
+function product([rows, depth, columns]: [number, number, number], threads: number): Workload {
+  return timed(`product-${rows}x${depth}x${columns}`, threads, depth, (tf) => {
+    const left = tf.randomUniform([rows, depth], -1, 1, 'float32', 1);
+    const right = tf.randomUniform([depth, columns], -1, 1, 'float32', 2);
+    return () => tf.matMul(left, right);
+  });
+}
+
 export const layers: Suite = {
   name: 'layers',
-  title: "the heaviest convolutions of InceptionV3 and face-api's SSD, on 1 and 2 threads",
+  title:
+    "the heaviest convolutions of InceptionV3 and face-api's SSD, and large products, on 1 and 2 threads",
   figures: [
     { key: 'gflops', unit: 'GFLOP/s' },
     { key: 'peakGflops', unit: 'FMA peak' },
     { key: 'percentOfPeak', unit: '% of peak' },
+    { key: 'callMicroseconds', unit: 'µs in the call' },
   ],
   engines: ['tenon'],
-  workloads: [1, 2].flatMap((threads) => HEAVIEST.map((layer) => convolution(layer, threads))),
+  workloads: [1, 2].flatMap((threads) => [
+    ...HEAVIEST.map((layer) => convolution(layer, threads)),
+    ...PRODUCTS.map((sizes) => product(sizes, threads)),
+  ]),
 };
