@@ -5,7 +5,7 @@ const { once } = require('node:events');
 const { test } = require('node:test');
 const { Worker } = require('node:worker_threads');
 const tf = require('../..');
-const { dtypeNumber } = require('../../dist/frame');
+const { dtypeNumber, Frame } = require('../../dist/frame');
 const { addon } = require('../../dist/native');
 const { assertAll, BYTES, engineTest, SIZE, stored, watchFusion } = require('../support/engine_checks');
 
@@ -209,5 +209,17 @@ engineTest('storage is typed, and shared by reshape, clone and a cast that chang
 engineTest('a size that overflows is an error', () => {
   for (const shape of [[2 ** 31], [2 ** 30, 2 ** 30, 2 ** 30]]) {
     assert.throws(() => tf.fill(shape, 1), { code: /^ERR_TENON_(OUT_OF_MEMORY|INVALID_ARGUMENT)$/ });
+  }
+});
+
+test('a frame holds lists of any length, wherever they start', () => {
+  for (let before = 240; before < 260; before++) {
+    for (const length of [0, 5, 3000]) {
+      const [first, second] = [before, length].map((length) => Array.from({ length }, (_, at) => at / 2));
+      const frame = new Frame();
+      frame.write([first, [1, true, Float32Array.from(second), 2], 3]);
+      const expected = [before, ...first, 4, 1, 1, length, ...second, 2, 3];
+      assert.deepEqual([...frame.numbers.subarray(0, frame.length)], expected);
+    }
   }
 });

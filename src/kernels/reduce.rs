@@ -75,9 +75,12 @@ pub fn reduce<T: Copy + Send + Sync, A: Copy + Send + Sync>(
                 fold_columns(cpu.level, fold, input, inner, rows, results);
             }
         });
-        for (at, out) in out.iter_mut().enumerate() {
-            let bands = partials[at / inner * BANDS * inner + at % inner..].iter().step_by(inner).take(BANDS);
-            *out = finish(bands.copied().fold(fold.identity, &fold.combine));
+        for (bands, out) in partials.chunks_exact_mut(BANDS * inner).zip(out.chunks_exact_mut(inner)) {
+            let (totals, others) = bands.split_at_mut(inner);
+            for band in others.chunks_exact(inner) {
+                totals.iter_mut().zip(band).for_each(|(total, &part)| *total = (fold.combine)(*total, part));
+            }
+            out.iter_mut().zip(totals).for_each(|(out, total)| *out = finish(*total));
         }
         return;
     }

@@ -70,6 +70,26 @@ fn leaving_out_zeros_changes_no_bit() {
 }
 
 #[test]
+fn zeros_are_left_out_only_where_they_are_many() {
+    let (rows, depth, columns) = (240, 256, 256);
+    for (name, level) in simd_levels() {
+        let cpu = &Cpu::new(level, Threads::SERIAL);
+        let panels = Panels::new(cpu, depth, columns);
+        let (packed, epilogue) = (vec![1.0; panels.packed_len()], &Epilogue::new(&[], columns));
+        // The last rows are sampled first, and their zeros alone are too few.
+        for (zero_rows, is_sparse) in [(0..0, false), (210..rows, false), (30..rows, true)] {
+            let mut left = vec![1.0; rows * depth];
+            left[zero_rows.start * depth..zero_rows.end * depth].fill(0.0);
+            let dense = &Dense { values: &left, depth };
+            let product =
+                Product { rows: dense, panels, packed: Packed::Floats(&packed), epilogue, start: 0 };
+            let has_run = product.run_if_sparse(cpu, depth, &mut vec![0.0; rows * columns]);
+            assert_eq!(has_run, is_sparse && cpu.lanes() >= 8, "{zero_rows:?} on {name}");
+        }
+    }
+}
+
+#[test]
 fn convolutions_of_few_values() {
     for_each_case(30, |cx, rng| {
         let axes = pick(rng, &[1, 2, 2, 3]);
