@@ -69,40 +69,22 @@ export class Frame {
     return { handle, dtype, shape: this.nextSizes(this.next()) };
   }
 
-  /** Makes room for so many more numbers. */
-  #reserve(count: number): Float64Array {
-    if (this.length + count > this.numbers.length) {
-      const larger = new Float64Array(2 * (this.length + count));
+  #push(number: number): void {
+    if (this.length === this.numbers.length) {
+      const larger = new Float64Array(2 * this.length);
       larger.set(this.numbers);
       this.numbers = larger;
     }
-    return this.numbers;
-  }
-
-  #push(number: number): void {
-    this.#reserve(1)[this.length++] = number;
-  }
-
-  /** Most lists are shapes and strides. Their numbers take no call each, which is slow until V8 optimises this. */
-  #appendList(list: readonly Argument[]): void {
-    const numbers = this.#reserve(1 + list.length);
-    let end = this.length;
-    let index = 0;
-    numbers[end++] = list.length;
-    for (; index < list.length; index++) {
-      const item = list[index];
-      if (typeof item !== 'number') break;
-      numbers[end++] = item;
-    }
-    this.length = end;
-    for (; index < list.length; index++) this.#append(list[index]);
+    this.numbers[this.length++] = number;
   }
 
   #append(argument: Argument): void {
     if (typeof argument === 'number' || typeof argument === 'boolean') {
       this.#push(Number(argument));
     } else if (Array.isArray(argument) || ArrayBuffer.isView(argument)) {
-      this.#appendList(argument as readonly Argument[]);
+      const list = argument as readonly Argument[];
+      this.#push(list.length);
+      for (let index = 0; index < list.length; index++) this.#append(list[index]);
     } else if (argument instanceof Optional) {
       this.#append(argument.value == null ? [] : [argument.value]);
     } else if (this.handleOf && (argument as TensorArgument | undefined)?.dataId) {

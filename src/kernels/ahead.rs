@@ -80,7 +80,7 @@ impl NextWeights {
     }
 
     pub fn first_read_by(self, thread: usize, threads: usize) -> Region {
-        let bytes = 2 * self.all.bytes_each / threads;
+        let bytes = self.all.bytes() / threads;
         if self.are_divided { Region::halves(self.all.address + thread * bytes, bytes) } else { self.all }
     }
 }
